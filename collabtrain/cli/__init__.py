@@ -1,0 +1,30 @@
+"""The `collabtrain` command. Each subcommand imports what it needs only once it runs."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from collabtrain import __version__
+from collabtrain.errors import unknown
+from collabtrain.terminal import clear_errors
+
+COMMANDS = {
+    "train": "train a LoRA adapter on a game",
+    "eval": "measure a player's solo and team scores against the silent floor",
+    "score": "score play that was recorded elsewhere",
+    "games": "list the installed games, with their levels, scripts and presets",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    with clear_errors():
+        if command == "--version":
+            print(__version__)
+        elif command in ("-h", "--help"):
+            print("usage: collabtrain COMMAND [--help]\n\nTrain small language models to collaborate.\n")
+            print("\n".join(f"  {name:<9}{text}" for name, text in COMMANDS.items()))
+        elif command in COMMANDS:
+            importlib.import_module(f"collabtrain.cli.{command}").main(rest)
+        else:
+            raise unknown("command", command, COMMANDS)

@@ -1,0 +1,133 @@
+"""The record of play, and its line in `episodes.jsonl`."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
+
+from collabtrain.errors import UsageError, first_line
+from collabtrain.files import FORMAT, PathLike, check_format, read_lines
+
+
+class Message(NamedTuple):
+    """The public part of a turn: all that partners and the referee get."""
+
+    seat: int
+    text: str
+    valid: bool = True
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Exactly what a local model read and wrote in one turn."""
+
+    prompt: list[int]
+    completion: list[int]
+    logprobs: list[float]
+    sampled: list[bool]  # False for tokens that we inserted, such as the end of thinking that ran out of budget
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One seat's reply. Its player fills in the fields down to `tokens`, and the rollout loop the rest."""
+
+    text: str
+    thinking: str = ""
+    cut: bool = False  # stopped by the token limit
+    input_tokens: int = 0
+    output_tokens: int = 0
+    tokens: Tokens | None = None
+    seat: int = 0
+    decision: int = 0
+    valid: bool = True
+    facts: int = 0  # statements that the referee could check
+    true_facts: int = 0
+
+
+@dataclass(frozen=True)
+class World:
+    """An environment's state on the host, with what follows from it."""
+
+    state: Any
+    observations: tuple[Any, ...]
+    scores: dict[str, float]
+    ending: str
+
+
+@dataclass(frozen=True)
+class Episode:
+    """An episode so far. It is a value: playing on makes a new one, so any moment can be forked."""
+
+    game: str
+    level: str
+    game_args: dict[str, Any]
+    task_id: str
+    task: dict[str, Any]
+    twin: str = ""  # the solo twin played, if any
+    id: str = ""
+    setting: str = ""
+    players: tuple[str, ...] = ()
+    turns: tuple[Turn, ...] = ()
+    actions: tuple[Any, ...] = ()
+    rewards: tuple[float, ...] = ()  # one for each decision
+    scores: dict[str, float] = field(default_factory=dict)  # empty if the episode was lost
+    ending: str = ""  # empty until it has ended
+    parent: str = ""
+    fork_turn: int = -1
+    weight: int = 1  # how many equal samples this fork stands for
+
+    # Not stored: `rollout.replay` restores these.
+    world: World | None = field(default=None, repr=False, compare=False)
+    waiting: tuple[int, ...] = field(default=(), repr=False, compare=False)  # seats yet to speak in this round
+    round_start: int = field(default=0, repr=False, compare=False)
+    before: "Episode | None" = field(default=None, repr=False, compare=False)  # as it stood one turn ago
+
+    @property
+    def lost(self) -> bool:
+        """Ended by an endpoint or a grader, so it says nothing about the players."""
+        return bool(self.ending) and not self.scores
+
+    def at(self, turn: int) -> "Episode":
+        """The episode as it stood before that turn."""
+        episode = self
+        while len(episode.turns) > turn:
+            assert episode.before is not None, "replay a stored episode before rewinding it"
+            episode = episode.before
+        return episode
+
+    def stored(self, tokens: bool = True) -> "Episode":
+        """The record alone, which is light to keep and to send."""
+        turns = self.turns if tokens else tuple(replace(turn, tokens=None) for turn in self.turns)
+        return replace(self, turns=turns, world=None, before=None)
+
+    def to_json(self) -> dict[str, Any]:
+        record = {"format": FORMAT} | {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
+        return record
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Episode":
+        values = {each.name: record[each.name] for each in fields(cls) if each.compare}
+        values["turns"] = [
+            Turn(**(turn | {"tokens": turn["tokens"] and Tokens(**turn["tokens"])})) for turn in record["turns"]
+        ]
+        return cls(**(values | {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards")}))
+
+
+def episode_lines(episodes: Iterable[Episode]) -> str:
+    return "".join(json.dumps(episode.to_json(), separators=(",", ":")) + "\n" for episode in episodes)
+
+
+def read_episodes(path: PathLike) -> list[Episode]:
+    """The episodes of an `episodes.jsonl`, gzipped or not."""
+    episodes = []
+    for number, record in read_lines(path):
+        where = f"{path}, line {number}"
+        check_format(record, where)
+        try:
+            episodes.append(Episode.from_json(record))
+        except KeyError as error:
+            raise UsageError(f"{where}: the episode has no {error} key. Mend or remove that line.") from error
+        except TypeError as error:
+            raise UsageError(f"{where}: not an episode ({first_line(error)}). Mend or remove that line.") from error
+    return episodes

@@ -1,0 +1,22 @@
+"""Errors that the user can mend."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UsageError(ValueError):
+    """Bad input. The message is one line that names the cause and the fix."""
+
+
+def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
+    """The error for a name that is not among `choices`, with the nearest one or the whole list."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(str(name), choices, n=1)
+    if nearest:
+        return UsageError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
+    fix = f"Choose from: {', '.join(choices)}." if len(choices) <= 20 else "See --help for the list."
+    return UsageError(f"Unknown {kind} {name!r}. {fix}")
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -1,0 +1,144 @@
+"""Evaluating a player on held-out tasks."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from collabtrain import processes
+from collabtrain.episode import Episode
+from collabtrain.errors import UsageError, unknown
+from collabtrain.evaluation.lineups import Lineup, plan_lineups
+from collabtrain.evaluation.results import provenance, summarise
+from collabtrain.evaluation.store import append_episodes, finished_episodes
+from collabtrain.files import FORMAT, PathLike, write_json
+from collabtrain.folders import claim
+from collabtrain.game import Game
+from collabtrain.players import Player, Scripted
+from collabtrain.players.loading import load_player
+from collabtrain.rollout import Match, begin, rollout
+from collabtrain.tasks import derive_seed, draw_tasks, task_id
+
+RESULTS = "results.json"
+MAX_EPISODES = 100_000
+
+Progress = Callable[[int, int], None]  # episodes done, episodes in all
+
+
+def evaluate(
+    game: Game,
+    player: Player | str,
+    *,
+    partner: Player | str | None = None,
+    settings: Sequence[str] = (),
+    cross_play: Sequence[Player | str] = (),
+    relay: Player | str | None = None,
+    relay_turns: Sequence[int] = (0, 2, 4, 6, 8),
+    grader: Player | str | None = None,
+    episodes: int = 200,
+    samples_per_task: int = 1,
+    seed: int = 0,
+    split: str = "test",
+    batch_size: int = 100,
+    output_dir: PathLike | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Plays solo, team and the silent floor on the same tasks, and returns the contents of `results.json`.
+
+    `settings` adds "muted" and "swapped". `cross_play` adds a matrix over `player` and those listed. `relay` is a
+    stronger player who primes or recovers the team. With `output_dir`, the same call goes on after a kill.
+    """
+    if split not in ("validation", "test"):
+        raise unknown("held-out split", split, ("validation", "test"))
+    if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
+        raise UsageError(
+            f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
+        )
+    began = time.monotonic()
+    tasks = draw_tasks(game.env, split, seed, episodes + 1)  # a swapped seat sees the next one
+    cast = _Cast(game)
+    first, others = cast.add(player), [cast.add(each) for each in cross_play]
+    partner, relay, grader = (cast.add(each) if each else None for each in (partner, relay, grader))
+    lineups = plan_lineups(game, first, partner, settings, others, relay, relay_turns, grader)
+    job = {
+        "game": game.name,
+        "level": game.level,
+        "game_args": game.args,
+        "prompts_hash": game.prompts_hash,
+        "episodes": episodes,
+        "samples_per_task": samples_per_task,
+        "seed": seed,
+        "split": split,
+        "players": [each.describe() for each in cast.players.values()],
+        "settings": {name: [each.name for each in lineup.players] for name, lineup in lineups.items()},
+        "cross_play": [each.name for each in [first, *others]] if others else [],
+    }
+    folder = Path(output_dir) if output_dir is not None else None
+    with claim(folder, job) if folder else nullcontext():
+        played = processes.on_first(finished_episodes, folder) if folder else []
+        for batch in _play(lineups, tasks, samples_per_task, seed, batch_size, played):
+            if folder:
+                processes.on_first(append_episodes, folder, batch)
+            played += batch
+            if progress:
+                progress(len(played), len(lineups) * episodes * samples_per_task)
+        order = list(lineups)
+        played.sort(key=lambda episode: (order.index(episode.setting), episode.id))
+        results = {
+            "format": FORMAT,
+            **job,
+            **summarise(game, played),
+            **provenance(),
+            "seconds": time.monotonic() - began,
+        }
+        if folder:
+            processes.on_first(write_json, folder / RESULTS, results)
+    return results
+
+
+class _Cast:
+    """The players of an evaluation. A name that is given twice is loaded once."""
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.players: dict[Player | str, Player] = {}
+
+    def add(self, given: Player | str) -> Player:
+        if given not in self.players:
+            self.players[given] = load_player(given) if isinstance(given, str) else given
+        player = self.players[given]
+        if isinstance(player, Scripted):
+            player.script_of(self.game)  # an unknown script fails now, not an hour in
+        return player
+
+
+def _play(
+    lineups: dict[str, Lineup], tasks: Sequence[Any], samples: int, seed: int, batch_size: int, done: Sequence[Episode]
+) -> Iterator[list[Episode]]:
+    """Batches of the episodes that are not yet done, shared among the processes."""
+    skipped, size = {episode.id for episode in done}, batch_size * processes.process_count()
+    identifiers = [task_id(lineups["team"].game.env, task) for task in tasks[:-1]]
+    for name, lineup in lineups.items():
+        plays = [
+            (f"{name}/{task}/{sample}", index, sample)
+            for index, task in enumerate(identifiers)
+            for sample in range(samples)
+        ]
+        plays = [play for play in plays if play[0] not in skipped]
+        for first in range(0, len(plays), size):
+            own = processes.own_share(plays[first : first + size])
+            matches = [
+                Match(
+                    replace(start, id=label, setting=name),
+                    lineup.players,
+                    derive_seed(seed, start.task_id, sample),  # the same in every setting, which sharpens the pairing
+                    swapped=None if lineup.swapped_seat is None else (lineup.swapped_seat, tasks[index + 1]),
+                )
+                for start, (label, index, sample) in zip(
+                    begin(lineup.game, [tasks[play[1]] for play in own]), own, strict=True
+                )
+            ]
+            batch = [episode.stored(tokens=False) for episode in rollout(lineup.game, matches)]
+            yield [episode for share in processes.from_all(batch) for episode in share]

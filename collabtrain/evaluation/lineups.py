@@ -1,0 +1,68 @@
+"""The settings of an evaluation: who sits where, and what is done to them."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from collabtrain.errors import UsageError, unknown
+from collabtrain.game import Game
+from collabtrain.players import Player, Relay, Scripted
+
+CONTROLS = ("muted", "swapped")
+
+
+@dataclass(frozen=True)
+class Lineup:
+    game: Game
+    players: tuple[Player, ...]
+    swapped_seat: int | None = None
+
+
+def _led_by(game: Game, first: Player, others: Player) -> Lineup:
+    return Lineup(game, (first, *[others] * (game.seats - 1)))
+
+
+def plan_lineups(
+    game: Game,
+    player: Player,
+    partner: Player | None = None,
+    controls: Sequence[str] = (),
+    cross_play: Sequence[Player] = (),
+    relay: Player | None = None,
+    relay_turns: Sequence[int] = (),
+    grader: Player | None = None,
+) -> dict[str, Lineup]:
+    """Solo, team and the silent floor are always played, since none of them means much without the others."""
+    team = _led_by(game, player, partner or player)
+    lineups = {twin: Lineup(game.alone(twin), (player,)) for twin in game.twins}
+    lineups |= {"team": team, "silent": _led_by(game, silent := Scripted("silent"), silent)}
+    if partner is not None:
+        lineups["team_reversed"] = _led_by(game, partner, player)
+    for control, seat in itertools.product(controls, range(game.seats)):
+        if control == "muted":
+            seated = (*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :])
+            lineups[f"muted_{seat}"] = replace(team, players=seated)
+        elif control == "swapped":
+            lineups[f"swapped_{seat}"] = replace(team, swapped_seat=seat)
+        elif control not in lineups:
+            raise unknown("setting", control, [*CONTROLS, *lineups])
+    if cross_play:
+        for (row, first), (column, second) in itertools.product(enumerate([player, *cross_play]), repeat=2):
+            lineups[f"cross_{row}_{column}"] = _led_by(game, first, second)
+    if relay is not None:
+        if not relay_turns or min(relay_turns) < 0:
+            raise UsageError("relay_turns must list message counts of 0 or more, such as 0,2,4.")
+        for turns in sorted(set(relay_turns)):
+            lineups[f"primer_{turns}"] = _led_by(game, Relay(relay, player, turns), player)
+            lineups[f"recovery_{turns}"] = _led_by(game, Relay(player, relay, turns), player)
+    return _with_grader(game, lineups, grader)
+
+
+def _with_grader(game: Game, lineups: dict[str, Lineup], grader: Player | None) -> dict[str, Lineup]:
+    if game.graded and grader is None:
+        raise UsageError(f"The level {game.level} is scored by a grader. Name any player with --grader.")
+    if grader is None:
+        return lineups
+    if not game.graded:
+        raise UsageError(f"The level {game.level} is scored by its referee. Leave out --grader.")
+    return {name: replace(lineup, players=(*lineup.players, grader)) for name, lineup in lineups.items()}

@@ -1,0 +1,55 @@
+"""Output folders. One belongs to one job, which may go on there after a kill; no other job may write to it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from collabtrain.errors import UsageError
+from collabtrain.files import read_json, write_json
+from collabtrain.processes import on_first
+
+JOB = "job.json"
+
+
+@contextmanager
+def claim(folder: Path, job: dict[str, Any], resume: bool = True) -> Iterator[None]:
+    """Holds a folder that is empty or, if `resume`, has this same job in it."""
+    lock = FileLock(folder / ".lock")
+    try:
+        on_first(_claim, folder, json.loads(json.dumps(job)), resume, lock)
+        yield
+    finally:
+        lock.release()
+
+
+def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> None:
+    elsewhere = "Choose another --output_dir"
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. {elsewhere}.")
+    if (folder / JOB).exists():
+        if not resume:
+            raise UsageError(f"{folder} already holds a run. {elsewhere}, or add --resume_from_checkpoint.")
+        stored = read_json(folder / JOB)
+        if difference := _difference({key: stored.get(key) for key in job}, job, ""):
+            raise UsageError(f"{folder} holds a different job: {difference}. {elsewhere}, or repeat its settings.")
+    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise UsageError(f"{folder} holds other files. {elsewhere}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"Another process is writing to {folder}. {elsewhere}, or let it finish.") from None
+    write_json(folder / JOB, job)
+
+
+def _difference(stored: Any, wanted: Any, name: str) -> str | None:
+    if isinstance(stored, list) and isinstance(wanted, list) and len(stored) == len(wanted):
+        stored, wanted = dict(enumerate(stored)), dict(enumerate(wanted))
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in wanted | stored)
+        return next(filter(None, inner), None)
+    return None if stored == wanted else f"its {name} is {str(stored)[:70]}, not {str(wanted)[:70]}"

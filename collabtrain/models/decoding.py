@@ -1,0 +1,191 @@
+"""Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
+
+CPU_CACHE_BYTES = 1 << 30
+GPU_CACHE_SHARE = 0.4  # of the memory that is free when sampling starts
+
+
+@dataclass
+class Continuation:
+    """A request for tokens; a sampler fills in `ids` and `logprobs`."""
+
+    prompt: list[int]
+    budget: int
+    temperature: float
+    seed: int
+    finished: Callable[[list[int]], bool]
+    ids: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+
+
+class Sampler(Protocol):
+    def sample(self, continuations: Sequence[Continuation]) -> None: ...
+
+    def forget(self) -> None:
+        """Drops all that was computed with the present weights."""
+
+
+class ModelSampler:
+    """Samples with a Transformers model. Prefixes stay cached from call to call, across turns, seats and forks."""
+
+    def __init__(self, model: Any, share_prefixes: bool = True, cache_tokens: int | None = None) -> None:
+        self.model = model
+        self.share_prefixes = share_prefixes and use_trees(model)
+        self.cache_tokens = cache_tokens
+        self.batch_rows = 128 if model.device.type == "cpu" else 512
+        self.forget()
+
+    def forget(self) -> None:
+        self._tree = PrefixTree()
+        self._store: KeyValueStore | None = None
+
+    def sample(self, continuations: Sequence[Continuation]) -> None:
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            with torch.no_grad():
+                for batch in self._batches(sorted(continuations, key=lambda each: each.prompt)):
+                    self._decode(batch)
+        finally:
+            self.model.train(was_training)
+
+    def _capacity(self) -> int:
+        if self._store is not None:
+            return self._store.capacity
+        if self.cache_tokens:
+            return self.cache_tokens
+        config, device = self.model.config.get_text_config(), self.model.device
+        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+        dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        room = GPU_CACHE_SHARE * _free_gpu_bytes(device) if device.type == "cuda" else CPU_CACHE_BYTES
+        return min(1 << 20, int(room) // (2 * config.num_hidden_layers * heads * dim * self.model.dtype.itemsize))
+
+    def _batches(self, continuations: Sequence[Continuation]) -> Iterator[list[Continuation]]:
+        """Batches whose tokens fit an empty cache."""
+        capacity = self._capacity()
+        prompts = [each.prompt for each in continuations]
+        costs = new_tokens(prompts) if self.share_prefixes else list(map(len, prompts))
+        batch: list[Continuation] = []
+        tokens = 0
+        for continuation, cost in zip(continuations, costs, strict=True):
+            if batch and (tokens + cost + continuation.budget > capacity or len(batch) == self.batch_rows):
+                yield batch
+                batch, tokens = [], 0
+            tokens += (cost if batch else len(continuation.prompt)) + continuation.budget
+            batch.append(continuation)
+        if batch:
+            yield batch
+
+    def _decode(self, batch: Sequence[Continuation]) -> None:
+        streams = [np.random.default_rng(each.seed) for each in batch]
+        next_logits = self._tree_steps(batch) if self.share_prefixes else self._padded_steps(batch)
+        live = list(range(len(batch)))
+        while live:
+            logits, line_of_row = next_logits(live)
+            draws = [streams[row].random() for row in live]
+            tokens, logprobs = _pick(logits, line_of_row, [batch[row].temperature for row in live], draws)
+            for row, token, logprob in zip(live, tokens, logprobs, strict=True):
+                batch[row].ids.append(token)
+                batch[row].logprobs.append(logprob)
+            live = [
+                row
+                for row in live
+                if len(batch[row].ids) < batch[row].budget and not batch[row].finished(batch[row].ids)
+            ]
+
+    def _tree_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
+        known = len(self._tree)
+        paths = [self._tree.extend([], each.prompt) for each in batch]
+        needed = len(self._tree) + sum(each.budget for each in batch)
+        if known and self._store and needed > self._store.capacity:
+            self._tree = PrefixTree()  # the cache is full, so start it afresh
+            return self._tree_steps(batch)
+        if self._store is None or needed > self._store.capacity:  # one sequence may be longer than the bound
+            self._store = KeyValueStore(max(self._capacity(), needed))
+
+        def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
+            nonlocal known
+            places: dict[int, tuple[int, int]] = {}
+            for row in live:
+                path = self._tree.extend(paths[row], batch[row].ids[-1:])
+                # The last node is computed even if it is cached, for its logits.
+                first = min(len(path) - 1, int(np.searchsorted(path, known))) if not batch[row].ids else len(path) - 1
+                for position in range(first, len(path)):
+                    places.setdefault(path[position], (row, position))
+            known = len(self._tree)
+            ends = {paths[row][-1] for row in live}
+            lines = {node: line for line, node in enumerate(node for node in places if node in ends)}
+            return self._compute(places, paths, ends), [lines[paths[row][-1]] for row in live]
+
+        return step
+
+    def _compute(self, places: dict[int, tuple[int, int]], paths: list[list[int]], ends: set[int]) -> torch.Tensor:
+        nodes, chunk, device = list(places), 8 * self.batch_rows, self.model.device
+        logits = []
+        for start in range(0, len(nodes), chunk):
+            part = nodes[start : start + chunk]
+            inputs = tree_inputs(self._tree, [places[node] for node in part], paths, device, self._store)
+            keep = torch.tensor([index for index, node in enumerate(part) if node in ends], dtype=torch.long)
+            logits.append(self.model(**inputs, logits_to_keep=keep.to(device)).logits[0])
+        return torch.cat(logits)
+
+    def _padded_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
+        width, device = max(len(each.prompt) for each in batch), self.model.device
+        ids = torch.tensor([[0] * (width - len(each.prompt)) + each.prompt for each in batch], device=device)
+        mask = torch.tensor(
+            [[0] * (width - len(each.prompt)) + [1] * len(each.prompt) for each in batch], device=device
+        )
+        cache = None
+
+        def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
+            nonlocal ids, mask, cache
+            if cache is not None:  # finished rows stay in the batch, since not every cache can drop them
+                ids = torch.tensor([each.ids[-1:] for each in batch], device=device)
+                mask = torch.cat(
+                    [mask, torch.tensor([[int(row in live)] for row in range(len(batch))], device=device)], 1
+                )
+            positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+            output = self.model(
+                input_ids=ids,
+                attention_mask=mask,
+                position_ids=positions,
+                cache=cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
+            cache = output.cache
+            return output.logits[:, -1], live
+
+        return step
+
+
+def _pick(
+    logits: torch.Tensor, lines: list[int], temperatures: list[float], draws: list[float]
+) -> tuple[list[int], list[float]]:
+    """Each row's token, by inverting the cumulative distribution at its draw. Temperature 0 takes the likeliest."""
+    tokens, logprobs = [0] * len(lines), [0.0] * len(lines)
+    for temperature in set(temperatures):
+        rows = [row for row, each in enumerate(temperatures) if each == temperature]
+        own_lines = torch.tensor([lines[row] for row in rows], device=logits.device)
+        log_softmax = (logits.float() / (temperature or 1.0)).log_softmax(-1)
+        if temperature:
+            cumulative = log_softmax.exp().cumsum(-1)[own_lines]
+            targets = cumulative.new_tensor([[draws[row]] for row in rows]) * cumulative[:, -1:]
+            chosen = torch.searchsorted(cumulative, targets)[:, 0].clamp(max=logits.shape[1] - 1)
+        else:
+            chosen = log_softmax.argmax(-1)[own_lines]
+        for row, token, logprob in zip(rows, chosen.tolist(), log_softmax[own_lines, chosen].tolist(), strict=True):
+            tokens[row], logprobs[row] = token, logprob
+    return tokens, logprobs
+
+
+def _free_gpu_bytes(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

@@ -1,0 +1,189 @@
+"""Token sequences as a prefix tree, so that a token shared by many sequences is computed once.
+
+The model gets the tree's nodes as one flat sequence, so its linear layers see no padding. Attention runs in tiles
+of neighbouring nodes, each over the ancestors of its own nodes only, which keeps its cost linear in the tree's size.
+"""
+
+import functools
+import itertools
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+ATTENTION = "collabtrain_tree"
+# Architectures in which tokens meet only in plain causal attention, unless their config asks for a window.
+FAMILIES = ("llama", "qwen2", "qwen3", "gemma", "mistral", "smollm3", "granite", "olmo2")
+
+logger = logging.getLogger(__name__)
+
+
+class PrefixTree:
+    """Numbers every distinct prefix in order of first sight, so a node's number is above its ancestors'."""
+
+    def __init__(self) -> None:
+        self._children: dict[tuple[int, int], int] = {}
+        self.tokens: list[int] = []
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def extend(self, path: list[int], tokens: Sequence[int]) -> list[int]:
+        """Appends the nodes of `tokens` to a path from the root, and returns it."""
+        node = path[-1] if path else -1
+        for token in tokens:
+            node = self._children.setdefault((node, token), len(self.tokens))
+            if node == len(self.tokens):
+                self.tokens.append(token)
+            path.append(node)
+        return path
+
+
+def new_tokens(sequences: Sequence[Sequence[int]]) -> list[int]:
+    """For sorted sequences, how many nodes each adds to the tree of those before it."""
+    pairs = itertools.pairwise([(), *sequences])
+    return [len(this) - _shared_length(last, this) for last, this in pairs]
+
+
+def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(np.asarray(first[:length]) != np.asarray(second[:length]))
+    return int(differences[0]) if len(differences) else length
+
+
+class KeyValueStore:
+    """The keys and values of a tree's nodes, for every layer."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._layers: dict[int, list[torch.Tensor]] = {}
+
+    def update(self, layer: int, nodes: torch.Tensor, *states: torch.Tensor) -> list[torch.Tensor]:
+        if layer not in self._layers:
+            self._layers[layer] = [state.new_empty(self.capacity, *state.shape[1:]) for state in states]
+        return [store.index_copy_(0, nodes, state) for store, state in zip(self._layers[layer], states, strict=True)]
+
+
+@dataclass
+class Tiles:
+    """Which nodes attend to which, for one forward pass."""
+
+    nodes: torch.Tensor  # (nodes,): those being computed
+    keys: torch.Tensor  # (tiles, keys): the ancestors of each tile's nodes
+    allowed: torch.Tensor  # (tiles, nodes per tile, keys)
+    store: KeyValueStore | None  # without one, `nodes` must be the whole tree
+    _bias: torch.Tensor | None = None
+
+    def bias(self, query: torch.Tensor, group: int) -> torch.Tensor:
+        if self._bias is None:
+            bias = query.new_zeros(self.allowed.shape).masked_fill_(~self.allowed, -torch.inf)
+            self._bias = bias.repeat(1, group, 1)[:, None]
+        return self._bias
+
+
+def tree_inputs(
+    tree: PrefixTree,
+    places: Sequence[tuple[int, int]],
+    paths: Sequence[Sequence[int]],
+    device: torch.device,
+    store: KeyValueStore | None = None,
+) -> dict[str, Any]:
+    """The model's arguments for computing the nodes at `places`, each a path's index and a position in it."""
+    rows, positions = np.array(places).T
+    arrays = {row: np.asarray(paths[row]) for row in np.unique(rows).tolist()}
+    nodes = np.array([paths[row][position] for row, position in places])
+    # A tile costs its nodes times their ancestors, so it spans about four paths.
+    size = min(len(places), 64, 4 * (len(places) // len(arrays)))
+    tiles = []
+    for start in range(0, len(places), size):
+        own_rows, own_nodes = rows[start : start + size], nodes[start : start + size]
+        distinct_rows, row_of_node = np.unique(own_rows, return_inverse=True)
+        ancestors = [arrays[row][: positions[start : start + size][own_rows == row].max() + 1] for row in distinct_rows]
+        keys = np.unique(np.concatenate(ancestors))
+        on_path = np.zeros((len(ancestors), len(keys)), bool)
+        for index, path in enumerate(ancestors):
+            on_path[index, np.searchsorted(keys, path)] = True
+        tiles.append((keys, on_path[row_of_node] & (keys <= own_nodes[:, None])))
+
+    width = -(-max(len(keys) for keys, _ in tiles) // 16) * 16
+    all_keys, allowed = np.zeros((len(tiles), width), np.int64), np.zeros((len(tiles), size, width), bool)
+    for index, (keys, mask) in enumerate(tiles):
+        all_keys[index, : len(keys)] = keys
+        allowed[index, : len(mask), : len(keys)] = mask
+        allowed[index, len(mask) :, 0] = True  # padding must attend to something, or it turns into NaN
+    tensor = functools.partial(torch.as_tensor, device=device)
+    return {
+        "input_ids": tensor([[tree.tokens[node] for node in nodes.tolist()]]),
+        "position_ids": tensor(positions)[None],
+        "attention_mask": torch.ones(1, 1, 1, 1, device=device),  # any 4-D mask keeps the model from building one
+        "use_cache": False,
+        "tiles": Tiles(tensor(nodes), tensor(all_keys), tensor(allowed), store),
+    }
+
+
+def _attention(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    tiles: Tiles | None = None,
+    **options: Any,
+) -> tuple[torch.Tensor, None]:
+    if tiles is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    query, key, value = (each[0].transpose(0, 1) for each in (query, key, value))  # (nodes, heads, dim)
+    if tiles.store is not None:
+        key, value = tiles.store.update(module.layer_idx, tiles.nodes, key, value)
+    (count, size, width), (nodes, heads, dim), key_heads = tiles.allowed.shape, query.shape, key.shape[1]
+    group = heads // key_heads
+
+    # Query heads that share a key head go in as extra queries, so that the keys are not copied for each.
+    query = torch.nn.functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
+    query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
+    key, value = (
+        each.index_select(0, tiles.keys.flatten()).view(count, width, key_heads, -1).transpose(1, 2)
+        for each in (key, value)
+    )
+    output = torch.nn.functional.scaled_dot_product_attention(
+        query, key, value, tiles.bias(query, group), options.get("dropout", 0.0), scale=options.get("scaling")
+    )
+    output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
+    return output[:, :nodes], None
+
+
+AttentionInterface.register(ATTENTION, _attention)
+AttentionMaskInterface.register(ATTENTION, sdpa_mask)
+
+
+def use_trees(model: Any) -> bool:
+    """Lets the model take trees, if it can. Its ordinary calls are unchanged."""
+    config = model.config
+    if config._attn_implementation == ATTENTION:
+        return True
+    layer_types = getattr(config, "layer_types", None)
+    windowed = set(layer_types) != {"full_attention"} if layer_types else getattr(config, "sliding_window", None)
+    if windowed:
+        _say_once(f"{config.model_type} has sliding-window or hybrid layers")
+    elif config.model_type not in FAMILIES or _rope_depends_on_length(config):
+        _say_once(f"{config.model_type} is not among the architectures checked for it")
+    elif config._attn_implementation != "sdpa":
+        _say_once(f"it needs --attn_implementation sdpa, not {config._attn_implementation}")
+    else:
+        config._attn_implementation = ATTENTION
+    return config._attn_implementation == ATTENTION
+
+
+def _rope_depends_on_length(config: Any) -> bool:
+    return (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope")
+
+
+@functools.cache
+def _say_once(reason: str) -> None:
+    logger.warning("Prefix sharing is off: %s. Padded batches give the same results, more slowly.", reason)

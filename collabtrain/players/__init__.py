@@ -1,0 +1,112 @@
+"""Players answer batches of conversations, and know no particular game."""
+
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from collabtrain.episode import Message, Tokens, Turn
+from collabtrain.errors import unknown
+from collabtrain.game import Chat, Game, Script, View
+
+
+@dataclass(frozen=True)
+class Request:
+    """A seat's turn to speak."""
+
+    game: Game
+    seat: int
+    view: View
+    dialogue: tuple[Message, ...]
+    seed: int
+    turn: int = 0  # how many turns the episode has had
+    previous: Tokens | None = None  # of this seat's last turn, for a model to continue from
+
+    @cached_property
+    def chat(self) -> Chat:
+        return self.game.prompt(self.view, self.seat, self.dialogue)
+
+
+@dataclass(frozen=True)
+class Failure:
+    """No reply. The episode ends where it stands, and goes unscored if it is `lost` through no fault of the player."""
+
+    ending: str
+    lost: bool = False
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a model replies."""
+
+    temperature: float = 0.0
+    max_new_tokens: int | None = None  # for the message alone; None takes the game's default
+    thinking_tokens: tuple[int, ...] = (0,)  # a budget for each seat, or one for all; 0 turns thinking off
+
+    def message_budget(self, request: Request) -> int:
+        return self.max_new_tokens or request.game.message_tokens
+
+    def thinking_budget(self, request: Request) -> int:
+        return self.thinking_tokens[min(request.seat, len(self.thinking_tokens) - 1)]
+
+
+class Player(ABC):
+    name: str
+
+    @abstractmethod
+    def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]: ...
+
+    def describe(self) -> dict[str, Any]:
+        """What `results.json` records. An evaluation resumes only with players whose description is unchanged."""
+        return {"name": self.name}
+
+
+class Scripted(Player):
+    """One of the game's scripts. "assent" is its muted seat."""
+
+    def __init__(self, script: str) -> None:
+        self.script = script
+        self.name = f"scripted:{script}"
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn]:
+        return [self._reply(request) for request in requests]
+
+    def script_of(self, game: Game) -> Script:
+        scripts = {**game.scripts, "assent": game.assent}
+        if self.script not in scripts:
+            raise unknown("script", self.script, scripts)
+        return scripts[self.script]
+
+    def _reply(self, request: Request) -> Turn:
+        script = self.script_of(request.game)
+        return Turn(script(request.view, request.seat, request.dialogue, random.Random(request.seed)))
+
+
+class Relay(Player):
+    """`first` holds the seat for the episode's opening `turns` messages, counting every seat's; `then` takes over."""
+
+    def __init__(self, first: Player, then: Player, turns: int) -> None:
+        self.first, self.then, self.turns = first, then, turns
+        self.name = f"{first.name} for {turns} messages, then {then.name}"
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        return ask([(self.first if request.turn < self.turns else self.then, request) for request in requests])
+
+
+def ask(questions: Sequence[tuple[Player, Request]]) -> list[Turn | Failure]:
+    """The replies in order, from one batched call to each player."""
+    replies: dict[int, Turn | Failure] = {}
+    for player in dict.fromkeys(player for player, _ in questions):
+        indices = [index for index, (asked, _) in enumerate(questions) if asked is player]
+        replies.update(zip(indices, player.reply([questions[index][1] for index in indices]), strict=True))
+    return [replies[index] for index in range(len(questions))]
+
+
+def split_thinking(reply: str) -> tuple[str, str]:
+    """A reply's private thinking and its public message. Thinking that is never closed stays private."""
+    thinking, _, message = reply.rpartition("</think>")
+    message, _, unclosed = message.partition("<think>")
+    return re.sub("</?think>", "", thinking + unclosed).strip(), message.strip()

@@ -1,0 +1,72 @@
+"""Players by name, as the command line spells them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from collabtrain.errors import UsageError
+from collabtrain.files import read_json
+from collabtrain.players import Player, Sampling, Scripted
+
+TRAINED_WITH = "collabtrain.json"  # beside an adapter's weights: the game and sampling that it was trained with
+
+
+def model_folder(name: str) -> str:
+    """A run folder means its best adapter. Anything that is no folder is taken for a Hub id."""
+    folder = Path(name)
+    if (folder / "adapter" / "adapter_config.json").exists():
+        return str(folder / "adapter")
+    if folder.exists() and not any((folder / file).exists() for file in ("adapter_config.json", "config.json")):
+        checkpoints = sorted(path.name for path in folder.glob("checkpoint-*"))
+        fix = f"If the run is unfinished, name a checkpoint, such as {folder / checkpoints[-1]}." if checkpoints else ""
+        raise UsageError(
+            f"{name} is no run, checkpoint, adapter or model: it has no adapter_config.json or config.json. {fix}".strip()
+        )
+    return name
+
+
+def trained_with(name: str) -> dict[str, Any]:
+    """What a local adapter was trained with; empty for any other player."""
+    path = Path(model_folder(name), TRAINED_WITH) if Path(name).is_dir() else None
+    return read_json(path) if path and path.exists() else {}
+
+
+def load_player(
+    name: str,
+    temperature: float = 0.0,
+    max_new_tokens: int | None = None,
+    thinking_tokens: tuple[int, ...] | None = None,
+    **endpoint_options: Any,
+) -> Player:
+    """A Hub id, a run, checkpoint or adapter folder, `scripted:NAME`, `openai:MODEL@BASE_URL` or `human`.
+
+    Token budgets that are left out are those that the adapter was trained with.
+    """
+    if not 0 <= temperature < float("inf"):
+        raise UsageError(f"The temperature must be 0 or more, not {temperature}.")
+    if (max_new_tokens is not None and max_new_tokens < 1) or min(thinking_tokens or [0]) < 0:
+        raise UsageError("max_new_tokens must be at least 1, and thinking_tokens at least 0.")
+    sampling = Sampling(temperature, max_new_tokens, tuple(thinking_tokens or [0]))
+    kind, _, rest = name.partition(":")
+    if kind.lower() == "scripted":
+        return Scripted(rest.lower())
+    if kind.lower() == "openai":
+        from collabtrain.players.endpoint import Endpoint
+
+        return Endpoint.from_name(rest, sampling, **endpoint_options)
+    if name == "human":
+        from collabtrain.players.human import Human
+
+        return Human()
+
+    folder, trained = model_folder(name), trained_with(name)
+    if trained:
+        sampling = replace(
+            sampling,
+            max_new_tokens=max_new_tokens or trained["max_new_tokens"],
+            thinking_tokens=tuple(thinking_tokens or trained["thinking_tokens"]),
+        )
+    from collabtrain.models.loading import load_for_play
+    from collabtrain.players.local import LocalModel
+
+    return LocalModel(*load_for_play(folder), sampling, name)

@@ -1,0 +1,105 @@
+"""A player backed by a model in this process."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from collabtrain.episode import Tokens, Turn
+from collabtrain.models.chat import END_THINK, ChatEncoder
+from collabtrain.models.decoding import Continuation, ModelSampler, Sampler
+from collabtrain.models.loading import describe_model
+from collabtrain.players import Failure, Player, Request, Sampling, split_thinking
+from collabtrain.tasks import derive_seed
+
+OVERFLOW = Failure("truncated")
+_CLOSE_THINKING = f"\n{END_THINK}\n\n"
+
+
+class LocalModel(Player):
+    """It caches what it computes, so make a new one, or call `forget`, whenever the weights change."""
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any,
+        sampling: Sampling | None = None,
+        name: str | None = None,
+        sampler: Sampler | None = None,
+    ) -> None:
+        self.model = model
+        self.name = name or model.config.name_or_path
+        self.sampling = sampling or Sampling()
+        self.encoder = ChatEncoder(tokenizer, model.generation_config.eos_token_id)
+        self.sampler = sampler or ModelSampler(model)
+        self.context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
+        self._answered: dict[tuple[Any, ...], Turn] = {}  # greedy replies repeat, so they are sampled once
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, **describe_model(self.model), "sampling": asdict(self.sampling)}
+
+    def forget(self) -> None:
+        self.sampler.forget()
+        self._answered.clear()
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        jobs = []
+        for request in requests:
+            thinking, message = self.sampling.thinking_budget(request), self.sampling.message_budget(request)
+            prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
+            jobs.append((tuple(prompt), thinking, message, request.seed if self.sampling.temperature else 0))
+        if self.sampling.temperature or len(self._answered) > 4096:
+            self._answered.clear()
+        closing = len(self.encoder.encode(_CLOSE_THINKING))
+        fitting = [
+            job for job in dict.fromkeys(jobs) if len(job[0]) + job[1] + closing * bool(job[1]) + job[2] <= self.context
+        ]
+        new = [job for job in fitting if job not in self._answered]
+        self._answered.update(zip(new, self._turns(new), strict=True))
+        return [self._answered.get(job, OVERFLOW) for job in jobs]
+
+    def _turns(self, jobs: Sequence[tuple[tuple[int, ...], int, int, int]]) -> list[Turn]:
+        temperature = self.sampling.temperature
+        thoughts = {
+            index: Continuation(list(prompt), thinking, temperature, derive_seed(seed, "thinking"), self._thought_ended)
+            for index, (prompt, thinking, _, seed) in enumerate(jobs)
+            if thinking
+        }
+        if any(self.sampling.thinking_tokens):
+            self.sampler.sample(list(thoughts.values()))
+        so_far = [self._after_thinking(list(job[0]), thoughts.get(index)) for index, job in enumerate(jobs)]
+        messages = [
+            Continuation(tokens.prompt + tokens.completion, message, temperature, seed, self._message_ended)
+            for tokens, (_, _, message, seed) in zip(so_far, jobs, strict=True)
+        ]
+        self.sampler.sample(
+            [each for each, tokens in zip(messages, so_far, strict=True) if not self._message_ended(tokens.completion)]
+        )
+        return [self._turn(tokens, message) for tokens, message in zip(so_far, messages, strict=True)]
+
+    def _message_ended(self, ids: list[int]) -> bool:
+        return bool(ids) and ids[-1] in self.encoder.stop_ids
+
+    def _thought_ended(self, ids: list[int]) -> bool:
+        return self._message_ended(ids) or END_THINK in self.encoder.decode(ids[-len(END_THINK) :])
+
+    def _after_thinking(self, prompt: list[int], thought: Continuation | None) -> Tokens:
+        if thought is None:
+            return Tokens(prompt, [], [], [])
+        forced = [] if self._thought_ended(thought.ids) else self.encoder.encode(_CLOSE_THINKING)
+        sampled = [True] * len(thought.ids) + [False] * len(forced)
+        return Tokens(prompt, thought.ids + forced, thought.logprobs + [0.0] * len(forced), sampled)
+
+    def _turn(self, thought: Tokens, message: Continuation) -> Turn:
+        tokens = replace(
+            thought,
+            completion=thought.completion + message.ids,
+            logprobs=thought.logprobs + message.logprobs,
+            sampled=thought.sampled + [True] * len(message.ids),
+        )
+        ended = self._message_ended(tokens.completion)
+        # Markers are kept at first, because some tokenizers count the thinking tags among them.
+        unasked, text = split_thinking(self.encoder.decode(message.ids[:-1] if ended else message.ids))
+        for marker in self.encoder.tokenizer.all_special_tokens:
+            text = text.replace(marker, "")
+        thinking = self.encoder.decode(thought.completion, markers=False).replace(END_THINK, "") + unasked
+        return Turn(text.strip(), thinking.strip(), not ended, len(tokens.prompt), sum(tokens.sampled), tokens)

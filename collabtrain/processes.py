@@ -1,0 +1,70 @@
+"""Sharing work among the processes of a launch. With one process, none of this imports torch."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def _group() -> Any:
+    distributed = sys.modules.get("torch.distributed")
+    return distributed if distributed and distributed.is_available() and distributed.is_initialized() else None
+
+
+def is_first() -> bool:
+    return _group() is None or _group().get_rank() == 0
+
+
+def process_count() -> int:
+    return _group().get_world_size() if _group() else 1
+
+
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    return items[_group().get_rank() :: process_count()] if _group() else items
+
+
+def from_all(value: T) -> list[T]:
+    """Every process's value, in order of rank. All must call this together."""
+    values = [value] * process_count()
+    if _group():
+        _group().all_gather_object(values, value)
+    return values
+
+
+def on_first(function: Any, *arguments: Any) -> Any:
+    """Calls a function on the first process only, and gives every process its result or its error."""
+    if _group() is None:
+        return function(*arguments)
+    result, error = None, None
+    try:
+        result = function(*arguments) if is_first() else None
+    except (ValueError, OSError) as raised:
+        error = raised
+    result, error = from_all((result, error))[0]
+    if error is not None:
+        raise error
+    return result
+
+
+def prepare_process(threads: int | None = None) -> None:
+    """Settings for a command's process, to be made before JAX computes anything."""
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    import jax
+
+    jax.config.update("jax_platforms", os.environ["JAX_PLATFORMS"])
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "collabtrain", "jax")
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+    # `accelerate launch` sets OMP_NUM_THREADS to 1, which would leave all cores but one idle.
+    if threads is None and os.environ.get("OMP_NUM_THREADS") == "1":
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    if threads is not None:
+        import torch
+
+        torch.set_num_threads(threads)

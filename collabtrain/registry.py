@@ -1,0 +1,46 @@
+"""Finding games by name. An entry point gives a `Game` class, or one for each level with the default first."""
+
+from dataclasses import fields
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from collabtrain.episode import Episode
+from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.game import Game
+
+GROUP = "collabtrain.games"
+
+
+def game_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+def game_levels(name: str) -> dict[str, type[Game]]:
+    if ":" not in name and name.lower() not in game_names():
+        raise unknown("game", name, game_names())
+    try:
+        found = (EntryPoint(name, name, GROUP) if ":" in name else entry_points(group=GROUP)[name.lower()]).load()
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"Cannot load the game {name}: {first_line(error)}.") from error
+    levels = found if isinstance(found, list | tuple) else [found]
+    if not all(isinstance(level, type) and issubclass(level, Game) for level in levels):
+        raise UsageError(f"{name} is not a subclass of collabtrain.Game.")
+    return {level.level: level for level in levels}
+
+
+def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
+    """An installed game, or `module:Class`, at one of its levels."""
+    levels = game_levels(name)
+    level = (level or next(iter(levels))).lower()
+    if level not in levels:
+        raise unknown(f"level of {name}", level, levels)
+    settings = [each.name for each in fields(levels[level]) if each.name != "twin"]
+    for setting in game_args:
+        if setting not in settings:
+            raise unknown(f"setting of {name}/{level}", setting, settings)
+    return levels[level](**game_args)
+
+
+def game_of(episode: Episode) -> Game:
+    """The game that a stored episode was played in."""
+    return load_game(episode.game, episode.level, **episode.game_args).alone(episode.twin)

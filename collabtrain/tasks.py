@@ -1,0 +1,89 @@
+"""Drawing tasks. A hash of its content puts each in one split, and a seed gives the same ones on every JAX."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from collabtrain import worlds
+from collabtrain.errors import UsageError, unknown
+from collabtrain.game import Environment
+
+SPLITS = ("train", "validation", "test")
+PATIENCE = 2048  # draws without a new task before we give up
+
+
+def derive_seed(*parts: object) -> int:
+    """A 63-bit seed. All randomness comes from these, so no result depends on batching or on a resume."""
+    return int.from_bytes(hashlib.sha256("/".join(map(str, parts)).encode()).digest()[:8], "big") >> 1
+
+
+def task_id(env: Environment, task: Any) -> str:
+    content = [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(env.identity(task))]
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+
+def split_of(identifier: str) -> str:
+    return {0: "test", 1: "validation"}.get(int(identifier, 16) % 10, "train")
+
+
+def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]:
+    """Distinct tasks of a split. Asking for more extends the list."""
+    if split not in SPLITS:
+        raise unknown("split", split, SPLITS)
+    tasks: dict[str, Any] = {}
+    candidates = _candidates(env, seed)
+    misses = 0
+    while len(tasks) < count:
+        task, playable = next(candidates)
+        misses += 1
+        if playable and split_of(identifier := task_id(env, task)) == split and identifier not in tasks:
+            tasks[identifier], misses = task, 0
+        if misses > PATIENCE:
+            raise UsageError(
+                f"Only {len(tasks)} of {count} distinct {split} tasks could be generated with {env}. "
+                "Loosen the game's settings or ask for fewer episodes."
+            )
+    return list(tasks.values())
+
+
+def _candidates(env: Environment, seed: int) -> Iterator[tuple[Any, bool]]:
+    for start in itertools.count(step=worlds.BATCH):
+        words = [divmod(derive_seed("task", seed, index), 1 << 32) for index in range(start, start + worlds.BATCH)]
+        # Newer JAX splits keys differently by default; this is the scheme that 0.4.38 has too.
+        with jax.threefry_partitionable(False):
+            drawn = worlds.each(functools.partial(_draw, env), [(np.array(pair, np.uint32),) for pair in words])
+        yield from drawn
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _draw(env: Environment, words: Any) -> Any:
+    tasks = jax.vmap(env.draw)(jax.random.wrap_key_data(words, impl="threefry2x32"))
+    return tasks, jax.vmap(env.playable)(tasks)
+
+
+def task_to_json(task: Any) -> dict[str, Any]:
+    return {_name(path): np.asarray(leaf).tolist() for path, leaf in jax.tree_util.tree_leaves_with_path(task)}
+
+
+def task_from_json(env: Environment, record: dict[str, Any]) -> Any:
+    def leaf(path: Any, like: Any) -> np.ndarray:
+        try:
+            return np.array(record[_name(path)], like.dtype).reshape(like.shape)
+        except (KeyError, TypeError, ValueError) as error:
+            raise UsageError(f"A stored task's {_name(path)!r} is missing or does not fit {env}.") from error
+
+    return jax.tree_util.tree_map_with_path(leaf, _shapes(env))
+
+
+@functools.cache
+def _shapes(env: Environment) -> Any:
+    return jax.eval_shape(env.draw, jax.random.key(0))
+
+
+def _name(path: Any) -> str:
+    return ".".join(str(key).strip(".[]'") for key in path) or "task"

@@ -1,0 +1,73 @@
+"""Measuring the collaboration gap while a model trains."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainerCallback
+
+from collabtrain.evaluation.evaluate import evaluate
+from collabtrain.game import Game
+from collabtrain.players.local import LocalModel
+
+CURVE = ("solo", "team", "silent", "gap")
+
+
+class GapCallback(TrainerCallback):
+    """Logs solo, team, silent floor, gap and invalid-message rate on validation tasks, through `report_to`.
+
+    It works with any Transformers trainer of a chat model: `trainer.add_callback(GapCallback(trainer, game))`.
+    It runs at the start, every `steps` steps (default: `eval_steps`) and at the end. Unless saving is off, it has
+    the step with the best team score saved and recorded as the trainer's `best_model_checkpoint`.
+    """
+
+    def __init__(self, trainer: Any, game: Game, episodes: int = 100, steps: int | None = None, seed: int = 0) -> None:
+        self.trainer, self.game, self.episodes, self.steps, self.seed = trainer, game, episodes, steps, seed
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        if state.global_step == 0:
+            self._validate(control)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        if (
+            state.global_step % (self.steps or state.eval_steps or state.max_steps)
+            and state.global_step < state.max_steps
+        ):
+            return
+        team = self._validate(control)
+        if args.save_strategy != "no" and (state.best_metric is None or team >= state.best_metric):
+            state.best_metric = team
+            state.best_model_checkpoint = str(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+            control.should_save = True
+
+    def _validate(self, control: Any) -> float:
+        trainer = self.trainer
+        player = (
+            trainer.policy(0.0) if hasattr(trainer, "policy") else LocalModel(trainer.model, trainer.processing_class)
+        )
+        results = evaluate(self.game, player, episodes=self.episodes, seed=self.seed, split="validation")
+        estimates = results["scores"] | {"gap": results["gap"]}
+        logs = {"eval_invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
+        for name in CURVE:
+            logs |= {f"eval_{name}_{part}".removesuffix("_mean"): value for part, value in estimates[name].items()}
+
+        # TRL's trainers add their pending training metrics to an entry made in training mode, and any entry
+        # cancels the step's own.
+        should_log, was_training = control.should_log, trainer.model.training
+        trainer.model.eval()
+        trainer.log(logs)
+        trainer.model.train(was_training)
+        control.should_log = should_log
+        return logs["eval_team"]
+
+
+def validation_curve(log_history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The callback's entries, with an estimate for each measure."""
+    return [
+        {"step": entry["step"]}
+        | {
+            name: {"mean": entry[f"eval_{name}"], "low": entry[f"eval_{name}_low"], "high": entry[f"eval_{name}_high"]}
+            for name in CURVE
+        }
+        for entry in log_history
+        if "eval_team" in entry
+    ]

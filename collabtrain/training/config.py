@@ -1,0 +1,134 @@
+"""Training settings: TRL's, and those that games add."""
+
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any
+
+import torch
+from transformers import TrainingArguments
+from trl import GRPOConfig
+
+from collabtrain.errors import UsageError
+from collabtrain.players import Sampling
+
+# Of GRPO's own settings, only these have an effect here.
+_GRPO_HONOURED = """
+    model_init_kwargs trust_remote_code num_generations max_completion_length temperature num_iterations epsilon
+    epsilon_high delta scale_rewards loss_type log_completions
+""".split()
+# Of the Trainer's, all have an effect but these.
+_TRAINER_REFUSED = """
+    num_train_epochs gradient_accumulation_steps label_smoothing_factor neftune_noise_alpha auto_find_batch_size
+    use_liger_kernel torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps eval_strategy
+    eval_delay eval_on_start eval_accumulation_steps per_device_eval_batch_size prediction_loss_only
+    bf16_full_eval fp16_full_eval load_best_model_at_end metric_for_best_model greater_is_better save_only_model
+    save_on_each_node push_to_hub hub_model_id hub_token hub_private_repo hub_revision data_seed
+    dataloader_num_workers dataloader_drop_last train_sampling_strategy include_num_input_tokens_seen
+    parallelism_config deepspeed fsdp fsdp_config do_eval do_predict
+""".split()
+_STEP_SIZE = "Set the size of a step with --tasks_per_step, and its memory with --tokens_per_batch."
+_SOFTMAX = "The loss assumes samples from the plain softmax; use --temperature."
+_FIXES = {
+    **dict.fromkeys(["gradient_accumulation_steps", "generation_batch_size", "steps_per_generation"], _STEP_SIZE),
+    **dict.fromkeys(["top_k", "top_p", "min_p", "repetition_penalty", "generation_kwargs"], _SOFTMAX),
+    "num_train_epochs": "Tasks are generated, so there are no epochs; use --max_steps.",
+    "eval_strategy": "Validation runs every --eval_steps.",
+    "per_device_eval_batch_size": "Evaluation sizes its own batches.",
+    "load_best_model_at_end": "A run's adapter/ is always its best checkpoint on validation.",
+    "chat_template_kwargs": "Turn thinking on with --thinking_tokens.",
+    "data_seed": "Training tasks follow --seed.",
+}
+
+
+def _setting(default: Any, text: str) -> Any:
+    if isinstance(default, list):
+        return field(default_factory=default.copy, metadata={"help": text})
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass
+class CollabConfig(GRPOConfig):
+    """`GRPOConfig` for games. A TRL setting that the trainer cannot honour is refused."""
+
+    tasks_per_step: int = _setting(8, "Starts played in a step, over all processes.")
+    credit: str = _setting("episode", "'episode': a seat's messages share a return. 'message': fork at each one.")
+    max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
+    hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
+    lead_in: str | None = _setting(None, "A script that plays up to a random decision; the model plays only that one.")
+    thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
+
+    warm_start_steps: int = _setting(0, "Supervised steps on scripted play, before reinforcement learning.")
+    warm_start_batch_size: int = _setting(16, "Rows in a warm-start step, over all processes.")
+    warm_start_learning_rate: float = _setting(1e-3, "The warm start's peak learning rate.")
+    warm_start_solo_script: str = _setting("expert", "The script that demonstrates solo play.")
+    warm_start_team_script: str = _setting("careless", "The script that demonstrates team play.")
+    warm_start_solo_share: float = _setting(0.3, "The share of warm-start rows that show solo play.")
+    warm_start_hard_share: float = _setting(0.5, "As hard_share, for the warm start's team rows.")
+
+    validation_episodes: int = _setting(100, "Validation tasks, played every eval_steps.")
+    test_episodes: int = _setting(200, "Test tasks, played before and after each stage.")
+    eval_seed: int = _setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
+
+    tokens_per_batch: int = _setting(1024, "Tokens in one forward and backward pass; this bounds its memory.")
+    cache_tokens: int | None = _setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
+    share_prefixes: bool = _setting(True, "Compute a prefix that many sequences share only once.")
+
+    # TRL's settings, with other defaults or a narrower meaning.
+    max_steps: int = _setting(100, "Steps of reinforcement learning.")
+    learning_rate: float = _setting(1e-5, "The peak learning rate of reinforcement learning.")
+    max_completion_length: int | None = _setting(None, "Tokens in one message. Default: the game's limit.")
+    per_device_train_batch_size: int = _setting(256, "The most rows in one forward and backward pass.")
+    logging_steps: float = _setting(1, "Steps between log entries.")
+    save_steps: float = _setting(10, "Steps between checkpoints.")
+    eval_steps: float | None = _setting(10, "Steps between validations.")
+    disable_dropout: bool = _setting(True, "Always on: the loss must see the policy that sampled.")
+    ddp_find_unused_parameters: bool | None = _setting(False, "Passed to DistributedDataParallel.")
+
+    def __post_init__(self) -> None:
+        self._refuse_what_has_no_effect()
+        self._check_ranges()
+        self.use_cpu = self.use_cpu or not torch.cuda.is_available()
+        if self.use_cpu:  # TRL's defaults, bf16 and recomputation, are many times slower here
+            self.bf16 = bool(self.bf16)
+            if self.gradient_checkpointing is None:
+                self.activation_checkpointing = bool(self.activation_checkpointing)
+        # TRL wants a batch to hold whole groups. Ours are formed after the advantages, so they need not.
+        rows, self.per_device_train_batch_size = self.per_device_train_batch_size, self.num_generations
+        super().__post_init__()
+        self.per_device_train_batch_size = rows
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(self.temperature, self.max_completion_length, tuple(self.thinking_tokens))
+
+    def _refuse_what_has_no_effect(self) -> None:
+        grpo_only = {each.name for each in fields(GRPOConfig)} - {each.name for each in fields(TrainingArguments)}
+        refused = (grpo_only - set(_GRPO_HONOURED)) | set(_TRAINER_REFUSED)
+        for each in fields(self):
+            if each.name in refused and each.default is not MISSING and getattr(self, each.name) != each.default:
+                raise UsageError(f"--{each.name} is not supported. {_FIXES.get(each.name, 'Leave it out.')}")
+
+    def _check_ranges(self) -> None:
+        def require(name: str, met: bool, need: str) -> None:
+            if not met:
+                raise UsageError(f"--{name} must be {need}, not {getattr(self, name)!r}.")
+
+        for name in """
+            tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
+            cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps save_steps
+        """.split():
+            require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
+        for name in ("hard_share", "warm_start_solo_share", "warm_start_hard_share"):
+            require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
+        for name in ("temperature", "learning_rate", "warm_start_learning_rate"):
+            require(name, 0 < getattr(self, name) < float("inf"), "above 0")
+        require("seed", 0 <= self.seed < 2**32, "from 0 to 2**32 - 1")
+        require("num_generations", self.num_generations >= 2, "at least 2")
+        require("warm_start_steps", self.warm_start_steps >= 0, "0 or more")
+        require("thinking_tokens", min(self.thinking_tokens, default=-1) >= 0, "budgets of 0 or more")
+        require("credit", self.credit in ("episode", "message"), "'episode' or 'message'")
+        require("scale_rewards", self.scale_rewards in ("group", "none", True, False), "'group' or 'none'")
+        require("loss_type", self.loss_type in ("dapo", "cispo"), "'dapo' or 'cispo', which weigh tokens and not rows")
+        require("save_strategy", self.save_strategy in ("steps", "no"), "'steps' or 'no'")
+        for name in ("save_steps", "eval_steps"):  # a checkpoint holds no rollout, so it must fall between two
+            require(name, (getattr(self, name) or 0) % self.num_iterations == 0, "a multiple of --num_iterations")
+        require("disable_dropout", self.disable_dropout, "true")

@@ -1,0 +1,49 @@
+"""Showing how far a trainer is."""
+
+import time
+from typing import Any
+
+from transformers import PrinterCallback, ProgressCallback, TrainerCallback
+
+from collabtrain.terminal import duration, say
+
+_SHOWN = {
+    "loss": "loss",
+    "reward": "reward",
+    "frac_reward_zero_std": "tied groups",
+    "eval_solo": "solo",
+    "eval_team": "team",
+    "eval_silent": "silent floor",
+    "eval_gap": "gap",
+    "eval_invalid_rate": "invalid",
+}
+
+
+class _Progress(TrainerCallback):
+    """A line for each log entry, which reads the same in a terminal and in a log file."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        self.began, self.first_step = time.monotonic(), state.global_step
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **unused: Any) -> None:
+        shown = {label: logs[key] for key, label in _SHOWN.items() if logs.get(key) is not None}
+        if "reward" in shown:
+            shown.pop("loss", None)  # a policy-gradient loss says nothing about progress
+        if not shown or args.disable_tqdm or not state.is_world_process_zero:
+            return
+        line = f"{self.title} {state.global_step}/{state.max_steps}: "
+        line += ", ".join(f"{label} {value:.2f}" for label, value in shown.items())
+        if done := state.global_step - self.first_step:
+            line += (
+                f" ({duration((time.monotonic() - self.began) / done * (state.max_steps - state.global_step))} left)"
+            )
+        say(line)
+
+
+def show_progress(trainer: Any, title: str) -> None:
+    trainer.remove_callback(PrinterCallback)
+    trainer.remove_callback(ProgressCallback)
+    trainer.add_callback(_Progress(title))

@@ -1,0 +1,140 @@
+"""A whole run: measure, warm-start, measure, train, measure, and write it all up."""
+
+import shlex
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from collabtrain import processes
+from collabtrain.episode import episode_lines, read_episodes
+from collabtrain.evaluation.curves import curve_png
+from collabtrain.evaluation.display import ProgressLines, show_dialogues, show_summary
+from collabtrain.evaluation.evaluate import RESULTS, evaluate
+from collabtrain.evaluation.results import by_setting
+from collabtrain.evaluation.statistics import by_task, difference, gap_closed
+from collabtrain.evaluation.store import EPISODES
+from collabtrain.files import FORMAT, read_json, write_json, write_text
+from collabtrain.terminal import duration, say
+from collabtrain.training.callback import validation_curve
+from collabtrain.training.config import CollabConfig
+from collabtrain.training.trainer import CollabTrainer
+
+SUMMARY = "summary.json"
+
+
+def run(trainer: CollabTrainer) -> dict[str, Any]:
+    """Trains, with a test before and after each stage. Returns the contents of `summary.json`."""
+    args, folder, began = trainer.args, Path(trainer.args.output_dir), time.monotonic()
+    with trainer.claim_output(args.resume_from_checkpoint):
+        try:
+            if not processes.on_first((folder / SUMMARY).exists):
+                stages = _train(trainer)
+                processes.on_first(_write_up, trainer, stages, time.monotonic() - began)
+        except (KeyboardInterrupt, OSError) as error:
+            error.add_note("The last checkpoint is whole: repeat the command with --resume_from_checkpoint.")
+            raise
+        summary = processes.on_first(read_json, folder / SUMMARY)
+        processes.on_first(_present, trainer, summary)
+    return summary
+
+
+def _train(trainer: CollabTrainer) -> dict[str, Any]:
+    folder = Path(trainer.args.output_dir)
+    stages = {"base": _test(trainer, "base")}
+    if trainer.args.warm_start_steps:
+        trainer.warm_start()
+        stages["warm_start"] = _test(trainer, "warm_start")
+    trainer.train()
+    if best := trainer.state.best_model_checkpoint:
+        trainer.load_adapter(folder / Path(best).name)
+    trainer.save_adapter(folder / "adapter")
+    return stages | {"final": _test(trainer, "final")}
+
+
+def _test(trainer: CollabTrainer, stage: str) -> dict[str, Any]:
+    args, folder = trainer.args, Path(trainer.args.output_dir, "tests", stage)
+    if processes.on_first((folder / RESULTS).exists):
+        return processes.on_first(read_json, folder / RESULTS)
+    say(f"Testing the {stage} stage on {args.test_episodes} tasks")
+    player = trainer.policy(0.0, stage)
+    return evaluate(
+        trainer.game,
+        player,
+        episodes=args.test_episodes,
+        seed=args.eval_seed,
+        output_dir=folder,
+        progress=ProgressLines(),
+    )
+
+
+def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) -> None:
+    folder, metric = Path(trainer.args.output_dir), trainer.game.metric
+    played = {stage: read_episodes(folder / "tests" / stage / EPISODES) for stage in stages}
+    solo_before, team_before, solo_after, team_after = (
+        by_task(by_setting(played[stage])[setting], metric)
+        for stage in list(stages)[-2:]
+        for setting in ("solo", "team")
+    )
+    closed, reason = gap_closed(solo_before, team_before, solo_after, team_after)
+    best = trainer.state.best_model_checkpoint
+    summary = {
+        "format": FORMAT,
+        "stages": stages,
+        "gap_closed": closed,
+        "gap_closed_reason": reason,
+        "team_gain": difference(team_after, team_before),
+        "solo_gain": difference(solo_after, solo_before),
+        "warm_start": _what_the_warm_start_taught(trainer.args),
+        "curve": validation_curve(trainer.state.log_history),
+        "adapter_step": int(best.rpartition("-")[2]) if best else trainer.state.global_step,
+        "seed": trainer.args.seed,
+        "seconds": seconds,
+        "peak_memory_gb": peak_memory_gb(),
+    }
+    labelled = [
+        replace(each, setting=f"{stage}/{each.setting}", id=f"{stage}/{each.id}")
+        for stage in played
+        for each in played[stage]
+    ]
+    write_text(folder / EPISODES, episode_lines(labelled))
+    write_json(folder / SUMMARY, summary)
+
+
+def peak_memory_gb() -> float | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def _what_the_warm_start_taught(args: CollabConfig) -> str | None:
+    if not args.warm_start_steps:
+        return None
+    solo, team = args.warm_start_solo_script, args.warm_start_team_script
+    taught = f"The warm start imitated the {solo} script alone and the {team} script as a team"
+    induced = ", so it induced the gap that reinforcement learning starts from" if solo != team else ""
+    return f"{taught}{induced}. Its gain over the base model is supervised."
+
+
+def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
+    folder, game = Path(trainer.args.output_dir), trainer.game
+    say()
+    show_summary(summary)
+    team = by_setting(read_episodes(folder / EPISODES))["final/team"]
+    say("\nThe first two test episodes of the trained team:")
+    show_dialogues(team[:2], game.metric)
+    say(
+        f"\nDone in {duration(summary['seconds'])}. The adapter of step {summary['adapter_step']} is in {folder / 'adapter'}"
+    )
+    if summary["curve"]:
+        title = f"{game.name}/{game.level}" + (
+            ": the warm start induced the gap" if "induced" in (summary["warm_start"] or "") else ""
+        )
+        (folder / "curve.png").write_bytes(curve_png(summary["curve"], game.metric, title))
+        say(f"Learning curve: {folder / 'curve.png'}")
+    say("Next, check that talking did it:")
+    command = ["collabtrain", "eval", str(folder), "--game", game.name, "--settings", "muted,swapped"]
+    say("  " + shlex.join([*command, "--output_dir", f"{folder}-eval"]))

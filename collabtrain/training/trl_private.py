@@ -1,0 +1,81 @@
+"""Every use of TRL's and Transformers' private trainer methods. `tests/training/test_trl_contract.py` guards them."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers.trainer_utils import sort_checkpoints
+from trl import GRPOTrainer
+
+from collabtrain.files import commit_folder, discard_folder
+from collabtrain.models.scoring import token_logprobs
+
+DRAFTS = ".saving"
+
+
+class WholeCheckpoints:
+    """A trainer mixin: `checkpoint-N` appears only once it is complete, and older ones go only after that."""
+
+    args: Any
+    state: Any
+    accelerator: Any
+    _saving = False
+
+    def save_extras(self, folder: Path) -> None:
+        """Adds files to the checkpoint being written. Every process is called."""
+
+    def _get_output_dir(self, trial: Any) -> str:
+        return str(Path(self.args.output_dir, DRAFTS if self._saving else ""))
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        run, name = Path(self.args.output_dir), f"checkpoint-{self.state.global_step}"
+        if self.args.should_save:
+            shutil.rmtree(run / DRAFTS, ignore_errors=True)
+        self.accelerator.wait_for_everyone()
+        self._saving = True
+        try:
+            super()._save_checkpoint(model, trial)  # type: ignore[misc]
+            self.save_extras(run / DRAFTS / name)
+            self.accelerator.wait_for_everyone()
+            if self.args.should_save:
+                commit_folder(run / DRAFTS / name, run / name)
+                self._drop_old_checkpoints(run)
+        finally:
+            self._saving = False
+            if self.args.should_save:
+                shutil.rmtree(run / DRAFTS, ignore_errors=True)
+        self.accelerator.wait_for_everyone()
+
+    def _drop_old_checkpoints(self, run: Path) -> None:
+        if self.args.save_total_limit:
+            for old in map(Path, sort_checkpoints(str(run), use_mtime=False)[: -self.args.save_total_limit]):
+                if str(old) != self.state.best_model_checkpoint:
+                    discard_folder(old)
+
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """TRL's card would say that this is its own method, trained on a dataset."""
+
+
+class RowTrainer(WholeCheckpoints, GRPOTrainer):
+    """`GRPOTrainer`, scoring only the trained tokens of a batch and each shared prefix once."""
+
+    share_prefixes: bool
+
+    def record(self, name: str, value: float) -> None:
+        """Adds a value to the next log entry, which averages them."""
+        self._metrics["train"][name].append(value)
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+        self._trained = inputs["tool_mask"].bool()
+        return super().compute_loss(model, inputs, *args, **kwargs)
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, input_ids: torch.Tensor, attention_mask: torch.Tensor, logits_to_keep: int, **unused: Any
+    ) -> tuple[torch.Tensor, torch.Tensor, None]:
+        wanted = torch.nn.functional.pad(self._trained, (input_ids.shape[1] - logits_to_keep, 0))
+        with self.accelerator.autocast():
+            logprobs, entropy = token_logprobs(
+                model, input_ids, attention_mask, wanted, self.temperature, self.share_prefixes
+            )
+        return logprobs[:, -logits_to_keep:], entropy[:, -logits_to_keep:], None

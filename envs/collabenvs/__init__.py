@@ -1,0 +1,1 @@
+"""The games that ship with collabtrain. They use only its public API."""

@@ -1,0 +1,83 @@
+"""What the maze's levels share: their settings, their picture and the scoring of recorded routes."""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from collabenvs.maze import dialogue as words
+from collabenvs.maze.presets import PRESETS
+from collabenvs.maze.routes import MAX_SIZE, score_record
+from collabenvs.maze.rules import HIDDEN, HalfMap, Rules, State
+from collabtrain import Game, Message, UsageError, View
+
+MAX_DRAWN_SIZE = min(12, MAX_SIZE)  # in larger mazes a random walk hardly ever finds the goal
+
+
+@dataclass(frozen=True)
+class Maze(Game):
+    name = "maze"
+    metric = "weighted_outcome"
+    presets = PRESETS
+    palette = {
+        ".": ("open", "#f4f1e8"),
+        "#": ("wall", "#37404a"),
+        "?": ("hidden", "#b8c0c8"),
+        "@": ("the team", "#2f7fd1"),
+        "*": ("goal", "#e2a417"),
+    }
+
+    size: int = 6
+    wall_density: float = 0.3
+    min_path: int | None = None  # bounds on the shortest path, in moves; the default depends on level and size
+    max_path: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if type(self.size) is not int or not 3 <= self.size <= MAX_DRAWN_SIZE:
+            raise UsageError(f"The maze's size must be a whole number from 3 to {MAX_DRAWN_SIZE}, not {self.size!r}.")
+        if type(self.wall_density) not in (int, float) or not 0 <= self.wall_density < 1:
+            raise UsageError(f"The maze's wall_density must be at least 0 and below 1, not {self.wall_density!r}.")
+        if any(type(bound) is not int or bound < 1 for bound in (self.min_path, self.max_path) if bound is not None):
+            raise UsageError("The maze's min_path and max_path must be whole numbers of at least 1.")
+        shortest, longest = self.path_bounds
+        if shortest > 2 * (self.size - 1):
+            raise UsageError(
+                f"A maze of size {self.size} cannot be generated with min_path {shortest}: its corners are "
+                f"{2 * (self.size - 1)} moves apart. Lower min_path or raise size."
+            )
+        if not shortest <= longest < self.size**2:
+            raise UsageError(f"The maze's max_path must be from {shortest} to {self.size**2 - 1}, not {longest}.")
+
+    @property
+    def default_path_bounds(self) -> tuple[int, int]:
+        return self.size * 3 // 2, (self.size - 1) ** 2 - 1
+
+    @property
+    def path_bounds(self) -> tuple[int, int]:
+        shortest, longest = self.default_path_bounds
+        shortest = self.min_path or min(shortest, self.max_path or shortest)
+        return shortest, self.max_path or max(shortest, longest)
+
+    @property
+    def env(self) -> Rules:
+        walls = math.floor(self.wall_density * self.size**2 + 1e-9)
+        return Rules(self.size, walls, *self.path_bounds, max_moves=4 * self.size**2)
+
+    def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+        return words.assent(view, seat, dialogue, rng)
+
+    def picture(self, state: State) -> dict[str, list[str]]:
+        walls, owner = np.asarray(state.task.walls, int), state.task.owner
+        panels = {"True maze": walls} | {f"Seat {seat}": np.where(owner == 1 - seat, HIDDEN, walls) for seat in (0, 1)}
+        shown = list(panels.items())[: 1 if self.twin else None]
+        grids = {title: words.to_grid(HalfMap(cells, state.position, state.task.goal)) for title, cells in shown}  # type: ignore[arg-type]
+        arrived = (state.position == state.task.goal).all()
+        return {title: [row.replace("*", "@") if arrived else row for row in grid] for title, grid in grids.items()}
+
+    @classmethod
+    def score_record(cls, record: Mapping[str, Any]) -> dict[str, Any]:
+        return score_record(record)

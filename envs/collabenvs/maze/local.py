@@ -1,0 +1,72 @@
+"""The `local` level: before each move a seat is told the goal's direction and its half of the four neighbours."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from collabenvs.maze import local_scripts
+from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, PASS, agreement, proposal, read_move
+from collabenvs.maze.game import Maze
+from collabenvs.maze.generator import STEPS
+from collabenvs.maze.local_scripts import Sight
+from collabenvs.maze.rules import HIDDEN, STOP, Rules, State, Surroundings
+from collabtrain import Chat, Message, as_chat
+
+MESSAGES_PER_MOVE = 4
+SPARE_MOVES = 2  # beyond the longest shortest path
+
+_SEEN = ("open", "wall", "?", "back")
+_CLAIM = re.compile(rf"\b{DIRECTION} is (?:a )?(wall|open)\b")
+
+
+@dataclass(frozen=True)
+class LocalMaze(Maze):
+    """Seat 0 opens every move, in a fresh context. Four messages without agreement end the episode."""
+
+    level = "local"
+    scripts = local_scripts.SCRIPTS
+    remembers = False
+    interim_rewards = True
+    message_tokens = 24
+    wording = {
+        "team": "Reach the goal with your partner, who sees the ? cells. A wall ends the game. "
+        'Be brief and end like "Move up". You move once you both name the same move.',
+        "solo": 'Reach the goal. A wall ends the game. Be brief and end like "Move up".',
+        "view": "Goal: $goal. $neighbours.",
+    }
+
+    @property
+    def default_path_bounds(self) -> tuple[int, int]:
+        return self.size * 2 // 3, self.size * 4 // 3
+
+    @property
+    def env(self) -> Rules:
+        return replace(super().env, local=True, max_moves=self.path_bounds[1] + SPARE_MOVES)
+
+    def view(self, observations: Sequence[Surroundings], seat: int) -> Sight:
+        own, other = observations[seat].neighbours.tolist(), observations[1 - seat].neighbours.tolist()
+        cells = [theirs if self.twin and ours == HIDDEN else ours for ours, theirs in zip(own, other, strict=True)]
+        towards = tuple(move for move, gain in enumerate(STEPS @ observations[seat].heading) if gain > 0)
+        return Sight(towards, tuple(cells))
+
+    def prompt(self, view: Sight, seat: int, dialogue: Sequence[Message]) -> Chat:
+        goal = " ".join(DIRECTIONS[move] for move in view.towards)
+        neighbours = ", ".join(f"{name} {_SEEN[cell]}" for name, cell in zip(DIRECTIONS, view.cells, strict=True))
+        opening = self.say("view", goal=goal, neighbours=neighbours)
+        return as_chat(self.say("solo" if self.twin else "team"), opening, seat, dialogue)
+
+    def valid(self, seat: int, text: str) -> bool:
+        return read_move(text) is not None or text == PASS
+
+    def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
+        move = proposal(messages) if self.twin else agreement(messages)
+        if move is not None:
+            return [move]
+        return [STOP] if self.twin or len(messages) >= MESSAGES_PER_MOVE else []
+
+    def facts(self, state: State, message: Message) -> list[bool]:
+        def is_wall(direction: str) -> bool:
+            row, column = state.position + STEPS[DIRECTIONS.index(direction)]
+            return not (0 <= row < self.size and 0 <= column < self.size) or bool(state.task.walls[row, column])
+
+        return [is_wall(direction) == (said == "wall") for direction, said in _CLAIM.findall(message.text.lower())]

@@ -1,0 +1,61 @@
+"""Route planning on a map that may have hidden cells, for the scripted players."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from collabenvs.maze.dialogue import Grid
+from collabenvs.maze.generator import STEPS
+from collabenvs.maze.routes import Cell
+
+CHANCE_OPEN = 0.7  # of a hidden cell
+_STEPS = STEPS.tolist()
+
+
+def find(grid: Grid, symbol: str) -> Cell:
+    return divmod("".join(grid).index(symbol), len(grid))
+
+
+def cell_after(grid: Grid, moves: Sequence[int]) -> Cell:
+    row, column = find(grid, "@")
+    return row + sum(_STEPS[move][0] for move in moves), column + sum(_STEPS[move][1] for move in moves)
+
+
+def plan(grid: Grid, moves: Sequence[int] = ()) -> list[int]:
+    """The moves still to make. On a whole map they are a shortest path."""
+    policy, here, route = _policy(grid), cell_after(grid, moves), []
+    while here in policy and len(route) < len(policy):
+        move, here = policy[here]
+        route.append(move)
+    return route
+
+
+def _exits(grid: Grid, cell: Cell) -> Iterator[tuple[int, Cell]]:
+    for move, (down, right) in enumerate(_STEPS):
+        row, column = cell[0] + down, cell[1] + right
+        if 0 <= row < len(grid) and 0 <= column < len(grid) and grid[row][column] != "#":
+            yield move, (row, column)
+
+
+@functools.lru_cache(maxsize=4096)
+def _policy(grid: Grid) -> dict[Cell, tuple[int, Cell]]:
+    """For each cell, the move that leaves the least distance to go, on average, when the route ends or hits a wall."""
+    goal = find(grid, "*")
+    distance = {goal: 0}
+    for cell in (frontier := [goal]):
+        for _, neighbour in _exits(grid, cell):
+            if neighbour not in distance:
+                distance[neighbour] = distance[cell] + 1
+                frontier.append(neighbour)
+
+    cost, policy, improved = {goal: 0.0}, {}, True
+    while improved:
+        improved = False
+        for cell in frontier[1:]:
+            for move, (row, column) in _exits(grid, cell):
+                if (row, column) in cost:
+                    chance = CHANCE_OPEN if grid[row][column] == "?" else 1
+                    # The small toll prefers the shorter of two equally safe routes.
+                    expected = chance * cost[row, column] + (1 - chance) * distance[cell] + 1e-3
+                    if cell not in cost or expected < cost[cell] - 1e-9:
+                        cost[cell], policy[cell], improved = expected, (move, (row, column)), True
+    return policy

@@ -1,0 +1,44 @@
+"""Training budgets for the maze. The keys are flags of `collabtrain train`."""
+
+from typing import Any
+
+_CPU = {
+    "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "level": "local",
+    "warm_start_steps": 200,
+    "warm_start_batch_size": 16,
+    "lead_in": "expert",
+    "credit": "message",
+    "hard_share": 0.5,
+    "tasks_per_step": 16,
+    "max_steps": 30,
+    "learning_rate": 1e-4,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "smoke": _CPU
+    | {
+        "warm_start_steps": 20,
+        "warm_start_batch_size": 8,
+        "tasks_per_step": 4,
+        "max_steps": 2,
+        "max_completion_length": 12,
+        "validation_episodes": 4,
+        "test_episodes": 8,
+    },
+    "cpu": _CPU,
+    "gpu": {
+        "model_name_or_path": "Qwen/Qwen3-1.7B",
+        "level": "map",
+        "dtype": "bfloat16",
+        "bf16": True,
+        "credit": "episode",
+        "tasks_per_step": 8,
+        "max_steps": 200,
+        "max_completion_length": 128,
+        "learning_rate": 2e-5,
+        "tokens_per_batch": 4096,
+        "eval_steps": 20,
+        "save_steps": 20,
+    },
+}
