@@ -12,10 +12,14 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from collabtrain.episode import Episode, Message, read_episodes
     from collabtrain.errors import UsageError
+    from collabtrain.evaluation.checkpoints import evaluate_checkpoints
+    from collabtrain.evaluation.comparing import aggregate, compare
     from collabtrain.evaluation.evaluate import evaluate
+    from collabtrain.evaluation.regrading import regrade
     from collabtrain.game import Chat, Environment, Game, Script, View, as_chat
     from collabtrain.players.loading import load_player
     from collabtrain.registry import load_game
+    from collabtrain.report.page import write_report
     from collabtrain.terminal import clear_errors
     from collabtrain.training.arguments import parse_arguments
     from collabtrain.training.callback import GapCallback
@@ -35,20 +39,29 @@ __all__ = [
     "Script",
     "UsageError",
     "View",
+    "aggregate",
     "as_chat",
     "clear_errors",
+    "compare",
     "evaluate",
+    "evaluate_checkpoints",
     "load_game",
     "load_player",
     "parse_arguments",
     "read_episodes",
+    "regrade",
     "run",
+    "write_report",
 ]
 
 # Names load on first use, so that `--help` imports neither torch nor JAX, and a game imports no torch.
 _MODULES = {
     "episode": ["Episode", "Message", "read_episodes"],
     "errors": ["UsageError"],
+    "evaluation.checkpoints": ["evaluate_checkpoints"],
+    "evaluation.comparing": ["aggregate", "compare"],
+    "evaluation.regrading": ["regrade"],
+    "report.page": ["write_report"],
     "evaluation.evaluate": ["evaluate"],
     "game": ["Chat", "Environment", "Game", "Script", "View", "as_chat"],
     "players.loading": ["load_player"],

@@ -75,6 +75,8 @@ class Episode:
     parent: str = ""
     fork_turn: int = -1
     weight: int = 1  # how many equal samples this fork stands for
+    swapped_seat: int = -1  # a seat that was shown another task
+    swapped_task: str = ""  # that task as JSON text, so that the column has one type in every line
 
     # Not stored: `rollout.replay` restores these.
     world: World | None = field(default=None, repr=False, compare=False)

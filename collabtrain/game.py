@@ -83,6 +83,7 @@ class Game(ABC):
     interim_rewards: ClassVar[bool] = False  # whether a decision's reward is enough to judge its messages
     message_limit: ClassVar[int] = 1000  # ends an episode that the rules have not
     message_tokens: ClassVar[int] = 256  # the default length limit of a model's message
+    temperature: ClassVar[float] = 0.0  # the default in evaluation
     palette: ClassVar[Mapping[str, tuple[str, str]]] = {}  # a picture's symbol -> its meaning and CSS colour
 
     twin: str = field(default="", kw_only=True)  # one of `twins`, or "" for the team

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from collabtrain.errors import UsageError
+
 T = TypeVar("T")
 
 
@@ -49,6 +51,15 @@ def on_first(function: Any, *arguments: Any) -> Any:
     return result
 
 
+def join_launch() -> None:
+    """Joins the other processes that Accelerate or torchrun launched, if any. A trainer does this itself."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        import torch
+        from accelerate import PartialState
+
+        PartialState(cpu=not torch.cuda.is_available())
+
+
 def prepare_process(threads: int | None = None) -> None:
     """Settings for a command's process, to be made before JAX computes anything."""
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
@@ -65,6 +76,8 @@ def prepare_process(threads: int | None = None) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         threads = max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     if threads is not None:
+        if threads < 1:
+            raise UsageError("--threads must be at least 1.")
         import torch
 
         torch.set_num_threads(threads)

@@ -1,6 +1,7 @@
 """The one loop that plays episodes: for training, demonstrations, evaluation, replay and interactive play."""
 
 import functools
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,9 +10,11 @@ import numpy as np
 
 from collabtrain import worlds
 from collabtrain.episode import Episode, Message, Turn, World
-from collabtrain.game import Game
+from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
+
+_LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,6 @@ class Match:
     seed: int
     turns: int | None = None  # stop when the episode has this many turns
     decisions: int | None = None  # or this many decisions
-    swapped: tuple[int, Any] | None = None  # a seat, and the other task that it sees
 
     def speakers(self, episode: Episode) -> tuple[int, ...]:
         if episode.ending or (self.decisions is not None and len(episode.rewards) >= self.decisions):
@@ -42,17 +44,37 @@ def begin(game: Game, tasks: Sequence[Any]) -> list[Episode]:
     ]
 
 
+def swap_seat(episode: Episode, seat: int, other_task: Any) -> Episode:
+    """From here on, the seat speaks from its view of another task."""
+    return replace(episode, swapped_seat=seat, swapped_task=json.dumps(task_to_json(other_task)))
+
+
+def views(game: Game, places: Sequence[tuple[Episode, int]]) -> list[View]:
+    """What each seat sees of its episode as it stands."""
+    seen = [_world(episode) for episode, _ in places]
+    for swapped in range(game.seats):
+        others = {
+            index: task_from_json(game.env, json.loads(episode.swapped_task))
+            for index, (episode, seat) in enumerate(places)
+            if seat == episode.swapped_seat == swapped
+        }
+        disguised = worlds.swap(game.env, [seen[index] for index in others], list(others.values()), swapped)
+        for index, world in zip(others, disguised, strict=True):
+            seen[index] = world
+    return [game.view(world.observations, seat) for world, (_, seat) in zip(seen, places, strict=True)]
+
+
 def rollout(game: Game, matches: Sequence[Match]) -> list[Episode]:
     """Plays all the matches side by side, so that each player and the environment get one batch a round."""
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
     while due := [(index, seat) for index, match in enumerate(matches) for seat in match.speakers(episodes[index])]:
-        seen = _worlds_seen(game, matches, episodes, due)
+        seen = views(game, [(episodes[index], seat) for index, seat in due])
         questions = [
-            (matches[index].players[seat], _request(game, episodes[index], seat, world, matches[index].seed))
-            for (index, seat), world in zip(due, seen, strict=True)
+            (matches[index].players[seat], _request(game, episodes[index], seat, view, matches[index].seed))
+            for (index, seat), view in zip(due, seen, strict=True)
         ]
-        for (index, _), reply in zip(due, ask(questions), strict=True):
-            if not episodes[index].ending:
+        for (index, seat), reply in zip(due, ask(questions), strict=True):
+            if seat in episodes[index].waiting:  # unless an earlier seat's failure ended the round
                 episodes[index] = _record(game, episodes[index], reply)
         spoken = [index for index in dict(due) if not episodes[index].waiting and not episodes[index].ending]
         for index, episode in zip(spoken, _rule(game, [episodes[index] for index in spoken]), strict=True):
@@ -64,15 +86,19 @@ def replay(game: Game, stored: Sequence[Episode]) -> list[Episode]:
     """Puts stored turns to the referee again. The results have their states back, and actions and scores anew."""
     starts = begin(game, [task_from_json(game.env, episode.task) for episode in stored])
     matches = [
-        Match(start, [_Recording(episode)] * (game.seats + game.graded), seed=0, turns=len(episode.turns))
+        Match(
+            replace(start, **{name: getattr(episode, name) for name in _LABELS}),
+            [_Recording(episode)] * (game.seats + game.graded),
+            seed=0,
+            turns=len(episode.turns),
+        )
         for start, episode in zip(starts, stored, strict=True)
     ]
     replayed = []
     for old, new in zip(stored, rollout(game, matches), strict=True):
         if old.ending and not new.ending:  # a player's failure ended it, and left no turn
             new = _end(game, new, old.ending, old.lost)
-        labels = {name: getattr(old, name) for name in ("id", "setting", "players", "parent", "fork_turn", "weight")}
-        replayed.append(replace(new, **labels))
+        replayed.append(replace(new, players=old.players))
     return replayed
 
 
@@ -82,8 +108,11 @@ class _Recording(Player):
     def __init__(self, episode: Episode) -> None:
         self.turns = episode.turns
 
-    def reply(self, requests: Sequence[Request]) -> list[Turn]:
-        return [self.turns[request.turn] for request in requests]
+    def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        # Only a failure can have passed the word to another seat than the one asked.
+        return [
+            turn if (turn := self.turns[each.turn]).seat == each.seat else Failure("truncated") for each in requests
+        ]
 
 
 def _world(episode: Episode) -> World:
@@ -104,23 +133,9 @@ def _open_round(game: Game, episode: Episode) -> Episode:
     return replace(episode, waiting=tuple(game.speakers(_world(episode).state, _dialogue(game, episode))))
 
 
-def _worlds_seen(
-    game: Game, matches: Sequence[Match], episodes: Sequence[Episode], due: Sequence[tuple[int, int]]
-) -> list[World]:
-    seen = {(index, seat): _world(episodes[index]) for index, seat in due}
-    for seat in range(game.seats):
-        others = {
-            index: swap[1] for index, speaker in due if (swap := matches[index].swapped) and swap[0] == speaker == seat
-        }
-        disguised = worlds.swap(game.env, [seen[index, seat] for index in others], list(others.values()), seat)
-        seen.update(zip([(index, seat) for index in others], disguised, strict=True))
-    return list(seen.values())
-
-
-def _request(game: Game, episode: Episode, seat: int, world: World, seed: int) -> Request:
+def _request(game: Game, episode: Episode, seat: int, view: View, seed: int) -> Request:
     turn = len(episode.turns) + episode.waiting.index(seat)
     previous = next((each.tokens for each in reversed(episode.turns) if each.seat == seat), None)
-    view = game.view(world.observations, seat)
     return Request(game, seat, view, _dialogue(game, episode), derive_seed(seed, turn), turn, previous)
 
 
@@ -128,8 +143,9 @@ def _record(game: Game, episode: Episode, reply: Turn | Failure) -> Episode:
     seat = episode.waiting[0]
     grading = seat == game.seats
     if isinstance(reply, Failure):
-        ending = "ungraded" if grading and not reply.lost else reply.ending
-        return _end(game, episode, ending, reply.lost or grading)
+        if game.graded and not reply.lost:  # nothing has moved yet, so the grader still reads what was said
+            return _end(game, episode, "ungraded", lost=True) if grading else to_grader(game, episode)
+        return _end(game, episode, reply.ending, reply.lost)
     message = Message(seat, reply.text, not reply.cut and game.valid(seat, reply.text))
     facts = [] if grading else game.facts(_world(episode).state, message)
     turn = replace(
@@ -142,6 +158,11 @@ def _record(game: Game, episode: Episode, reply: Turn | Failure) -> Episode:
     )
     episode = replace(episode, turns=(*episode.turns, turn), waiting=episode.waiting[1:], before=episode)
     return _end(game, episode, "ungraded", lost=True) if grading and not turn.valid else episode
+
+
+def to_grader(game: Game, episode: Episode) -> Episode:
+    """Ends the talk of a graded game."""
+    return replace(episode, waiting=(game.seats,), round_start=len(episode.turns))
 
 
 def _rule(game: Game, episodes: Sequence[Episode]) -> list[Episode]:

@@ -11,6 +11,11 @@ from collabtrain.terminal import clear_errors
 COMMANDS = {
     "train": "train a LoRA adapter on a game",
     "eval": "measure a player's solo and team scores against the silent floor",
+    "regrade": "grade an evaluation's transcripts again, with another grader",
+    "compare": "compare two evaluations, paired by task",
+    "aggregate": "sum up training runs that differ in their seed",
+    "report": "write one HTML page for runs and evaluations",
+    "play": "take a seat in the terminal, beside any player",
     "score": "score play that was recorded elsewhere",
     "games": "list the installed games, with their levels, scripts and presets",
 }
@@ -23,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             print(__version__)
         elif command in ("-h", "--help"):
             print("usage: collabtrain COMMAND [--help]\n\nTrain small language models to collaborate.\n")
-            print("\n".join(f"  {name:<9}{text}" for name, text in COMMANDS.items()))
+            print("\n".join(f"  {name:<11}{text}" for name, text in COMMANDS.items()))
         elif command in COMMANDS:
             importlib.import_module(f"collabtrain.cli.{command}").main(rest)
         else:

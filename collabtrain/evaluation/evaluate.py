@@ -1,5 +1,6 @@
 """Evaluating a player on held-out tasks."""
 
+import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -12,16 +13,15 @@ from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, unknown
 from collabtrain.evaluation.lineups import Lineup, plan_lineups
 from collabtrain.evaluation.results import provenance, summarise
-from collabtrain.evaluation.store import append_episodes, finished_episodes
+from collabtrain.evaluation.store import RESULTS, append_episodes, finished_episodes
 from collabtrain.files import FORMAT, PathLike, write_json
 from collabtrain.folders import claim
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
 from collabtrain.players.loading import load_player
-from collabtrain.rollout import Match, begin, rollout
+from collabtrain.rollout import Match, begin, rollout, swap_seat
 from collabtrain.tasks import derive_seed, draw_tasks, task_id
 
-RESULTS = "results.json"
 MAX_EPISODES = 100_000
 
 Progress = Callable[[int, int], None]  # episodes done, episodes in all
@@ -56,7 +56,6 @@ def evaluate(
         raise UsageError(
             f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
         )
-    began = time.monotonic()
     tasks = draw_tasks(game.env, split, seed, episodes + 1)  # a swapped seat sees the next one
     cast = _Cast(game)
     first, others = cast.add(player), [cast.add(each) for each in cross_play]
@@ -75,24 +74,31 @@ def evaluate(
         "settings": {name: [each.name for each in lineup.players] for name, lineup in lineups.items()},
         "cross_play": [each.name for each in [first, *others]] if others else [],
     }
-    folder = Path(output_dir) if output_dir is not None else None
+    batches = functools.partial(_play, lineups, tasks, samples_per_task, seed, batch_size)
+    return carry_out(game, job, batches, output_dir, progress)
+
+
+def carry_out(
+    game: Game,
+    job: dict[str, Any],
+    batches: Callable[[set[str]], Iterator[list[Episode]]],
+    output_dir: PathLike | None,
+    progress: Progress | None,
+) -> dict[str, Any]:
+    """Gathers a job's episodes and sums them up. `batches` gets the ids of those that the folder already has."""
+    folder, began = None if output_dir is None else Path(output_dir), time.monotonic()
     with claim(folder, job) if folder else nullcontext():
         played = processes.on_first(finished_episodes, folder) if folder else []
-        for batch in _play(lineups, tasks, samples_per_task, seed, batch_size, played):
+        for batch in batches({episode.id for episode in played}):
             if folder:
                 processes.on_first(append_episodes, folder, batch)
             played += batch
             if progress:
-                progress(len(played), len(lineups) * episodes * samples_per_task)
-        order = list(lineups)
+                progress(len(played), len(job["settings"]) * job["episodes"] * job["samples_per_task"])
+        order = list(job["settings"])
         played.sort(key=lambda episode: (order.index(episode.setting), episode.id))
-        results = {
-            "format": FORMAT,
-            **job,
-            **summarise(game, played),
-            **provenance(),
-            "seconds": time.monotonic() - began,
-        }
+        results = {"format": FORMAT, **job, **summarise(game, played), **provenance()}
+        results["seconds"] = time.monotonic() - began
         if folder:
             processes.on_first(write_json, folder / RESULTS, results)
     return results
@@ -107,7 +113,7 @@ class _Cast:
 
     def add(self, given: Player | str) -> Player:
         if given not in self.players:
-            self.players[given] = load_player(given) if isinstance(given, str) else given
+            self.players[given] = load_player(given, self.game.temperature) if isinstance(given, str) else given
         player = self.players[given]
         if isinstance(player, Scripted):
             player.script_of(self.game)  # an unknown script fails now, not an hour in
@@ -115,30 +121,22 @@ class _Cast:
 
 
 def _play(
-    lineups: dict[str, Lineup], tasks: Sequence[Any], samples: int, seed: int, batch_size: int, done: Sequence[Episode]
+    lineups: dict[str, Lineup], tasks: Sequence[Any], samples: int, seed: int, batch_size: int, done: set[str]
 ) -> Iterator[list[Episode]]:
     """Batches of the episodes that are not yet done, shared among the processes."""
-    skipped, size = {episode.id for episode in done}, batch_size * processes.process_count()
+    size = batch_size * processes.process_count()
     identifiers = [task_id(lineups["team"].game.env, task) for task in tasks[:-1]]
     for name, lineup in lineups.items():
-        plays = [
-            (f"{name}/{task}/{sample}", index, sample)
-            for index, task in enumerate(identifiers)
-            for sample in range(samples)
-        ]
-        plays = [play for play in plays if play[0] not in skipped]
+        labels = {(index, n): f"{name}/{task}/{n}" for index, task in enumerate(identifiers) for n in range(samples)}
+        plays = [play for play, label in labels.items() if label not in done]
         for first in range(0, len(plays), size):
             own = processes.own_share(plays[first : first + size])
-            matches = [
-                Match(
-                    replace(start, id=label, setting=name),
-                    lineup.players,
-                    derive_seed(seed, start.task_id, sample),  # the same in every setting, which sharpens the pairing
-                    swapped=None if lineup.swapped_seat is None else (lineup.swapped_seat, tasks[index + 1]),
-                )
-                for start, (label, index, sample) in zip(
-                    begin(lineup.game, [tasks[play[1]] for play in own]), own, strict=True
-                )
-            ]
+            matches = []
+            for start, (index, sample) in zip(begin(lineup.game, [tasks[index] for index, _ in own]), own, strict=True):
+                start = replace(start, id=labels[index, sample], setting=name)
+                if lineup.swapped_seat is not None:
+                    start = swap_seat(start, lineup.swapped_seat, tasks[index + 1])
+                # The seed is the same in every setting, which sharpens the paired differences.
+                matches.append(Match(start, lineup.players, derive_seed(seed, start.task_id, sample)))
             batch = [episode.stored(tokens=False) for episode in rollout(lineup.game, matches)]
             yield [episode for share in processes.from_all(batch) for episode in share]

@@ -33,6 +33,7 @@ def plan_lineups(
     grader: Player | None = None,
 ) -> dict[str, Lineup]:
     """Solo, team and the silent floor are always played, since none of them means much without the others."""
+    check_grader(game, grader is not None)
     team = _led_by(game, player, partner or player)
     lineups = {twin: Lineup(game.alone(twin), (player,)) for twin in game.twins}
     lineups |= {"team": team, "silent": _led_by(game, silent := Scripted("silent"), silent)}
@@ -55,14 +56,19 @@ def plan_lineups(
         for turns in sorted(set(relay_turns)):
             lineups[f"primer_{turns}"] = _led_by(game, Relay(relay, player, turns), player)
             lineups[f"recovery_{turns}"] = _led_by(game, Relay(player, relay, turns), player)
-    return _with_grader(game, lineups, grader)
+    return _with_grader(lineups, grader) if grader else lineups
 
 
-def _with_grader(game: Game, lineups: dict[str, Lineup], grader: Player | None) -> dict[str, Lineup]:
-    if game.graded and grader is None:
+def check_grader(game: Game, given: bool) -> None:
+    if game.graded and not given:
         raise UsageError(f"The level {game.level} is scored by a grader. Name any player with --grader.")
-    if grader is None:
-        return lineups
-    if not game.graded:
+    if given and not game.graded:
         raise UsageError(f"The level {game.level} is scored by its referee. Leave out --grader.")
-    return {name: replace(lineup, players=(*lineup.players, grader)) for name, lineup in lineups.items()}
+
+
+def _with_grader(lineups: dict[str, Lineup], grader: Player) -> dict[str, Lineup]:
+    # The floor is graded by its own script, so that it is exact and the same for every grader.
+    return {
+        name: replace(lineup, players=(*lineup.players, lineup.players[0] if name == "silent" else grader))
+        for name, lineup in lineups.items()
+    }

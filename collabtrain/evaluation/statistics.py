@@ -61,11 +61,13 @@ def gap_closed(
     if gap is None or gap["low"] <= 0:
         return None, "the gap when reinforcement learning began was not clearly above zero"
 
-    def closed(solo: Any, team: Any, solo_later: Any, team_later: Any) -> Any:
-        # A rare resample has no gap; the floor sends it to a tail of the interval instead of to infinity.
-        return (team_later - team - np.maximum(0, solo_later - solo)) / np.maximum(solo - team, 1e-9)
+    return joint_estimate(closed_share, solo_before, team_before, solo_after, team_after), None
 
-    return joint_estimate(closed, solo_before, team_before, solo_after, team_after), None
+
+def closed_share(solo: Any, team: Any, solo_later: Any, team_later: Any) -> Any:
+    """Neither losing solo skill nor getting better at the task in general closes anything."""
+    # A rare resample has no gap; the floor sends it to a tail of the interval instead of to infinity.
+    return (team_later - team - np.maximum(0, solo_later - solo)) / np.maximum(solo - team, 1e-9)
 
 
 def show(value: Estimate | None) -> str:

@@ -1,13 +1,31 @@
-"""An evaluation's `episodes.jsonl`, written as episodes finish so that it can go on after a kill."""
+"""The files of an output folder. Episodes are written as they finish, so that a job can go on after a kill."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from collabtrain.episode import Episode, episode_lines, read_episodes
-from collabtrain.files import write_text
+from collabtrain.errors import UsageError
+from collabtrain.files import read_json, write_text
 
-EPISODES = "episodes.jsonl"
+EPISODES, RESULTS, SUMMARY, CURVE = "episodes.jsonl", "results.json", "summary.json", "curve.json"
+_NEEDED = {
+    RESULTS: ("game", "level", "game_args", "metric", "players", "settings", "scores", "details", "gap", "lead"),
+    SUMMARY: ("stages", "gap_closed", "curve", "seed"),
+    CURVE: ("curve", "metric"),
+}
+
+
+def read_outcome(folder: Path, *names: str) -> tuple[str, dict[str, Any]]:
+    """The first of these files that the folder has, and its contents."""
+    for name in names:
+        if (folder / name).exists():
+            record = read_json(folder / name)
+            if missing := [key for key in _NEEDED[name] if key not in record]:
+                raise UsageError(f"{folder / name} has no {missing[0]!r}. Run the command that wrote it again.")
+            return name, record
+    raise UsageError(f"{folder} has no {' or '.join(names)}. Name the --output_dir of a job that has finished.")
 
 
 def finished_episodes(folder: Path) -> list[Episode]:

@@ -12,6 +12,7 @@ from peft import PeftConfig, PeftModel, get_peft_model_state_dict
 from safetensors import SafetensorError
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import find_adapter_config_file
+from transformers.utils.logging import disable_progress_bar
 
 from collabtrain.errors import UsageError, first_line
 from collabtrain.models.chat import require_chat_template
@@ -63,6 +64,7 @@ def is_adapter(name: str) -> bool:
 
 def load_for_play(name: str, dtype: str | None = None, device: torch.device | None = None) -> tuple[Any, Any]:
     """A model or an adapter on its base, with its tokenizer. A CPU gets fp32, since bf16 is far slower there."""
+    disable_progress_bar()
     device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
     dtype = dtype or ("bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported() else "float32")
     if not is_adapter(name):

@@ -69,4 +69,6 @@ def load_player(
     from collabtrain.models.loading import load_for_play
     from collabtrain.players.local import LocalModel
 
-    return LocalModel(*load_for_play(folder), sampling, name)
+    player = LocalModel(*load_for_play(folder), sampling, name)
+    player.warm_start = trained.get("warm_start")
+    return player

@@ -18,6 +18,8 @@ _CLOSE_THINKING = f"\n{END_THINK}\n\n"
 class LocalModel(Player):
     """It caches what it computes, so make a new one, or call `forget`, whenever the weights change."""
 
+    warm_start: str | None = None  # what it taught, to be said wherever this player's gap is shown
+
     def __init__(
         self,
         model: Any,
@@ -35,7 +37,12 @@ class LocalModel(Player):
         self._answered: dict[tuple[Any, ...], Turn] = {}  # greedy replies repeat, so they are sampled once
 
     def describe(self) -> dict[str, Any]:
-        return {"name": self.name, **describe_model(self.model), "sampling": asdict(self.sampling)}
+        return {
+            "name": self.name,
+            **describe_model(self.model),
+            "sampling": asdict(self.sampling),
+            "warm_start": self.warm_start,
+        }
 
     def forget(self) -> None:
         self.sampler.forget()

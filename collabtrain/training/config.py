@@ -11,20 +11,62 @@ from collabtrain.errors import UsageError
 from collabtrain.players import Sampling
 
 # Of GRPO's own settings, only these have an effect here.
-_GRPO_HONOURED = """
-    model_init_kwargs trust_remote_code num_generations max_completion_length temperature num_iterations epsilon
-    epsilon_high delta scale_rewards loss_type log_completions
-""".split()
+_GRPO_HONOURED = [
+    "model_init_kwargs",
+    "trust_remote_code",
+    "num_generations",
+    "max_completion_length",
+    "temperature",
+    "num_iterations",
+    "epsilon",
+    "epsilon_high",
+    "delta",
+    "scale_rewards",
+    "loss_type",
+    "log_completions",
+]
 # Of the Trainer's, all have an effect but these.
-_TRAINER_REFUSED = """
-    num_train_epochs gradient_accumulation_steps label_smoothing_factor neftune_noise_alpha auto_find_batch_size
-    use_liger_kernel torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps eval_strategy
-    eval_delay eval_on_start eval_accumulation_steps per_device_eval_batch_size prediction_loss_only
-    bf16_full_eval fp16_full_eval load_best_model_at_end metric_for_best_model greater_is_better save_only_model
-    save_on_each_node push_to_hub hub_model_id hub_token hub_private_repo hub_revision data_seed
-    dataloader_num_workers dataloader_drop_last train_sampling_strategy include_num_input_tokens_seen
-    parallelism_config deepspeed fsdp fsdp_config do_eval do_predict
-""".split()
+_TRAINER_REFUSED = [
+    "num_train_epochs",
+    "gradient_accumulation_steps",
+    "label_smoothing_factor",
+    "neftune_noise_alpha",
+    "auto_find_batch_size",
+    "use_liger_kernel",
+    "torch_compile",
+    "torch_compile_backend",
+    "torch_compile_mode",
+    "torch_empty_cache_steps",
+    "eval_strategy",
+    "eval_delay",
+    "eval_on_start",
+    "eval_accumulation_steps",
+    "per_device_eval_batch_size",
+    "prediction_loss_only",
+    "bf16_full_eval",
+    "fp16_full_eval",
+    "load_best_model_at_end",
+    "metric_for_best_model",
+    "greater_is_better",
+    "save_only_model",
+    "save_on_each_node",
+    "push_to_hub",
+    "hub_model_id",
+    "hub_token",
+    "hub_private_repo",
+    "hub_revision",
+    "data_seed",
+    "dataloader_num_workers",
+    "dataloader_drop_last",
+    "train_sampling_strategy",
+    "include_num_input_tokens_seen",
+    "parallelism_config",
+    "deepspeed",
+    "fsdp",
+    "fsdp_config",
+    "do_eval",
+    "do_predict",
+]
 _STEP_SIZE = "Set the size of a step with --tasks_per_step, and its memory with --tokens_per_batch."
 _SOFTMAX = "The loss assumes samples from the plain softmax; use --temperature."
 _FIXES = {
@@ -67,6 +109,7 @@ class CollabConfig(GRPOConfig):
     validation_episodes: int = _setting(100, "Validation tasks, played every eval_steps.")
     test_episodes: int = _setting(200, "Test tasks, played before and after each stage.")
     eval_seed: int = _setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
+    probe: bool = _setting(False, "Measure the untrained model and one step's cost, then stop.")
 
     tokens_per_batch: int = _setting(1024, "Tokens in one forward and backward pass; this bounds its memory.")
     cache_tokens: int | None = _setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
@@ -112,10 +155,21 @@ class CollabConfig(GRPOConfig):
             if not met:
                 raise UsageError(f"--{name} must be {need}, not {getattr(self, name)!r}.")
 
-        for name in """
-            tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
-            cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps save_steps
-        """.split():
+        for name in [
+            "tasks_per_step",
+            "max_forks",
+            "max_steps",
+            "num_iterations",
+            "validation_episodes",
+            "test_episodes",
+            "tokens_per_batch",
+            "cache_tokens",
+            "per_device_train_batch_size",
+            "max_completion_length",
+            "warm_start_batch_size",
+            "eval_steps",
+            "save_steps",
+        ]:
             require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
         for name in ("hard_share", "warm_start_solo_share", "warm_start_hard_share"):
             require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")

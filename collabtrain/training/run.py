@@ -1,7 +1,6 @@
 """A whole run: measure, warm-start, measure, train, measure, and write it all up."""
 
 import shlex
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,23 +8,25 @@ from typing import Any
 
 from collabtrain import processes
 from collabtrain.episode import episode_lines, read_episodes
-from collabtrain.evaluation.curves import curve_png
 from collabtrain.evaluation.display import ProgressLines, show_dialogues, show_summary
-from collabtrain.evaluation.evaluate import RESULTS, evaluate
+from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, difference, gap_closed
-from collabtrain.evaluation.store import EPISODES
+from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY
 from collabtrain.files import FORMAT, read_json, write_json, write_text
+from collabtrain.report.page import REPORT, write_report
+from collabtrain.report.plots import learning_curve
 from collabtrain.terminal import duration, say
 from collabtrain.training.callback import validation_curve
-from collabtrain.training.config import CollabConfig
+from collabtrain.training.probe import peak_memory_gb, probe
 from collabtrain.training.trainer import CollabTrainer
-
-SUMMARY = "summary.json"
+from collabtrain.training.warm_start import what_it_teaches
 
 
 def run(trainer: CollabTrainer) -> dict[str, Any]:
     """Trains, with a test before and after each stage. Returns the contents of `summary.json`."""
+    if trainer.args.probe:
+        return probe(trainer)
     args, folder, began = trainer.args, Path(trainer.args.output_dir), time.monotonic()
     with trainer.claim_output(args.resume_from_checkpoint):
         try:
@@ -86,7 +87,7 @@ def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) ->
         "gap_closed_reason": reason,
         "team_gain": difference(team_after, team_before),
         "solo_gain": difference(solo_after, solo_before),
-        "warm_start": _what_the_warm_start_taught(trainer.args),
+        "warm_start": what_it_teaches(trainer.args),
         "curve": validation_curve(trainer.state.log_history),
         "adapter_step": int(best.rpartition("-")[2]) if best else trainer.state.global_step,
         "seed": trainer.args.seed,
@@ -102,23 +103,6 @@ def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) ->
     write_json(folder / SUMMARY, summary)
 
 
-def peak_memory_gb() -> float | None:
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
-def _what_the_warm_start_taught(args: CollabConfig) -> str | None:
-    if not args.warm_start_steps:
-        return None
-    solo, team = args.warm_start_solo_script, args.warm_start_team_script
-    taught = f"The warm start imitated the {solo} script alone and the {team} script as a team"
-    induced = ", so it induced the gap that reinforcement learning starts from" if solo != team else ""
-    return f"{taught}{induced}. Its gain over the base model is supervised."
-
-
 def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
     folder, game = Path(trainer.args.output_dir), trainer.game
     say()
@@ -130,11 +114,10 @@ def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
         f"\nDone in {duration(summary['seconds'])}. The adapter of step {summary['adapter_step']} is in {folder / 'adapter'}"
     )
     if summary["curve"]:
-        title = f"{game.name}/{game.level}" + (
-            ": the warm start induced the gap" if "induced" in (summary["warm_start"] or "") else ""
-        )
-        (folder / "curve.png").write_bytes(curve_png(summary["curve"], game.metric, title))
+        (folder / "curve.png").write_bytes(learning_curve(summary["curve"], game.metric, summary["warm_start"]))
         say(f"Learning curve: {folder / 'curve.png'}")
+    write_report([folder], folder / REPORT)
+    say(f"Report: {folder / REPORT}")
     say("Next, check that talking did it:")
     command = ["collabtrain", "eval", str(folder), "--game", game.name, "--settings", "muted,swapped"]
     say("  " + shlex.join([*command, "--output_dir", f"{folder}-eval"]))

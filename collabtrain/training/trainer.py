@@ -36,7 +36,7 @@ from collabtrain.training.progress import show_progress
 from collabtrain.training.starts import draw_starts
 from collabtrain.training.trl_private import RowTrainer
 from collabtrain.training.warm_start import FOLDER as WARM_START
-from collabtrain.training.warm_start import warm_start
+from collabtrain.training.warm_start import warm_start, what_it_teaches
 
 
 class CollabTrainer(RowTrainer):
@@ -74,6 +74,8 @@ class CollabTrainer(RowTrainer):
         if peft_config is not None:
             peft_config = replace(peft_config, revision=peft_config.revision or base_revision(model))
         set_seed(args.seed)
+        # TRL would log its own table of prompts, which stays empty here.
+        log_completions, args.log_completions = args.log_completions, False
         super().__init__(
             model,
             reward_funcs=_from_the_game,
@@ -84,8 +86,11 @@ class CollabTrainer(RowTrainer):
             optimizers=optimizers,
             peft_config=peft_config,
         )
-        self.game = game
+        self.game, args.log_completions = game, log_completions
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
+        self.current_gradient_accumulation_steps = (
+            1  # TRL's loss reads it, and a probe runs outside the loop that sets it
+        )
         self._rows: list[Row] = []
         self._warm = not args.warm_start_steps
         self._claimed = False
@@ -119,6 +124,8 @@ class CollabTrainer(RowTrainer):
         self._warm = True
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
+        if self.args.probe:
+            raise UsageError("probe=True is for `run(trainer)`, which then measures and does not train.")
         resume = resume_from_checkpoint or self.args.resume_from_checkpoint
         with self.claim_output(resume):
             checkpoint = resuming.find_checkpoint(self.args.output_dir, resume)
@@ -156,7 +163,7 @@ class CollabTrainer(RowTrainer):
             episodes, outcomes = episode_groups(self.game, tables, args.num_generations)
         rows, tied = group_rows(outcomes, scale=args.scale_rewards == "group")
         self._record_play(outcomes, tied)
-        if args.log_completions:
+        if args.log_completions and not args.probe:
             self._write_episodes(episodes)
         return rows
 
@@ -193,6 +200,7 @@ class CollabTrainer(RowTrainer):
                 "game_args": self.game.args,
                 "max_new_tokens": self.args.max_completion_length,
                 "thinking_tokens": self.args.thinking_tokens,
+                "warm_start": what_it_teaches(self.args),
             }
             write_json(Path(output_dir or self.args.output_dir, TRAINED_WITH), trained_with)
 

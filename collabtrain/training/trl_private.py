@@ -66,6 +66,9 @@ class RowTrainer(WholeCheckpoints, GRPOTrainer):
         """Adds a value to the next log entry, which averages them."""
         self._metrics["train"][name].append(value)
 
+    def recorded(self, name: str) -> float | None:
+        return (self._metrics["train"].get(name) or [None])[-1]
+
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
         self._trained = inputs["tool_mask"].bool()
         return super().compute_loss(model, inputs, *args, **kwargs)

@@ -55,6 +55,15 @@ class Demonstrator(Scripted):
         return Turn(text, tokens=Tokens(prompt, closing + ids, [0.0] * len(sampled), sampled))
 
 
+def what_it_teaches(args: CollabConfig) -> str | None:
+    if not args.warm_start_steps:
+        return None
+    solo, team = args.warm_start_solo_script, args.warm_start_team_script
+    taught = f"The warm start imitated the {solo} script alone and the {team} script as a team"
+    induced = ", so it induced the gap that reinforcement learning starts from" if solo != team else ""
+    return f"{taught}{induced}. Its gain over the base model is supervised."
+
+
 def demonstrations(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int) -> list[Row]:
     """Shuffled rows of solo and team play on training tasks."""
     solo_count = round(count * args.warm_start_solo_share)

@@ -2,7 +2,8 @@
 
 from collabenvs.maze.local import LocalMaze
 from collabenvs.maze.map import MapMaze
+from collabenvs.maze.paper import PaperMaze
 
-LEVELS = (LocalMaze, MapMaze)
+LEVELS = (LocalMaze, MapMaze, PaperMaze)
 
-__all__ = ["LEVELS", "LocalMaze", "MapMaze"]
+__all__ = ["LEVELS", "LocalMaze", "MapMaze", "PaperMaze"]

@@ -10,11 +10,11 @@ import numpy as np
 
 from collabenvs.maze import dialogue as words
 from collabenvs.maze.presets import PRESETS
-from collabenvs.maze.routes import MAX_SIZE, score_record
+from collabenvs.maze.routes import score_record
 from collabenvs.maze.rules import HIDDEN, HalfMap, Rules, State
 from collabtrain import Game, Message, UsageError, View
 
-MAX_DRAWN_SIZE = min(12, MAX_SIZE)  # in larger mazes a random walk hardly ever finds the goal
+MAX_DRAWN_SIZE = 12  # in larger mazes a random walk hardly ever finds the goal
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from collabenvs.maze.map_scripts import Maps
 from collabenvs.maze.rules import STOP, HalfMap, State
 from collabtrain import Chat, Message, as_chat
 
-_LEGEND = (
+MESSAGES = 50
+LEGEND = (
     "On a map, @ is the start, * the goal, . an open cell, # a wall and ? a cell that the map hides. "
     "A move goes one cell up, down, left or right. Entering a wall or leaving the grid ends the game."
 )
@@ -31,14 +32,15 @@ class MapMaze(Maze):
     level = "map"
     scripts = map_scripts.SCRIPTS
     twins = ("solo", "solo_halves")
-    message_limit = 50
+    message_limit = MESSAGES
     wording = {
         "team": "You and a partner steer one token through a maze. Each of you sees the cells that the other cannot. "
-        f"{_LEGEND}\nYou take turns, with $messages messages between you, and may write anything. To propose or accept "
+        f"{LEGEND}\nYou take turns, with $messages messages between you, and may write anything. To propose or accept "
         'a move, close your message with a line like "Move down". The token moves when two messages in a row name '
         "the same move; the message after that starts afresh. Nobody tells you where the token is, so keep track.",
-        "solo": f"Find a way through a maze. {_LEGEND}\n"
+        "solo": f"Find a way through a maze. {LEGEND}\n"
         'You reply once. Close with a line that lists every move, like "Route: down, right, right".',
+        "advice": "",  # follows the team's rules
         "view": "Your map:\n$map",
         "halves": "Two maps of the same maze:\n$first\n\n$second",
     }
@@ -54,8 +56,8 @@ class MapMaze(Maze):
         return self.say("halves", first=first, second=second[0]) if second else self.say("view", map=first)
 
     def prompt(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> Chat:
-        rules = self.say("solo") if self.twin else self.say("team", messages=self.message_limit)
-        return as_chat(rules, self.opening(view), seat, dialogue)
+        team_rules = f"{self.say('team', messages=MESSAGES)}\n{self.say('advice')}".strip()
+        return as_chat(self.say("solo") if self.twin else team_rules, self.opening(view), seat, dialogue)
 
     def valid(self, seat: int, text: str) -> bool:
         if self.twin:

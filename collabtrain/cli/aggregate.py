@@ -1,0 +1,19 @@
+"""Sums up training runs that differ in their seed."""
+
+import json
+from collections.abc import Sequence
+
+from collabtrain.cli.options import Parser
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = Parser(prog="collabtrain aggregate", description=__doc__)
+    parser.add_argument("runs", metavar="RUN", nargs="+")
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    flags = parser.read(argv)
+
+    from collabtrain.evaluation.comparing import aggregate
+    from collabtrain.evaluation.display import show_aggregate
+
+    figures = aggregate(flags.runs)
+    print(json.dumps(figures, indent=2)) if flags.json else show_aggregate(figures)

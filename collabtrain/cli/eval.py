@@ -1,0 +1,91 @@
+"""Measures a player alone and in a team, beside the silent floor. The same command goes on after a kill.
+
+PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL or human.
+"""
+
+import argparse
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from collabtrain.cli import options
+from collabtrain.errors import UsageError
+
+
+def _parser() -> options.Parser:
+    parser = options.Parser(prog="collabtrain eval", description=__doc__)
+    parser.add_argument("player", metavar="PLAYER")
+    parser.add_argument("--game", help="default: the one that the adapter was trained on")
+    parser.add_argument("--output_dir", type=Path, required=True)
+    options.add_game_flags(parser)
+    parser.add_argument("--episodes", type=int, default=200, help="tasks in each setting")
+    parser.add_argument("--samples_per_task", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0, help="picks the tasks, and seeds the sampling")
+    parser.add_argument("--split", type=str.lower, choices=("validation", "test"), help="default: test")
+    parser.add_argument("--partner", metavar="PLAYER", help="the teammate, in both seat orders; default: a twin")
+    parser.add_argument("--settings", type=options.words, default=(), help="muted,swapped: for each seat in turn")
+    parser.add_argument("--cross_play", nargs="+", default=[], metavar="PLAYER", help="a matrix with these players")
+    parser.add_argument("--relay", metavar="PLAYER", help="a stronger player, who primes and who recovers the team")
+    parser.add_argument("--relay_turns", type=options.numbers, help="default: 0,2,4,6,8")
+    parser.add_argument("--grader", metavar="PLAYER", help="reads the transcripts of a graded level")
+    parser.add_argument("--checkpoints", action="store_true", help="every checkpoint of the run, on validation tasks")
+    parser.add_argument("--batch_size", type=int, default=100, help="episodes played at once, and saved together")
+    options.add_player_flags(parser)
+    return parser
+
+
+def main(argv: Sequence[str]) -> None:
+    flags = _parser().read(argv)
+    if flags.checkpoints and flags.split == "test":
+        raise UsageError("--checkpoints plays validation tasks, so that no checkpoint is chosen by its test score.")
+    if flags.relay_turns is not None and not flags.relay:
+        raise UsageError("--relay_turns needs a --relay player.")
+
+    from collabtrain import processes
+    from collabtrain.evaluation.checkpoints import checkpoints_of
+    from collabtrain.evaluation.display import ProgressLines
+    from collabtrain.players.loading import trained_with
+    from collabtrain.report.page import REPORT, write_report
+    from collabtrain.terminal import say
+
+    processes.prepare_process(flags.threads)
+    processes.join_launch()
+    source = str(max(checkpoints_of(flags.player).items())[1]) if flags.checkpoints else flags.player
+    game = options.game_from(flags, trained_with(source))
+    load = functools.partial(options.player_from, flags=flags, temperature=game.temperature)
+    once = functools.cache(load)
+    plan: dict[str, Any] = {name: getattr(flags, name) for name in ("settings", "episodes", "samples_per_task", "seed")}
+    plan |= {name: once(getattr(flags, name)) for name in ("partner", "relay") if getattr(flags, name)}
+    plan |= {"cross_play": list(map(once, flags.cross_play)), "grader": options.grader_from(flags)}
+    plan |= {
+        "batch_size": 1 if "human" in (flags.player, flags.partner) else flags.batch_size,
+        "progress": ProgressLines(),
+    }
+    if flags.relay_turns is not None:
+        plan["relay_turns"] = flags.relay_turns
+    if flags.checkpoints:
+        _checkpoints(game, flags, load, plan)
+    else:
+        _one_player(game, flags, once(flags.player), plan)
+    processes.on_first(write_report, [flags.output_dir], flags.output_dir / REPORT)
+    say(f"Report: {flags.output_dir / REPORT}")
+
+
+def _one_player(game: Any, flags: argparse.Namespace, player: Any, plan: dict[str, Any]) -> None:
+    from collabtrain.evaluation.display import show_results
+    from collabtrain.evaluation.evaluate import evaluate
+
+    show_results(evaluate(game, player, split=flags.split or "test", output_dir=flags.output_dir, **plan))
+
+
+def _checkpoints(game: Any, flags: argparse.Namespace, load: Any, plan: dict[str, Any]) -> None:
+    from collabtrain.evaluation.checkpoints import evaluate_checkpoints
+    from collabtrain.evaluation.display import show_curve
+    from collabtrain.report.plots import learning_curve
+
+    record = evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan)
+    show_curve(record)
+    (flags.output_dir / "curve.png").write_bytes(
+        learning_curve(record["curve"], record["metric"], record["warm_start"])
+    )

@@ -1,0 +1,46 @@
+"""Take a seat beside any player. You read what a model would; end a line with a backslash to write another."""
+
+import random
+from collections.abc import Sequence
+
+from collabtrain.cli import options
+from collabtrain.errors import UsageError
+
+
+def main(argv: Sequence[str]) -> None:
+    parser = options.Parser(prog="collabtrain play", description=__doc__)
+    parser.add_argument("game", metavar="GAME")
+    parser.add_argument("--partner", metavar="PLAYER", required=True)
+    parser.add_argument("--seat", type=int, default=0, help="yours; seat 0 opens")
+    parser.add_argument("--seed", type=int, help="picks the task; default: a new one each time")
+    parser.add_argument("--grader", metavar="PLAYER", help="reads the transcript of a graded level")
+    options.add_game_flags(parser)
+    options.add_player_flags(parser)
+    flags = parser.read(argv)
+
+    from collabtrain.evaluation.lineups import check_grader
+    from collabtrain.players import Player
+    from collabtrain.players.human import Human
+    from collabtrain.players.loading import trained_with
+    from collabtrain.processes import prepare_process
+    from collabtrain.rollout import Match, begin, rollout
+    from collabtrain.tasks import draw_tasks
+    from collabtrain.terminal import say
+
+    prepare_process(flags.threads)
+    game = options.game_from(flags, trained_with(flags.partner))
+    if not 0 <= flags.seat < game.seats:
+        raise UsageError(f"--seat must be from 0 to {game.seats - 1}.")
+    check_grader(game, bool(flags.grader))
+    partner, grader = options.player_from(flags.partner, flags, game.temperature), options.grader_from(flags)
+    players: list[Player] = [Human() if seat == flags.seat else partner for seat in range(game.seats)]
+    seed = random.randrange(1_000_000) if flags.seed is None else flags.seed
+    say(f"{game.name}/{game.level} with --seed {seed}. You have seat {flags.seat}.")
+    (start,) = begin(game, draw_tasks(game.env, "validation", seed, 1))
+    (episode,) = rollout(game, [Match(start, players + ([grader] if grader else []), seed)])
+
+    if episode.turns and (last := episode.turns[-1]).seat != flags.seat:
+        say(f"\nseat {last.seat}: {last.text}")
+    say(f"\nEnded by: {episode.ending}. " + ", ".join(f"{name} {score:.2f}" for name, score in episode.scores.items()))
+    for title, rows in game.picture(episode.world.state if episode.world else None).items():
+        say("\n".join(["", title, *rows]))

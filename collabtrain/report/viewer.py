@@ -1,0 +1,78 @@
+"""The episode viewer's data: each episode replayed into frames, with every string stored once."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from collabtrain.episode import Episode
+from collabtrain.evaluation.results import by_setting
+from collabtrain.game import Game
+from collabtrain.registry import game_of
+from collabtrain.rollout import replay, views
+
+MAX_EPISODES = 4000  # on a page, shared evenly among its settings
+
+
+class _Strings(dict[str, int]):
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self)
+        return self[text]
+
+
+def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]]) -> dict[str, Any]:
+    settings = {
+        f"{folder}: {setting}" if len(episodes_by_folder) > 1 else setting: own
+        for folder, episodes in episodes_by_folder.items()
+        for setting, own in by_setting(episodes).items()
+    }
+    strings, groups, limit = _Strings(), [], max(1, MAX_EPISODES // max(1, len(settings)))
+    for name, episodes in settings.items():
+        game = game_of(episodes[0])
+        groups.append(
+            {
+                "name": name,
+                "players": episodes[0].players,
+                "seats": game.seats,
+                "palette": dict(game.palette),
+                "total": len(episodes),
+                "episodes": _episodes(game, episodes[:limit], strings),
+            }
+        )
+    return {"strings": list(strings), "groups": groups}
+
+
+def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[dict[str, Any]]:
+    # A frame is the state before a decision, or at the end.
+    moments = [
+        list({len(moment.rewards): moment for moment in _history(episode)}.values()) for episode in replay(game, stored)
+    ]
+    seen = iter(views(game, [(moment, seat) for own in moments for moment in own for seat in range(game.seats)]))
+
+    def frame(moment: Episode) -> list[list[Any]]:
+        assert moment.world is not None
+        panels = [
+            [strings[title], strings["\n".join(rows)]] for title, rows in game.picture(moment.world.state).items()
+        ]
+        return [panels, [strings[game.prompt(next(seen), seat, ())[-1]["content"]] for seat in range(game.seats)]]
+
+    return [
+        {
+            "task": episode.task_id,
+            "score": None if episode.lost else round(episode.scores[game.metric], 3),
+            "failed": episode.lost or not episode.scores.get("success", episode.scores[game.metric] >= 1),
+            "ending": episode.ending,
+            "swapped": episode.swapped_seat,
+            "turns": [
+                [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], turn.valid]
+                for turn in episode.turns
+            ],
+            "frames": list(map(frame, own)),
+        }
+        for episode, own in zip(stored, moments, strict=True)
+    ]
+
+
+def _history(episode: Episode) -> list[Episode]:
+    history = [episode]
+    while history[-1].before is not None:
+        history.append(history[-1].before)
+    return history[::-1]
