@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
+from collabtrain.models.merged import Forwards, merged_forwards, using
 from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
 
 CPU_CACHE_BYTES = 1 << 30
@@ -22,6 +23,7 @@ class Continuation:
     temperature: float
     seed: int
     finished: Callable[[list[int]], bool]
+    stop_ids: tuple[int, ...] = ()  # tokens that always finish it, for engines that cannot call `finished`
     ids: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
 
@@ -29,29 +31,29 @@ class Continuation:
 class Sampler(Protocol):
     def sample(self, continuations: Sequence[Continuation]) -> None: ...
 
-    def forget(self) -> None:
-        """Drops all that was computed with the present weights."""
-
 
 class ModelSampler:
-    """Samples with a Transformers model. Prefixes stay cached from call to call, across turns, seats and forks."""
+    """Samples with a Transformers model, until its weights change.
+
+    Prefixes stay cached from call to call, across turns, seats and forks.
+    """
 
     def __init__(self, model: Any, share_prefixes: bool = True, cache_tokens: int | None = None) -> None:
         self.model = model
         self.share_prefixes = share_prefixes and use_trees(model)
         self.cache_tokens = cache_tokens
         self.batch_rows = 128 if model.device.type == "cpu" else 512
-        self.forget()
-
-    def forget(self) -> None:
+        self._merged: Forwards | None = None
         self._tree = PrefixTree()
         self._store: KeyValueStore | None = None
 
+    @torch.no_grad()
     def sample(self, continuations: Sequence[Continuation]) -> None:
         was_training = self.model.training
         self.model.eval()
         try:
-            with torch.no_grad():
+            self._merged = merged_forwards(self.model) if self._merged is None else self._merged
+            with using(self._merged):
                 for batch in self._batches(sorted(continuations, key=lambda each: each.prompt)):
                     self._decode(batch)
         finally:

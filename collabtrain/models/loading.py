@@ -26,7 +26,7 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except UsageError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
         fix = (
             "Give a whole model or adapter folder." if Path(name).exists() else "Check the id, your access and network."
         )

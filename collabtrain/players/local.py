@@ -16,7 +16,7 @@ _CLOSE_THINKING = f"\n{END_THINK}\n\n"
 
 
 class LocalModel(Player):
-    """It caches what it computes, so make a new one, or call `forget`, whenever the weights change."""
+    """It caches what it computes, so make a new one whenever the weights change."""
 
     warm_start: str | None = None  # what it taught, to be said wherever this player's gap is shown
 
@@ -44,10 +44,6 @@ class LocalModel(Player):
             "warm_start": self.warm_start,
         }
 
-    def forget(self) -> None:
-        self.sampler.forget()
-        self._answered.clear()
-
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         jobs = []
         for request in requests:
@@ -66,8 +62,12 @@ class LocalModel(Player):
 
     def _turns(self, jobs: Sequence[tuple[tuple[int, ...], int, int, int]]) -> list[Turn]:
         temperature = self.sampling.temperature
+        stops, closer = tuple(sorted(self.encoder.stop_ids)), self.encoder.encode(END_THINK)
+        thought_stops = (*stops, *closer) if len(closer) == 1 else stops
         thoughts = {
-            index: Continuation(list(prompt), thinking, temperature, derive_seed(seed, "thinking"), self._thought_ended)
+            index: Continuation(
+                list(prompt), thinking, temperature, derive_seed(seed, "thinking"), self._thought_ended, thought_stops
+            )
             for index, (prompt, thinking, _, seed) in enumerate(jobs)
             if thinking
         }
@@ -75,7 +75,7 @@ class LocalModel(Player):
             self.sampler.sample(list(thoughts.values()))
         so_far = [self._after_thinking(list(job[0]), thoughts.get(index)) for index, job in enumerate(jobs)]
         messages = [
-            Continuation(tokens.prompt + tokens.completion, message, temperature, seed, self._message_ended)
+            Continuation(tokens.prompt + tokens.completion, message, temperature, seed, self._message_ended, stops)
             for tokens, (_, _, message, seed) in zip(so_far, jobs, strict=True)
         ]
         self.sampler.sample(

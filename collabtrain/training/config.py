@@ -11,62 +11,23 @@ from collabtrain.errors import UsageError
 from collabtrain.players import Sampling
 
 # Of GRPO's own settings, only these have an effect here.
-_GRPO_HONOURED = [
-    "model_init_kwargs",
-    "trust_remote_code",
-    "num_generations",
-    "max_completion_length",
-    "temperature",
-    "num_iterations",
-    "epsilon",
-    "epsilon_high",
-    "delta",
-    "scale_rewards",
-    "loss_type",
-    "log_completions",
-]
+_GRPO_HONOURED = """
+    model_init_kwargs trust_remote_code num_generations max_completion_length temperature num_iterations epsilon
+    epsilon_high delta scale_rewards loss_type log_completions use_vllm vllm_mode vllm_model_impl
+    vllm_server_base_url vllm_server_host vllm_server_port vllm_server_timeout vllm_group_port
+    vllm_gpu_memory_utilization vllm_max_model_length vllm_tensor_parallel_size vllm_importance_sampling_correction
+    vllm_importance_sampling_mode vllm_importance_sampling_clip_max vllm_importance_sampling_clip_min
+""".split()
 # Of the Trainer's, all have an effect but these.
-_TRAINER_REFUSED = [
-    "num_train_epochs",
-    "gradient_accumulation_steps",
-    "label_smoothing_factor",
-    "neftune_noise_alpha",
-    "auto_find_batch_size",
-    "use_liger_kernel",
-    "torch_compile",
-    "torch_compile_backend",
-    "torch_compile_mode",
-    "torch_empty_cache_steps",
-    "eval_strategy",
-    "eval_delay",
-    "eval_on_start",
-    "eval_accumulation_steps",
-    "per_device_eval_batch_size",
-    "prediction_loss_only",
-    "bf16_full_eval",
-    "fp16_full_eval",
-    "load_best_model_at_end",
-    "metric_for_best_model",
-    "greater_is_better",
-    "save_only_model",
-    "save_on_each_node",
-    "push_to_hub",
-    "hub_model_id",
-    "hub_token",
-    "hub_private_repo",
-    "hub_revision",
-    "data_seed",
-    "dataloader_num_workers",
-    "dataloader_drop_last",
-    "train_sampling_strategy",
-    "include_num_input_tokens_seen",
-    "parallelism_config",
-    "deepspeed",
-    "fsdp",
-    "fsdp_config",
-    "do_eval",
-    "do_predict",
-]
+_TRAINER_REFUSED = """
+    num_train_epochs gradient_accumulation_steps label_smoothing_factor neftune_noise_alpha auto_find_batch_size
+    use_liger_kernel torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps eval_strategy
+    eval_delay eval_on_start eval_accumulation_steps per_device_eval_batch_size prediction_loss_only bf16_full_eval
+    fp16_full_eval load_best_model_at_end metric_for_best_model greater_is_better save_only_model save_on_each_node
+    push_to_hub hub_model_id hub_token hub_private_repo hub_revision data_seed dataloader_num_workers
+    dataloader_drop_last train_sampling_strategy include_num_input_tokens_seen parallelism_config deepspeed fsdp
+    fsdp_config do_eval do_predict
+""".split()
 _STEP_SIZE = "Set the size of a step with --tasks_per_step, and its memory with --tokens_per_batch."
 _SOFTMAX = "The loss assumes samples from the plain softmax; use --temperature."
 _FIXES = {
@@ -76,6 +37,7 @@ _FIXES = {
     "eval_strategy": "Validation runs every --eval_steps.",
     "per_device_eval_batch_size": "Evaluation sizes its own batches.",
     "load_best_model_at_end": "A run's adapter/ is always its best checkpoint on validation.",
+    "vllm_enable_sleep_mode": "The engine would reload its weights for every message.",
     "chat_template_kwargs": "Turn thinking on with --thinking_tokens.",
     "data_seed": "Training tasks follow --seed.",
 }
@@ -111,7 +73,7 @@ class CollabConfig(GRPOConfig):
     eval_seed: int = _setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
     probe: bool = _setting(False, "Measure the untrained model and one step's cost, then stop.")
 
-    tokens_per_batch: int = _setting(1024, "Tokens in one forward and backward pass; this bounds its memory.")
+    tokens_per_batch: int = _setting(2048, "Tokens in one forward and backward pass; this bounds its memory.")
     cache_tokens: int | None = _setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
     share_prefixes: bool = _setting(True, "Compute a prefix that many sequences share only once.")
 
@@ -123,6 +85,8 @@ class CollabConfig(GRPOConfig):
     logging_steps: float = _setting(1, "Steps between log entries.")
     save_steps: float = _setting(10, "Steps between checkpoints.")
     eval_steps: float | None = _setting(10, "Steps between validations.")
+    vllm_importance_sampling_mode: str = _setting("token_truncate", "'token_truncate' or 'token_mask'.")
+    vllm_server_host: str = _setting("127.0.0.1", "The vLLM server's host, unless its base URL is given.")
     disable_dropout: bool = _setting(True, "Always on: the loss must see the policy that sampled.")
     ddp_find_unused_parameters: bool | None = _setting(False, "Passed to DistributedDataParallel.")
 
@@ -155,21 +119,11 @@ class CollabConfig(GRPOConfig):
             if not met:
                 raise UsageError(f"--{name} must be {need}, not {getattr(self, name)!r}.")
 
-        for name in [
-            "tasks_per_step",
-            "max_forks",
-            "max_steps",
-            "num_iterations",
-            "validation_episodes",
-            "test_episodes",
-            "tokens_per_batch",
-            "cache_tokens",
-            "per_device_train_batch_size",
-            "max_completion_length",
-            "warm_start_batch_size",
-            "eval_steps",
-            "save_steps",
-        ]:
+        for name in """
+            tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
+            cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps
+            save_steps
+        """.split():
             require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
         for name in ("hard_share", "warm_start_solo_share", "warm_start_hard_share"):
             require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
@@ -185,4 +139,6 @@ class CollabConfig(GRPOConfig):
         require("save_strategy", self.save_strategy in ("steps", "no"), "'steps' or 'no'")
         for name in ("save_steps", "eval_steps"):  # a checkpoint holds no rollout, so it must fall between two
             require(name, (getattr(self, name) or 0) % self.num_iterations == 0, "a multiple of --num_iterations")
+        by_token = self.vllm_importance_sampling_mode in ("token_truncate", "token_mask")
+        require("vllm_importance_sampling_mode", by_token, "token_truncate or token_mask, since rows are long")
         require("disable_dropout", self.disable_dropout, "true")

@@ -11,33 +11,11 @@ from collabtrain.errors import UsageError
 from collabtrain.folders import JOB, claim
 
 # Settings that say where and how fast a run goes, but not what it learns. A resumed run may change them.
-_FREE = [
-    "output_dir",
-    "resume_from_checkpoint",
-    "run_name",
-    "report_to",
-    "disable_tqdm",
-    "log_",
-    "logging_",
-    "save_",
-    "dataloader_",
-    "ddp_",
-    "hub_",
-    "trackio_",
-    "project",
-    "local_rank",
-    "tokens_per_batch",
-    "cache_tokens",
-    "share_prefixes",
-    "per_device_",
-    "activation_checkpointing",
-    "gradient_checkpointing",
-    "generation_batch_size",
-    "accelerator_config",
-    "model_init_kwargs",
-    "use_cache",
-    "vllm_",
-]
+_FREE = """
+    output_dir resume_from_checkpoint run_name report_to disable_tqdm log_ logging_ save_ dataloader_ ddp_ hub_
+    trackio_ project local_rank tokens_per_batch cache_tokens share_prefixes per_device_ activation_checkpointing
+    gradient_checkpointing generation_batch_size accelerator_config model_init_kwargs use_cache vllm_
+""".split()
 
 
 def claim_run(trainer: Any, resume: str | bool | None) -> Any:

@@ -13,6 +13,7 @@ from datasets import Dataset
 from peft import PeftModel, load_peft_weights, set_peft_model_state_dict
 from torch.utils.data import DataLoader
 from transformers import set_seed
+from trl.import_utils import is_vllm_available
 
 from collabtrain import processes
 from collabtrain.episode import Episode, episode_lines
@@ -35,6 +36,7 @@ from collabtrain.training.groups import Table, episode_groups, message_groups
 from collabtrain.training.progress import show_progress
 from collabtrain.training.starts import draw_starts
 from collabtrain.training.trl_private import RowTrainer
+from collabtrain.training.vllm import VllmSampler
 from collabtrain.training.warm_start import FOLDER as WARM_START
 from collabtrain.training.warm_start import warm_start, what_it_teaches
 
@@ -91,6 +93,7 @@ class CollabTrainer(RowTrainer):
         self.current_gradient_accumulation_steps = (
             1  # TRL's loss reads it, and a probe runs outside the loop that sets it
         )
+        self._vllm = VllmSampler(self.vllm_generation) if args.use_vllm else None
         self._rows: list[Row] = []
         self._warm = not args.warm_start_steps
         self._claimed = False
@@ -153,14 +156,18 @@ class CollabTrainer(RowTrainer):
         """Plays this process's share of a step's groups."""
         args, seed = self.args, derive_seed(self.args.seed, "rollout", number)
         starts = draw_starts(self.game, args.tasks_per_step, seed, args.hard_share, args.lead_in)
-        players = [self.policy()] * self.game.seats
+        policy = self.policy()
+        if self._vllm:
+            policy.sampler, policy.context = self._vllm, args.vllm_max_model_length or policy.context
+        players = [policy] * self.game.seats
         tables = processes.own_share(
             [Table(start, players, derive_seed(seed, index)) for index, start in enumerate(starts)]
         )
-        if args.credit == "message":
-            episodes, outcomes = message_groups(self.game, tables, args.num_generations, args.max_forks)
-        else:
-            episodes, outcomes = episode_groups(self.game, tables, args.num_generations)
+        with self._vllm.serving() if self._vllm else nullcontext():
+            if args.credit == "message":
+                episodes, outcomes = message_groups(self.game, tables, args.num_generations, args.max_forks)
+            else:
+                episodes, outcomes = episode_groups(self.game, tables, args.num_generations)
         rows, tied = group_rows(outcomes, scale=args.scale_rewards == "group")
         self._record_play(outcomes, tied)
         if args.log_completions and not args.probe:
@@ -183,7 +190,7 @@ class CollabTrainer(RowTrainer):
             size = max([1, *(each[index] for each in sizes if index < len(each))])
             inputs = collate(batch + [FILLER] * (size - len(batch)), args.device)
             inputs["num_items_in_batch"] = torch.tensor(float(sum(counts)), device=args.device)
-            if args.num_iterations > 1:
+            if args.num_iterations > 1:  # the ratio to the sampler then also covers any drift of vLLM's
                 inputs["old_per_token_logps"] = inputs["sampling_per_token_logps"]
             with nullcontext() if index == passes - 1 else self.accelerator.no_sync(model):
                 loss = self.compute_loss(model, inputs)
@@ -248,6 +255,8 @@ def _check(game: Game, args: CollabConfig) -> None:
             f"{launched} processes were launched, but each would train alone. "
             "Launch with one of the Accelerate configs in recipes/accelerate/."
         )
+    if args.use_vllm and not is_vllm_available():
+        raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
     if game.graded:
         raise UsageError(
             f"The level {game.level} is scored by a grader, so it is for evaluation only. Choose another --level."

@@ -1,4 +1,4 @@
-"""Every use of TRL's and Transformers' private trainer methods. `tests/training/test_trl_contract.py` guards them."""
+"""Every use of TRL's and Transformers' private trainer methods. `tests/training/test_trainer.py` guards them."""
 
 import shutil
 from pathlib import Path

@@ -24,6 +24,7 @@ from collabtrain.training.starts import Start, draw_starts
 from collabtrain.training.trl_private import WholeCheckpoints
 
 FOLDER = "warm_start"
+SAVE_STEPS = 50
 CHUNK = 256  # starts drawn at a time
 _INHERITED = (
     "seed",
@@ -124,7 +125,7 @@ def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> No
         max_length=None,
         dataset_kwargs={"skip_prepare_dataset": True},
         logging_steps=10,
-        save_steps=50,
+        save_steps=SAVE_STEPS,
         save_total_limit=1,
         ddp_find_unused_parameters=False,
         **{name: getattr(args, name) for name in _INHERITED},

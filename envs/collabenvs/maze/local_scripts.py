@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, move_line, proposal
@@ -19,14 +19,14 @@ class Sight(NamedTuple):
 
 # Kinds of move, best first: whether it heads for the goal, and what it leads onto.
 Ranking = Sequence[tuple[bool, int]]
-_WITH_HELP: Ranking = [(True, OPEN), (True, HIDDEN), (False, OPEN), (False, HIDDEN), (True, BACK), (False, BACK)]
+_WITH_HELP: Ranking = [(True, OPEN), (False, OPEN), (True, BACK), (False, BACK)]
 # With no help, this is the best of all orders that start with an open cell towards the goal.
 _UNAIDED: Ranking = [(True, OPEN), (True, HIDDEN), (True, BACK), (False, OPEN), (False, HIDDEN), (False, BACK)]
 
 
-def _best(sight: Sight, ranking: Ranking, walls: Collection[int] = ()) -> int:
+def _best(sight: Sight, ranking: Ranking) -> int:
     def rank(move: int) -> int:
-        kind = (move in sight.towards, WALL if move in walls else sight.cells[move])
+        kind = (move in sight.towards, sight.cells[move])
         return ranking.index(kind) if kind in ranking else len(ranking)
 
     return min(range(4), key=rank)
@@ -38,7 +38,9 @@ def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Ran
     if proposed is not None and sight.cells[proposed] != WALL:
         return move_line(proposed)
     told = [DIRECTIONS.index(name) for each in dialogue for name in re.findall(f"{DIRECTION} is wall", each.text)]
-    choice = move_line(_best(sight, _WITH_HELP, told))
+    # A hidden cell is as good as an open one, since the partner will speak up if it is not.
+    cells = [WALL if move in told else OPEN if cell == HIDDEN else cell for move, cell in enumerate(sight.cells)]
+    choice = move_line(_best(Sight(sight.towards, tuple(cells)), _WITH_HELP))
     return choice if proposed is None else f"No, {DIRECTIONS[proposed]} is wall. {choice}"
 
 

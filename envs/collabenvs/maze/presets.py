@@ -5,14 +5,17 @@ from typing import Any
 _CPU = {
     "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "level": "local",
-    "warm_start_steps": 200,
-    "warm_start_batch_size": 16,
+    "warm_start_steps": 280,
+    "warm_start_batch_size": 10,
+    "warm_start_learning_rate": 8e-4,
+    "warm_start_solo_share": 0.25,
     "lead_in": "expert",
     "credit": "message",
     "hard_share": 0.5,
-    "tasks_per_step": 16,
-    "max_steps": 30,
-    "learning_rate": 1e-4,
+    "tasks_per_step": 24,
+    "max_steps": 20,
+    "learning_rate": 2e-4,
+    "tokens_per_batch": 768,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {

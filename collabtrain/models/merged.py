@@ -1,0 +1,63 @@
+"""Faster sampling on a CPU, from a copy of each linear layer with its adapter merged in.
+
+Decoding multiplies few rows by large matrices. PyTorch's default kernel repacks the matrix on every call, and a
+LoRA layer adds two more calls. The copy is packed once, for oneDNN, and the model's own weights are never touched.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from peft.tuners import lora
+
+MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
+
+Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
+
+
+def merged_forwards(model: Any) -> Forwards:
+    """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
+    has_kernel = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+    on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    if not (has_kernel and on_x86) or model.dtype != torch.float32 or 4 * model.num_parameters() > MAX_BYTES:
+        return {}
+    forwards: Forwards = {}
+    for layer in _outermost_linears(model):
+        base = layer.get_base_layer() if isinstance(layer, lora.Linear) else layer
+        if type(base) is not torch.nn.Linear or "forward" in vars(layer):
+            continue
+        weight = base.weight
+        if isinstance(layer, lora.Linear):
+            if layer.lora_variant or layer.merged or layer.disable_adapters or any(layer.lora_bias.values()):
+                continue
+            for name in filter(layer.lora_A.__contains__, layer.active_adapters):
+                weight = weight.addmm(layer.lora_B[name].weight, layer.lora_A[name].weight, alpha=layer.scaling[name])
+        forwards[layer] = functools.partial(_linear, torch.ops.mkldnn._reorder_linear_weight(weight, 16), base.bias)
+    return forwards
+
+
+@contextmanager
+def using(forwards: Forwards) -> Iterator[None]:
+    for layer, forward in forwards.items():
+        vars(layer)["forward"] = forward
+    try:
+        yield
+    finally:
+        for layer in forwards:
+            del vars(layer)["forward"]
+
+
+def _outermost_linears(module: torch.nn.Module) -> Iterator[Any]:
+    if isinstance(module, lora.Linear | torch.nn.Linear):
+        yield module
+    else:
+        for child in module.children():
+            yield from _outermost_linears(child)
+
+
+def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
+    if not inputs.numel():
+        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
+    return torch.ops.mkldnn._linear_pointwise(inputs.float(), weight, bias, "none", [], "")

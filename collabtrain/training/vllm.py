@@ -1,0 +1,52 @@
+"""Sampling through TRL's vLLM integration, with token ids in and out."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from collabtrain import processes
+from collabtrain.models.decoding import Continuation
+
+
+class VllmSampler:
+    """`engine` is a trainer's `vllm_generation`. It draws its own randomness, so seeds have no effect."""
+
+    def __init__(self, engine: Any) -> None:
+        self.engine = engine
+        # In these modes every process must make every call, with the same settings.
+        self.collective = engine.mode == "server" or engine.tensor_parallel_size > 1
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Brackets a rollout: sends the weights first, and afterwards joins the calls of processes still playing."""
+        self.engine.sync_weights()
+        yield
+        while not self._exchange([], finished=True):
+            pass
+
+    def sample(self, continuations: Sequence[Continuation]) -> None:
+        self._exchange(continuations, finished=False)
+
+    def _exchange(self, continuations: Sequence[Continuation], finished: bool) -> bool:
+        own = ({(each.budget, each.stop_ids) for each in continuations}, finished)
+        kinds, all_finished = zip(*(processes.from_all(own) if self.collective else [own]), strict=True)
+        for budget, stop_ids in sorted(set().union(*kinds)):
+            self._generate(
+                [each for each in continuations if (each.budget, each.stop_ids) == (budget, stop_ids)], budget, stop_ids
+            )
+        return all(all_finished)
+
+    def _generate(self, batch: Sequence[Continuation], budget: int, stop_ids: tuple[int, ...]) -> None:
+        self.engine.max_completion_length = budget
+        self.engine.generation_kwargs = {"stop_token_ids": list(stop_ids)}
+        # With more than one generation, TRL's server mode would answer a prompt from its neighbour's context.
+        _, completions, logprobs, *_ = self.engine.generate(
+            [each.prompt for each in batch], images=None, num_generations=1
+        )
+        for continuation, ids, scores in zip(batch, completions, logprobs, strict=True):
+            for token, (logprob, *_) in zip(ids, scores, strict=True):
+                continuation.ids.append(token)
+                continuation.logprobs.append(math.nan if logprob is None else logprob)  # TRL leaves NaN uncorrected
+                if continuation.finished(continuation.ids):
+                    break

@@ -1,0 +1,29 @@
+import os
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+import pytest
+import torch
+
+from collabtrain import load_game
+from collabtrain.processes import prepare_process
+from tests import tiny
+
+prepare_process(threads=1)  # tiny models gain nothing from more, and test workers share the cores
+torch.set_num_interop_threads(1)
+
+
+@pytest.fixture(scope="session")
+def local():
+    return load_game("maze", "local")
+
+
+@pytest.fixture(scope="session")
+def llama_folder(tmp_path_factory):
+    return tiny.save("llama", tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def qwen_folder(tmp_path_factory):
+    return tiny.save("qwen3", tmp_path_factory.mktemp("qwen3"))

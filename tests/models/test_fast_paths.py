@@ -1,0 +1,130 @@
+"""Prefix trees, the cache and merged weights give what the plain model gives."""
+
+import logging
+import random
+
+import pytest
+import torch
+
+from collabtrain.models import tree
+from collabtrain.models.decoding import Continuation, ModelSampler
+from collabtrain.models.scoring import token_logprobs
+from tests import tiny
+
+FALLING_BACK = ["gemma3_text", "lfm2"]
+
+
+def branching(count=12, seed=0):
+    """Sequences that share prefixes of every length, with a duplicate and one that is another's prefix."""
+    rng = random.Random(seed)
+    sequences = [[rng.randrange(500) for _ in range(90)]]
+    while len(sequences) < count - 2:
+        stem = rng.choice(sequences)
+        sequences.append(stem[: rng.randrange(len(stem))] + [rng.randrange(500) for _ in range(rng.randrange(2, 40))])
+    return [*sequences, sequences[3], sequences[0][:20]]
+
+
+def plain_logprobs(model, ids, temperature=1.0):
+    logits = model(input_ids=torch.tensor([ids])).logits[0, :-1]
+    return (logits / temperature).log_softmax(-1)[range(len(ids) - 1), ids[1:]]
+
+
+def gradient(model, loss):
+    return torch.cat(
+        [each.flatten() for each in torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad])]
+    )
+
+
+def count_tokens(model):
+    counts = []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: counts.append(inputs[0].numel()))
+    return counts
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("family", [*tree.FAMILIES, *FALLING_BACK])
+def test_scoring_equals_the_plain_model_in_value_and_gradient(family, checkpointing):
+    model, sequences = tiny.adapted(family).train(), branching()
+    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(each) for each in sequences], batch_first=True)
+    present = torch.arange(ids.shape[1]) < torch.tensor(list(map(len, sequences)))[:, None]
+    wanted = present & (torch.rand(ids.shape) < 0.3) & (torch.arange(ids.shape[1]) > 0)
+    expected = torch.cat(
+        [plain_logprobs(model, each, 0.7)[wanted[row, 1 : len(each)]] for row, each in enumerate(sequences)]
+    )
+    factors = torch.randn(len(expected)) / len(expected)
+    expected_gradient = gradient(model, expected @ factors)
+
+    if checkpointing:
+        model.activation_checkpointing_enable()
+    assert tree.use_trees(model) == (family not in FALLING_BACK)
+    logprobs, _ = token_logprobs(model, ids, present, wanted, 0.7, tree.use_trees(model))
+    torch.testing.assert_close(logprobs[wanted], expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(gradient(model, logprobs[wanted] @ factors), expected_gradient, atol=1e-5, rtol=1e-3)
+    assert not logprobs[~wanted].any()
+
+
+def continuations(prompts, temperature=1.0):
+    return [
+        Continuation(each, 3 + seed % 5, temperature, seed, lambda ids: ids[-1] % 7 == 0)
+        for seed, each in enumerate(prompts)
+    ]
+
+
+@pytest.mark.parametrize("cache_tokens", [None, 150, 10])
+@pytest.mark.parametrize("family", ["llama", "qwen3", "gemma", *FALLING_BACK])
+def test_sampling_equals_the_plain_model_over_turns(family, cache_tokens):
+    model, prompts = tiny.adapted(family), branching()
+    reference = tiny.adapted(family)
+    sampler = ModelSampler(model, cache_tokens=cache_tokens)
+    sampler.batch_rows = 5  # also splits the prefill into chunks
+    for _ in range(3):
+        batch = continuations(prompts, 0.8)
+        sampler.sample(batch)
+        for each in batch:
+            expected = plain_logprobs(reference, each.prompt + each.ids, 0.8)[-len(each.ids) :]
+            torch.testing.assert_close(torch.tensor(each.logprobs), expected.detach(), atol=1e-4, rtol=0)
+        prompts = [each.prompt + each.ids + [5, 6] for each in batch]
+
+
+def test_a_sample_does_not_depend_on_its_batch_or_on_the_path():
+    model = tiny.adapted()
+    together, alone, padded = (continuations(branching()) for _ in range(3))
+    ModelSampler(model).sample(together)
+    ModelSampler(model, share_prefixes=False).sample(padded)
+    for each in alone:
+        ModelSampler(model).sample([each])
+    assert [each.ids for each in together] == [each.ids for each in alone] == [each.ids for each in padded]
+
+
+def test_no_token_is_computed_twice_across_turns():
+    model, prompts = tiny.adapted(), branching()[:-2]
+    counts, sampler = count_tokens(model), ModelSampler(model)
+    for _ in range(3):
+        sampler.sample(batch := continuations(prompts))
+        prompts = [each.prompt + each.ids + [5, 6] for each in batch]
+    assert sum(counts) == sum(tree.new_tokens(sorted(each.prompt + each.ids[:-1] for each in batch)))
+
+
+def test_the_cache_stays_within_its_bound():
+    sampler = ModelSampler(tiny.model(), cache_tokens=200)
+    for seed in range(10):
+        sampler.sample(continuations(branching(seed=seed)))
+        assert len(sampler._tree) <= sampler._store.capacity == 200
+
+
+def test_a_fallback_says_so(caplog):
+    tree._say_once.cache_clear()
+    with caplog.at_level(logging.WARNING):
+        assert not tree.use_trees(tiny.model("gemma3_text"))
+    assert "sliding-window" in caplog.text
+
+
+def test_the_checkpoints_generation_defaults_have_no_effect():
+    """Known bug 6."""
+    model = tiny.model(initializer_range=0.5)
+    model.generation_config.update(do_sample=True, top_k=1, repetition_penalty=5.0)
+    batch = [Continuation([1, 2, 3], 1, 1.0, seed, lambda ids: False) for seed in range(4000)]
+    ModelSampler(model).sample(batch)
+    expected = model(input_ids=torch.tensor([[1, 2, 3]])).logits[0, -1].softmax(-1)
+    frequencies = torch.tensor([each.ids[0] for each in batch]).bincount(minlength=len(expected)) / len(batch)
+    assert 0.05 < expected.max() < 0.8 and (frequencies - expected).abs().max() < 0.025

@@ -1,0 +1,83 @@
+import os
+import shutil
+
+import pytest
+
+from collabtrain import UsageError, evaluate, write_report
+from collabtrain.episode import Turn
+from collabtrain.players import Scripted
+from tests.toy import Says
+
+HOSTILE = "</script><script>window.pwned = 1</script><img src=x onerror='window.pwned = 1'><!-- [bold]x[/bold] \x1b[31m"
+
+
+def hostile():
+    def answer(request):
+        return Turn(f"{HOSTILE}\n{Scripted('careless').reply([request])[0].text}", thinking=HOSTILE)
+
+    player = Says(answer)
+    player.name = HOSTILE
+    return player
+
+
+def report(game, folder, episodes):
+    options = {
+        "settings": ["swapped"],
+        "cross_play": ["scripted:expert"],
+        "relay": "scripted:expert",
+        "relay_turns": [0, 2],
+    }
+    evaluate(game, hostile(), episodes=episodes, output_dir=folder, **options)
+    write_report([folder], folder / "report.html")
+    return folder / "report.html"
+
+
+def test_the_page_is_self_contained_and_text_stays_text(local, tmp_path):
+    page = report(local, tmp_path, 3).read_text()
+    assert page.count("<script") == page.count("</script>") == 2 and "<img src=x" not in page
+    assert "http://" not in page and "https://" not in page
+    assert all(part in page for part in ("Solo, team and floor", "Relay", "Cross-play"))
+
+
+def test_another_file_is_not_overwritten(local, tmp_path):
+    evaluate(local, "scripted:expert", episodes=2, output_dir=tmp_path)
+    with pytest.raises(UsageError, match="not a collabtrain report"):
+        write_report([tmp_path], tmp_path / "results.json")
+
+
+@pytest.mark.slow
+def test_the_viewer_in_a_browser(local, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    path = report(local, tmp_path, 160)  # 2,080 episodes
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+    assert chromium, "install Chromium, or name its program in CHROMIUM"
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 375, "height": 700})
+        problems = []
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+        page.goto(path.as_uri())
+
+        assert page.locator("#dialogue .text").first.text_content().startswith(HOSTILE)
+        assert page.locator(".heat th").nth(1).text_content() == HOSTILE
+        assert page.locator("#panels figcaption").all_text_contents() == ["True maze", "Seat 0", "Seat 1"]
+        assert page.locator("#told pre").first.text_content().startswith("Goal:")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+        start = page.inner_html("#panels")
+        page.click("#next")
+        assert page.text_content("#place").startswith("message 2 of")
+        page.locator("#step").press("End")
+        assert page.text_content("#place").startswith("the end") and page.inner_html("#panels") != start
+
+        everything = page.locator("#episode option").all_text_contents()
+        page.select_option("#filter", "failed")
+        failures = page.locator("#episode option").all_text_contents()
+        assert failures == [option for option in everything if not option.endswith("goal")] and 0 < len(failures) < 160
+        page.select_option("#group", label="swapped_1")
+        assert "from another task" in page.text_content("#told")
+        page.select_option("#filter", "invalid")
+        assert page.locator("#dialogue li").count() == 0
+
+        assert page.evaluate("window.pwned") is None and not problems

@@ -1,0 +1,201 @@
+import inspect
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import Trainer, TrainerCallback
+from trl import GRPOTrainer, SFTConfig, SFTTrainer
+
+from collabtrain import CollabConfig, CollabTrainer, GapCallback, UsageError
+from collabtrain.models.decoding import Continuation, ModelSampler
+from collabtrain.training import groups
+from collabtrain.training.batching import FILLER, collate
+from collabtrain.training.trl_private import RowTrainer, WholeCheckpoints
+from collabtrain.training.warm_start import demonstrations
+from tests import tiny
+from tests.models.test_fast_paths import gradient, plain_logprobs
+from tests.toy import Chorus
+
+SGD = {"optim": "sgd", "max_grad_norm": 0, "learning_rate": 0.5, "lr_scheduler_type": "constant"}
+
+
+def logged(trainer, name):
+    return [entry[name] for entry in trainer.state.log_history if name in entry]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"credit": "episode", "num_iterations": 2}, {"credit": "message", "max_forks": 4}]
+)
+def test_reward_rises(tmp_path, settings):
+    trainer = tiny.trainer(
+        Chorus(), tmp_path, max_steps=20, learning_rate=2e-2, num_generations=8, max_completion_length=1, **settings
+    )
+    trainer.train()
+    rewards = logged(trainer, "reward")
+    assert sum(rewards[-3:]) / 3 > sum(rewards[:2]) / 2 + 0.3
+    assert len(logged(trainer, "frac_reward_zero_std")) == len(rewards)
+
+
+@pytest.mark.parametrize("share_prefixes", [True, False])
+@pytest.mark.parametrize("temperature", [0.6, 1.0, 1.5])
+def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
+    """Known bug 5."""
+    trainer = tiny.trainer(Chorus(), tmp_path, temperature=temperature, share_prefixes=share_prefixes)
+    rows = trainer.collect(0)
+    assert len({len(row.ids) for row in rows}) > 1
+    batch, seen = collate(rows, "cpu"), []
+    score = trainer._get_per_token_logps_and_entropies
+    trainer._get_per_token_logps_and_entropies = lambda *a, **k: seen.append(score(*a, **k)) or seen[0]
+    trainer.compute_loss(trainer.model, batch | {"num_items_in_batch": torch.tensor(1.0)})
+    torch.testing.assert_close(seen[0][0].detach(), batch["sampling_per_token_logps"], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"top_k": 5},  # known bug 5
+        {"top_p": 0.9},
+        {"gradient_accumulation_steps": 2},
+        {"loss_type": "grpo"},
+        {"beta": 0.1},
+        {"push_to_hub": True},
+        {"num_train_epochs": 1},
+        {"temperature": 0},
+        {"credit": "both"},
+        {"vllm_importance_sampling_mode": "sequence_mask"},
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(settings):
+    with pytest.raises(UsageError, match=f"--{next(iter(settings))}"):
+        CollabConfig(**settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"tokens_per_batch": 1},
+        {"per_device_train_batch_size": 3},
+        {"share_prefixes": False},
+        {"activation_checkpointing": True},
+    ],
+)
+def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, settings):
+    """Known bug 15, against an unpadded update written by hand."""
+    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.3, **SGD, **settings)
+    rows, reference = trainer.collect(0), tiny.adapted()
+    assert any(row.weight > 1 and any(row.advantages) for row in rows) and not all(any(row.advantages) for row in rows)
+    objective = sum(
+        row.weight * plain_logprobs(reference, row.ids, 0.3) @ torch.tensor(row.advantages[1:]) for row in rows
+    )
+    step = 0.5 * gradient(reference, objective / sum(row.weight * sum(row.trained) for row in rows))
+    trainer.train()
+    torch.testing.assert_close(tiny.weights(trainer.model) - tiny.weights(reference), step, atol=1e-5, rtol=1e-3)
+
+
+def test_filler_rows_change_nothing(tmp_path):
+    """Known bug 15."""
+    trainer = tiny.trainer(Chorus(), tmp_path)
+    rows, count = trainer.collect(0), {"num_items_in_batch": torch.tensor(9.0)}
+    bare, filled = (
+        gradient(trainer.model, trainer.compute_loss(trainer.model, collate(rows + [FILLER] * extra, "cpu") | count))
+        for extra in (0, 5)
+    )
+    assert bare.any()
+    torch.testing.assert_close(bare, filled)
+
+
+def test_garbage_and_an_all_tied_batch_complete_a_step(local, tmp_path):
+    """Known bug 8."""
+    trainer = tiny.trainer(local, tmp_path)
+    before = tiny.weights(trainer.model)
+    trainer.train()
+    assert logged(trainer, "frac_reward_zero_std") == logged(trainer, "invalid_rate") == [1]
+    assert torch.equal(tiny.weights(trainer.model), before)
+
+
+def test_a_step_plays_tasks_times_group_size(tmp_path, monkeypatch):
+    """Known bug 14; test_processes.py has it on two."""
+    started, rollout = [], groups.rollout
+    monkeypatch.setattr(groups, "rollout", lambda game, matches: started.append(len(matches)) or rollout(game, matches))
+    tiny.trainer(Chorus(), tmp_path, max_steps=2, tasks_per_step=3, num_generations=5).train()
+    assert started == [15, 15]
+
+
+def test_the_sampler_follows_the_adapter_and_the_base_is_untouched(tmp_path):
+    """Known bug 16."""
+    trainer = tiny.trainer(Chorus(), tmp_path, max_steps=3, learning_rate=0.1)
+    with trainer.model.disable_adapter():
+        ModelSampler(trainer.model).sample([before := Continuation([1, 2], 5, 1.0, 0, lambda ids: False)])
+    trainer.train()
+    for row in trainer.collect(0):
+        expected = plain_logprobs(trainer.model, row.ids).detach() * torch.tensor(row.trained[1:])
+        torch.testing.assert_close(torch.tensor(row.logprobs[1:]), expected, atol=1e-4, rtol=0)
+    with trainer.model.disable_adapter():
+        ModelSampler(trainer.model).sample([after := replace(before, ids=[], logprobs=[])])
+    assert after.logprobs == before.logprobs
+    for (name, now), then in zip(trainer.model.named_parameters(), tiny.adapted().parameters(), strict=True):
+        assert torch.equal(now, then) == ("lora" not in name)
+
+
+def test_the_warm_start_shows_both_kinds_of_play_and_trains_only_messages(local, tmp_path):
+    trainer = tiny.trainer(local, tmp_path, lead_in="expert", warm_start_steps=40, warm_start_learning_rate=2e-2)
+    encoder = trainer.policy().encoder
+    rows = demonstrations(local, encoder, trainer.args, 100)
+    assert sum("partner" not in encoder.decode(row.ids) for row in rows) == 30
+    said = "".join(
+        encoder.decode([token for token, flag in zip(row.ids, row.trained, strict=True) if flag]) for row in rows
+    )
+    assert all(local.valid(0, message) for message in said.split("<|im_end|>")[:-1]) and "is wall" in said
+
+    def loss():
+        return -sum(plain_logprobs(trainer.model, row.ids)[torch.tensor(row.trained[1:])].sum() for row in rows[:10])
+
+    before = loss()
+    trainer.warm_start()
+    assert loss() < 0.8 * before
+
+
+def test_the_callback_reports_from_any_trainer(local, tmp_path):
+    from datasets import Dataset
+
+    class Tracker(TrainerCallback):
+        logs = []
+
+        def on_log(self, args, state, control, logs, **unused):
+            self.logs.append(dict(logs))
+
+    args = SFTConfig(str(tmp_path), max_steps=2, logging_steps=1, use_cpu=True, bf16=False, save_strategy="no")
+    data = Dataset.from_dict({"text": ["Move up"] * 4})
+    trainer = SFTTrainer(
+        tiny.adapted(), args, train_dataset=data, processing_class=tiny.tokenizer(), callbacks=[Tracker()]
+    )
+    trainer.add_callback(GapCallback(trainer, local, episodes=4, steps=1))
+    trainer.train()
+    validations = [logs for logs in Tracker.logs if "eval_team" in logs]
+    assert len(validations) == 3 and sum("loss" in logs for logs in Tracker.logs) == 2
+    assert validations[0]["eval_silent"] > 0 == validations[0]["eval_solo"] == validations[0]["eval_gap"]
+    assert validations[0]["eval_invalid_rate"] == 1
+
+
+def test_a_loaded_model_needs_an_adapter(local, tmp_path):
+    args = CollabConfig(output_dir=str(tmp_path))
+    with pytest.raises(UsageError, match="peft_config"):
+        CollabTrainer(tiny.model(), local, args, processing_class=tiny.tokenizer())
+    assert CollabTrainer(tiny.model(), local, args, tiny.lora(), tiny.tokenizer()).model.peft_config["default"].r == 8
+
+
+def test_the_private_methods_that_we_override_are_still_called_this_way():
+    """The contract of trl_private.py."""
+    overridden = [
+        name
+        for kind in (WholeCheckpoints, RowTrainer)
+        for name, value in vars(kind).items()
+        if name[0] == "_" and inspect.isfunction(value)
+    ]
+    for name in set(overridden) - {"_drop_old_checkpoints"}:
+        ours, theirs = (inspect.signature(getattr(kind, name)).parameters for kind in (RowTrainer, GRPOTrainer))
+        positional = [each for each in ours if ours[each].kind != inspect.Parameter.VAR_KEYWORD]
+        assert positional == list(theirs)[: len(positional)]
+    assert "self._get_per_token_logps_and_entropies(" in inspect.getsource(GRPOTrainer._compute_loss)
+    assert "self._get_output_dir(" in inspect.getsource(Trainer._save_checkpoint)

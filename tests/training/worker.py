@@ -1,0 +1,69 @@
+"""What test_processes.py runs, once alone and once in two processes."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from collabtrain import CollabTrainer, GapCallback, evaluate, load_game, processes, run
+from collabtrain.training import groups
+from collabtrain.training.credit import Row
+from tests import tiny
+from tests.toy import Chorus
+from tests.training import fake_vllm
+
+SGD = {"optim": "sgd", "max_grad_norm": 0, "learning_rate": 0.5, "tokens_per_batch": 60}
+
+
+class Uneven(CollabTrainer):
+    """The second process gets one row in the first step, and none in the second."""
+
+    def collect(self, number):
+        rows = [
+            Row(list(range(n, 2 * n + 12)), [False] + [True] * (n + 11), [0.0] * (n + 12), [0.0] + [n - 4.5] * (n + 11))
+            for n in range(9 - number)
+        ]
+        return rows if processes.process_count() == 1 else rows[:8] if processes.is_first() else rows[8:]
+
+
+def work(folder, patch):
+    uneven = tiny.trainer(Chorus(), folder / "uneven", kind=Uneven, max_steps=2, **SGD)
+    uneven.train()
+
+    started, rollout = [], groups.rollout
+    patch.setattr(groups, "rollout", lambda game, matches: started.append(len(matches)) or rollout(game, matches))
+    played = tiny.trainer(Chorus(), folder / "played", max_steps=2, tasks_per_step=3, test_episodes=5, **SGD)
+    played.add_callback(GapCallback(played, Chorus(), episodes=3))
+    summary = run(played)
+    episodes = [sum(each) for each in zip(*processes.from_all(started), strict=True)]
+
+    warmed = tiny.trainer(Chorus(), folder / "warmed", warm_start_steps=2, credit="message", tasks_per_step=1, **SGD)
+    warmed.train()
+
+    # With one task, the second process has nothing to ask the server, and must still join every call.
+    fake_vllm.install(patch)
+    echoed = []
+    for tasks in (3, 1):
+        served = tiny.trainer(Chorus(), folder / "served", use_vllm=True, vllm_mode="server", tasks_per_step=tasks)
+        for row in served.collect(0):
+            ends = [end for end in range(len(row.ids)) if row.trained[end] and not row.trained[end - 1]]
+            echoed += [row.ids[end : end + 4] == fake_vllm.echo(row.ids[:end], 4) for end in ends]
+
+    results = evaluate(load_game("maze"), "scripted:careless", episodes=9, batch_size=2, output_dir=folder / "eval")
+    return {
+        "uneven": tiny.weights(uneven.model),
+        "played": tiny.weights(played.model),
+        "warmed": processes.from_all(tiny.weights(warmed.model)),
+        "episodes": episodes,
+        "echoed": sum(processes.from_all(echoed), []),
+        "scores": [results["scores"], summary["stages"]["final"]["scores"]],
+    }
+
+
+if __name__ == "__main__":
+    processes.prepare_process()
+    outcome = work(Path(sys.argv[1]), pytest.MonkeyPatch())
+    if os.environ["RANK"] == "0":
+        torch.save(outcome, Path(sys.argv[1], "outcome.pt"))
