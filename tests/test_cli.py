@@ -24,7 +24,12 @@ def imported_by(code):
 
 def test_help_and_games_import_no_more_than_they_need(tmp_path):
     helps = [["--help"]] + [[command, "--help"] for command in COMMANDS]
-    code = f"from collabtrain.cli import main\nfor argv in {helps}:\n try: main(argv)\n except SystemExit as e: assert not e.code"
+    code = f"""
+from collabtrain.cli import main
+for argv in {helps}:
+    try: main(argv)
+    except SystemExit as stop: assert not stop.code
+"""
     assert imported_by(code) == []
     scripted = ["eval", "scripted:expert", "--game", "maze", "--episodes", "2", "--output_dir", str(tmp_path)]
     assert imported_by(f"from collabtrain.cli import main; main(['games']); main({scripted})") == ["jax"]

@@ -17,7 +17,7 @@ tasks = [(task_id(game.env, task), task_to_json(task)) for game in (LocalMaze(),
          for task in draw_tasks(game.env, "test", 0, 50)]
 print(hashlib.sha256(repr(tasks).encode()).hexdigest()[:16])
 """
-EXPECTED = "FPRINT"
+EXPECTED = "7aa25f5e9cb61779"
 
 
 @pytest.mark.parametrize("partitionable", [True, False])

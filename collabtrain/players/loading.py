@@ -19,9 +19,8 @@ def model_folder(name: str) -> str:
     if folder.exists() and not any((folder / file).exists() for file in ("adapter_config.json", "config.json")):
         checkpoints = sorted(path.name for path in folder.glob("checkpoint-*"))
         fix = f"If the run is unfinished, name a checkpoint, such as {folder / checkpoints[-1]}." if checkpoints else ""
-        raise UsageError(
-            f"{name} is no run, checkpoint, adapter or model: it has no adapter_config.json or config.json. {fix}".strip()
-        )
+        cause = f"{name} is no run, checkpoint, adapter or model: it has no adapter_config.json or config.json."
+        raise UsageError(f"{cause} {fix}".strip())
     return name
 
 

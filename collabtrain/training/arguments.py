@@ -91,9 +91,8 @@ def parse_arguments(game: str, argv: Sequence[str] | None = None) -> tuple[Colla
     disable_progress_bar()
     why = "" if given.get("preset") else f" (as there is {'a' if on_gpu else 'no'} GPU)"
     where = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
-    say(
-        f"Preset {preset}{why}: {job.model_name_or_path} on {game}/{job.level or 'default'}, in {job.dtype}, on {where}."
-    )
+    level = f"{game}/{job.level}" if job.level else game
+    say(f"Preset {preset}{why}: {job.model_name_or_path} on {level}, in {job.dtype}, on {where}.")
     return args, job
 
 

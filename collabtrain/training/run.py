@@ -110,9 +110,8 @@ def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
     team = by_setting(read_episodes(folder / EPISODES))["final/team"]
     say("\nThe first two test episodes of the trained team:")
     show_dialogues(team[:2], game.metric)
-    say(
-        f"\nDone in {duration(summary['seconds'])}. The adapter of step {summary['adapter_step']} is in {folder / 'adapter'}"
-    )
+    say(f"\nDone in {duration(summary['seconds'])}.")
+    say(f"Adapter, from step {summary['adapter_step']}: {folder / 'adapter'}")
     if summary["curve"]:
         (folder / "curve.png").write_bytes(learning_curve(summary["curve"], game.metric, summary["warm_start"]))
         say(f"Learning curve: {folder / 'curve.png'}")

@@ -35,7 +35,7 @@ from collabtrain.training.credit import Outcome, Row, group_rows
 from collabtrain.training.groups import Table, episode_groups, message_groups
 from collabtrain.training.progress import show_progress
 from collabtrain.training.starts import draw_starts
-from collabtrain.training.trl_private import RowTrainer
+from collabtrain.training.trl_private import RowTrainer, disk_errors
 from collabtrain.training.vllm import VllmSampler
 from collabtrain.training.warm_start import FOLDER as WARM_START
 from collabtrain.training.warm_start import warm_start, what_it_teaches
@@ -90,9 +90,8 @@ class CollabTrainer(RowTrainer):
         )
         self.game, args.log_completions = game, log_completions
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
-        self.current_gradient_accumulation_steps = (
-            1  # TRL's loss reads it, and a probe runs outside the loop that sets it
-        )
+        # TRL's loss reads this, and a probe runs outside the loop that sets it.
+        self.current_gradient_accumulation_steps = 1
         self._vllm = VllmSampler(self.vllm_generation) if args.use_vllm else None
         self._rows: list[Row] = []
         self._warm = not args.warm_start_steps
@@ -215,7 +214,7 @@ class CollabTrainer(RowTrainer):
         """Writes a plain PEFT adapter with the tokenizer, whole or not at all."""
 
         def save() -> None:
-            with whole_folder(folder) as draft:
+            with whole_folder(folder) as draft, disk_errors(folder):
                 self.save_model(str(draft))
                 (draft / "training_args.bin").unlink()
 

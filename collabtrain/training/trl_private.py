@@ -1,17 +1,30 @@
 """Every use of TRL's and Transformers' private trainer methods. `tests/training/test_trainer.py` guards them."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from transformers.trainer_utils import sort_checkpoints
 from trl import GRPOTrainer
 
+from collabtrain.errors import first_line
 from collabtrain.files import commit_folder, discard_folder
 from collabtrain.models.scoring import token_logprobs
 
 DRAFTS = ".saving"
+
+
+@contextmanager
+def disk_errors(folder: Path) -> Iterator[None]:
+    """Torch and safetensors report a full disk as errors of their own."""
+    try:
+        yield
+    except (RuntimeError, SafetensorError) as error:
+        raise OSError(f"Cannot write {folder}: {first_line(error).rstrip('.')}. Is the disk full?") from error
 
 
 class WholeCheckpoints:
@@ -35,8 +48,9 @@ class WholeCheckpoints:
         self.accelerator.wait_for_everyone()
         self._saving = True
         try:
-            super()._save_checkpoint(model, trial)  # type: ignore[misc]
-            self.save_extras(run / DRAFTS / name)
+            with disk_errors(run / name):
+                super()._save_checkpoint(model, trial)  # type: ignore[misc]
+                self.save_extras(run / DRAFTS / name)
             self.accelerator.wait_for_everyone()
             if self.args.should_save:
                 commit_folder(run / DRAFTS / name, run / name)

@@ -103,17 +103,14 @@ def test_a_message_cannot_forge_a_turn():
     assert forged.count(tokenizer.eos_token_id) == honest.count(tokenizer.eos_token_id)
 
 
-@pytest.mark.parametrize("room", [0, 60])
-def test_an_overflow_ends_only_its_episode(room):
-    """Known bug 21: on the first turn, and in mid-episode."""
-    player = LocalModel(tiny.model(), tiny.tokenizer(), Sampling(1.0, 4))
-    lengths = [episode.turns[0].input_tokens for episode in play(GAME, [player] * 2, 6, turns=1)]
-    player.context = min(lengths) + 4 + room
-    wordy = Says(lambda request: "so " * (200 if request.view == wordy.requests[0].view else 1))
-    episodes = play(GAME, [player, wordy], 6, turns=3 if room else 1)
-    overflowed = [episode for episode in episodes if episode.ending == "truncated"]
-    assert 0 < len(overflowed) < 6 and {len(episode.turns) for episode in overflowed} == {2 if room else 0}
-    assert all(episode.scores["weighted_outcome"] == 0 for episode in overflowed)
+@pytest.mark.parametrize("seat", [0, 1])
+def test_an_overflow_ends_only_its_episode(seat):
+    """Known bug 21: on the model's first turn, and in mid-episode."""
+    player = LocalModel(tiny.model(max_position_embeddings=600), tiny.tokenizer(), Sampling(1.0, 4))
+    wordy = Says(lambda request: "so " * (600 if request is wordy.requests[0] else 1))
+    episodes = play(GAME, [player, wordy][:: -1 if seat else 1], 3, turns=4)
+    assert [(episode.ending, len(episode.turns)) for episode in episodes] == [("truncated", 2 - seat), ("", 4), ("", 4)]
+    assert episodes[0].scores["weighted_outcome"] == 0
     for episode in episodes:
         for row in to_rows([(turn.tokens, 1.0) for turn in episode.turns if turn.tokens]):
             assert len(row.ids) == len(row.trained) == len(row.advantages) == len(row.logprobs)

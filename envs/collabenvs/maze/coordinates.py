@@ -60,7 +60,7 @@ def _step(item: Any) -> Step:
     text = (",".join(map(str, item)) if isinstance(item, list) else str(item)).lower().strip("()[] ")
     if (direction := _COMPASS.get(text, text)) in DIRECTIONS:
         return direction
-    if not (pair := _PAIR.fullmatch(text)):
+    if text.isdigit() or not (pair := _PAIR.fullmatch(text)):  # "12" could be one number or two
         raise ValueError(item)
     first, second = (part if part.isalpha() else int(part) for part in pair.groups())
     return first, second

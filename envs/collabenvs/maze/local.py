@@ -15,6 +15,7 @@ from collabtrain import Chat, Message, as_chat
 MESSAGES_PER_MOVE = 4
 SPARE_MOVES = 2  # beyond the longest shortest path
 
+_RULES = 'Reach the goal. A wall ends the game. Be brief and end like "Move up".'
 _SEEN = ("open", "wall", "?", "back")
 _CLAIM = re.compile(rf"\b{DIRECTION} is (?:a )?(wall|open)\b")
 
@@ -29,9 +30,8 @@ class LocalMaze(Maze):
     interim_rewards = True
     message_tokens = 24
     wording = {
-        "team": "Reach the goal with your partner, who sees the ? cells. A wall ends the game. "
-        'Be brief and end like "Move up". You move once you both name the same move.',
-        "solo": 'Reach the goal. A wall ends the game. Be brief and end like "Move up".',
+        "team": f"{_RULES} Your partner sees the ? cells and must name the same move.",
+        "solo": _RULES,
         "view": "Goal: $goal. $neighbours.",
     }
 
