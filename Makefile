@@ -14,7 +14,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-slow: .venv/installed-dev .venv-old-jax/installed
-	command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
+	test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium
 	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/installed-dev

@@ -9,6 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
+import jax
+import numpy as np
+
 from collabtrain.episode import Message
 from collabtrain.errors import UsageError, unknown
 
@@ -135,6 +138,10 @@ class Game(ABC):
     def extra_scores(self, state: Any, dialogue: Sequence[Message]) -> dict[str, float]:
         """Scores of a finished episode that need its words. They are reported and never trained on."""
         return {}
+
+    def features(self, state: Any, dialogue: Sequence[Message]) -> Sequence[float]:
+        """What PPO's critic sees of the true state, always as many numbers. No player sees them."""
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(state)]).tolist()
 
     def picture(self, state: Any) -> dict[str, list[str]]:
         """Titled grids of `palette` symbols for the episode viewer: the true state and each seat's view."""

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,13 +82,18 @@ def rollout(game: Game, matches: Sequence[Match]) -> list[Episode]:
     return episodes
 
 
-def replay(game: Game, stored: Sequence[Episode]) -> list[Episode]:
-    """Puts stored turns to the referee again. The results have their states back, and actions and scores anew."""
+def replay(
+    game: Game, stored: Sequence[Episode], voice: Callable[[Player], Player] = lambda player: player
+) -> list[Episode]:
+    """Puts stored turns to the referee again. The results have their states back, and actions and scores anew.
+
+    `voice` may wrap the player that repeats the turns.
+    """
     starts = begin(game, [task_from_json(game.env, episode.task) for episode in stored])
     matches = [
         Match(
             replace(start, **{name: getattr(episode, name) for name in _LABELS}),
-            [_Recording(episode)] * (game.seats + game.graded),
+            [voice(_Recording(episode))] * (game.seats + game.graded),
             seed=0,
             turns=len(episode.turns),
         )
@@ -124,19 +129,20 @@ def _messages(turns: Sequence[Turn], since_decision: int = 0) -> tuple[Message, 
     return tuple(Message(turn.seat, turn.text, turn.valid) for turn in turns if turn.decision >= since_decision)
 
 
-def _dialogue(game: Game, episode: Episode) -> tuple[Message, ...]:
+def dialogue_of(game: Game, episode: Episode) -> tuple[Message, ...]:
+    """The messages that the next speakers hear."""
     return _messages(episode.turns[: episode.round_start], 0 if game.remembers else len(episode.rewards))
 
 
 def _open_round(game: Game, episode: Episode) -> Episode:
     episode = replace(episode, round_start=len(episode.turns))
-    return replace(episode, waiting=tuple(game.speakers(_world(episode).state, _dialogue(game, episode))))
+    return replace(episode, waiting=tuple(game.speakers(_world(episode).state, dialogue_of(game, episode))))
 
 
 def _request(game: Game, episode: Episode, seat: int, view: View, seed: int) -> Request:
     turn = len(episode.turns) + episode.waiting.index(seat)
     previous = next((each.tokens for each in reversed(episode.turns) if each.seat == seat), None)
-    return Request(game, seat, view, _dialogue(game, episode), derive_seed(seed, turn), turn, previous)
+    return Request(game, seat, view, dialogue_of(game, episode), derive_seed(seed, turn), turn, previous)
 
 
 def _record(game: Game, episode: Episode, reply: Turn | Failure) -> Episode:

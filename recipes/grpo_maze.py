@@ -16,7 +16,7 @@ def main() -> None:
     peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
 
     # The model may also be one that you have loaded yourself.
-    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config)
+    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config, reward_funcs=job.reward_funcs)
     trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
 
     # `trainer.train()` would only train. This also tests each stage, and writes the summary and the report.

@@ -51,7 +51,6 @@ def test_the_viewer_in_a_browser(local, tmp_path):
 
     path = report(local, tmp_path, 160)  # 2,080 episodes
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    assert chromium, "install Chromium, or name its program in CHROMIUM"
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 375, "height": 700})
         problems = []

@@ -22,7 +22,12 @@ def _parser() -> options.Parser:
     parser.add_argument("--episodes", type=int, default=200, help="tasks in each setting")
     parser.add_argument("--samples_per_task", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0, help="picks the tasks, and seeds the sampling")
-    parser.add_argument("--split", type=str.lower, choices=("validation", "test"), help="default: test")
+    parser.add_argument(
+        "--split",
+        type=str.lower,
+        choices=("validation", "test", "train"),
+        help="default: test; train records demonstrations",
+    )
     parser.add_argument("--partner", metavar="PLAYER", help="the teammate, in both seat orders; default: a twin")
     parser.add_argument("--settings", type=options.words, default=(), help="muted,swapped: for each seat in turn")
     parser.add_argument("--cross_play", nargs="+", default=[], metavar="PLAYER", help="a matrix with these players")
@@ -37,7 +42,7 @@ def _parser() -> options.Parser:
 
 def main(argv: Sequence[str]) -> None:
     flags = _parser().read(argv)
-    if flags.checkpoints and flags.split == "test":
+    if flags.checkpoints and flags.split not in (None, "validation"):
         raise UsageError("--checkpoints plays validation tasks, so that no checkpoint is chosen by its test score.")
     if flags.relay_turns is not None and not flags.relay:
         raise UsageError("--relay_turns needs a --relay player.")

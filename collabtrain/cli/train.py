@@ -8,7 +8,7 @@ from collabtrain.errors import UsageError
 def main(argv: Sequence[str]) -> None:
     if not argv or argv[0].startswith("-"):
         if {"-h", "--help"} & set(argv):
-            print("usage: collabtrain train GAME [--preset P] [--config FILE.yaml] [flags]")
+            print("usage: collabtrain train GAME [--algo grpo|ppo] [--preset P] [--config FILE.yaml] [flags]")
             print("`collabtrain train GAME --help` lists the flags.")
             return
         raise UsageError("Name a game first: collabtrain train GAME. `collabtrain games` lists them.")
@@ -19,6 +19,6 @@ def main(argv: Sequence[str]) -> None:
 
     args, job = parse_arguments(argv[0], argv[1:])
     game = load_game(argv[0], job.level, **job.game_args)
-    trainer = CollabTrainer(job.model_name_or_path, game, args, LoraConfig(**job.lora))
+    trainer = CollabTrainer(job.model_name_or_path, game, args, LoraConfig(**job.lora), reward_funcs=job.reward_funcs)
     trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
     run(trainer)

@@ -10,7 +10,7 @@ from typing import Any
 
 from collabtrain import processes
 from collabtrain.episode import Episode
-from collabtrain.errors import UsageError, unknown
+from collabtrain.errors import UsageError
 from collabtrain.evaluation.lineups import Lineup, plan_lineups
 from collabtrain.evaluation.results import provenance, summarise
 from collabtrain.evaluation.store import RESULTS, append_episodes, finished_episodes
@@ -50,8 +50,6 @@ def evaluate(
     `settings` adds "muted" and "swapped". `cross_play` adds a matrix over `player` and those listed. `relay` is a
     stronger player who primes or recovers the team. With `output_dir`, the same call goes on after a kill.
     """
-    if split not in ("validation", "test"):
-        raise unknown("held-out split", split, ("validation", "test"))
     if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
         raise UsageError(
             f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."

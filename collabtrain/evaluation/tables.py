@@ -62,6 +62,8 @@ def evaluation_notes(results: Record) -> list[str]:
     ]
     notes += [f"The team's {name}: {show(score)}" for name, score in results["details"]["team"]["other_scores"].items()]
     notes += dict.fromkeys(filter(None, (player.get("warm_start") for player in results["players"])))
+    if results["split"] == "train":
+        notes.append("These are training tasks, for --warm_start_episodes. Their scores are not held-out figures.")
     lost, ungraded = (sum(details[key] for details in results["details"].values()) for key in ("lost", "ungraded"))
     if lost:
         notes.append(

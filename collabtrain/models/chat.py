@@ -34,6 +34,10 @@ class ChatEncoder:
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False)
 
+    def encode_message(self, text: str) -> list[int]:
+        """A message that spells out a control token must not become one."""
+        return self.encode(self._markers.sub(_break_up, text))
+
     def decode(self, ids: list[int], markers: bool = True) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=not markers, clean_up_tokenization_spaces=False)
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
+from collabtrain.models.adapters import wearing
 from collabtrain.models.merged import Forwards, merged_forwards, using
 from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
 
@@ -38,12 +39,15 @@ class ModelSampler:
     Prefixes stay cached from call to call, across turns, seats and forks.
     """
 
-    def __init__(self, model: Any, share_prefixes: bool = True, cache_tokens: int | None = None) -> None:
-        self.model = model
+    def __init__(
+        self, model: Any, share_prefixes: bool = True, cache_tokens: int | None = None, adapter: str | None = None
+    ) -> None:
+        self.model, self.adapter = model, adapter
         self.share_prefixes = share_prefixes and use_trees(model)
         self.cache_tokens = cache_tokens
         self.batch_rows = 128 if model.device.type == "cpu" else 512
-        self._merged: Forwards | None = None
+        # One of several adapters is not merged, so that they all share one copy of the base model.
+        self._merged: Forwards | None = {} if adapter else None
         self._tree = PrefixTree()
         self._store: KeyValueStore | None = None
 
@@ -53,7 +57,7 @@ class ModelSampler:
         self.model.eval()
         try:
             self._merged = merged_forwards(self.model) if self._merged is None else self._merged
-            with using(self._merged):
+            with using(self._merged), wearing(self.model, self.adapter):
                 for batch in self._batches(sorted(continuations, key=lambda each: each.prompt)):
                     self._decode(batch)
         finally:

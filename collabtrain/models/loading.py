@@ -1,7 +1,7 @@
 """Loading models, tokenizers and adapters, with errors that say what to mend."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from transformers.utils import find_adapter_config_file
 from transformers.utils.logging import disable_progress_bar
 
 from collabtrain.errors import UsageError, first_line
+from collabtrain.models.adapters import DEFAULT, adapter_folder
 from collabtrain.models.chat import require_chat_template
 
 
@@ -62,16 +63,22 @@ def is_adapter(name: str) -> bool:
         return find_adapter_config_file(name) is not None
 
 
-def load_for_play(name: str, dtype: str | None = None, device: torch.device | None = None) -> tuple[Any, Any]:
-    """A model or an adapter on its base, with its tokenizer. A CPU gets fp32, since bf16 is far slower there."""
+def adapter_config(name: str) -> Any:
+    if not is_adapter(name):
+        raise UsageError(f"{name} is no adapter: it has no adapter_config.json. Name a run, checkpoint or adapter.")
+    with _explained(name):
+        return PeftConfig.from_pretrained(name)
+
+
+def load_for_play(name: str, adapters: Sequence[str] = ()) -> tuple[Any, Any]:
+    """A model or `adapters` on their base, with its tokenizer. A CPU gets fp32, since bf16 is far slower there."""
     disable_progress_bar()
-    device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    dtype = dtype or ("bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported() else "float32")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    dtype = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported() else "float32"
     if not is_adapter(name):
         tokenizer = load_tokenizer(name)
         return load_model(name, dtype=dtype).to(device), tokenizer
-    with _explained(name):
-        config = PeftConfig.from_pretrained(name)
+    config = adapter_config(name)
     base = config.base_model_name_or_path
     if not base:
         raise UsageError(f"{name} does not name its base model. Set base_model_name_or_path in adapter_config.json.")
@@ -79,10 +86,13 @@ def load_for_play(name: str, dtype: str | None = None, device: torch.device | No
     tokenizer = load_tokenizer(name) if has_tokenizer else load_tokenizer(base, config.revision)
     model = load_model(base, revision=config.revision, dtype=dtype)
     with _explained(name):
-        return PeftModel.from_pretrained(model, name).to(device), tokenizer
+        model = PeftModel.from_pretrained(model, name)
+        for adapter in sorted(set(adapters) - {DEFAULT}):
+            model.load_adapter(adapter_folder(name, adapter), adapter)
+    return model.to(device), tokenizer
 
 
-def describe_model(model: Any) -> dict[str, Any]:
+def describe_model(model: Any, adapter: str = DEFAULT) -> dict[str, Any]:
     """What identifies the weights: the base model's revision and a hash of the adapter."""
     description = {
         "model": model.config.name_or_path,
@@ -92,7 +102,8 @@ def describe_model(model: Any) -> dict[str, Any]:
     }
     if isinstance(model, PeftModel):
         digest = hashlib.sha256()
-        for key, weight in sorted(get_peft_model_state_dict(model, save_embedding_layers=False).items()):
+        weights = get_peft_model_state_dict(model, adapter_name=adapter, save_embedding_layers=False)
+        for key, weight in sorted(weights.items()):
             digest.update(key.encode() + weight.detach().float().cpu().numpy().tobytes())
         description["adapter_sha256"] = digest.hexdigest()
     return description

@@ -96,6 +96,20 @@ class Relay(Player):
         return ask([(self.first if request.turn < self.turns else self.then, request) for request in requests])
 
 
+class BySeat(Player):
+    """A player for each seat, under one name. A solo twin gets the first."""
+
+    def __init__(self, players: Sequence[Player]) -> None:
+        self.players, self.name = players, players[0].name
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        return ask([(self.players[each.seat % len(self.players)], each) for each in requests])
+
+    def describe(self) -> dict[str, Any]:
+        seats = [player.describe() for player in self.players]
+        return {"name": self.name, "warm_start": seats[0].get("warm_start"), "seats": seats}
+
+
 def ask(questions: Sequence[tuple[Player, Request]]) -> list[Turn | Failure]:
     """The replies in order, from one batched call to each player."""
     replies: dict[int, Turn | Failure] = {}

@@ -58,16 +58,12 @@ def load_player(
 
         return Human()
 
-    folder, trained = model_folder(name), trained_with(name)
-    if trained:
-        sampling = replace(
-            sampling,
-            max_new_tokens=max_new_tokens or trained["max_new_tokens"],
-            thinking_tokens=tuple(thinking_tokens or trained["thinking_tokens"]),
-        )
+    from collabtrain.models.adapters import adapter_names
     from collabtrain.models.loading import load_for_play
-    from collabtrain.players.local import LocalModel
+    from collabtrain.players.local import seat_model
 
-    player = LocalModel(*load_for_play(folder), sampling, name)
-    player.warm_start = trained.get("warm_start")
-    return player
+    folder, trained = model_folder(name), trained_with(name)
+    adapters = adapter_names(trained.get("roles", [""]))
+    sampling = replace(sampling, thinking_tokens=tuple(thinking_tokens or trained.get("thinking_tokens", [0])))
+    by_seat = [replace(sampling, max_new_tokens=max_new_tokens or own) for own in trained.get("max_new_tokens", [None])]
+    return seat_model(*load_for_play(folder, adapters), name, adapters, by_seat, warm_start=trained.get("warm_start"))

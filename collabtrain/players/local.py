@@ -1,14 +1,15 @@
 """A player backed by a model in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from collabtrain.episode import Tokens, Turn
+from collabtrain.models.adapters import DEFAULT
 from collabtrain.models.chat import END_THINK, ChatEncoder
 from collabtrain.models.decoding import Continuation, ModelSampler, Sampler
 from collabtrain.models.loading import describe_model
-from collabtrain.players import Failure, Player, Request, Sampling, split_thinking
+from collabtrain.players import BySeat, Failure, Player, Request, Sampling, split_thinking
 from collabtrain.tasks import derive_seed
 
 OVERFLOW = Failure("truncated")
@@ -19,6 +20,7 @@ class LocalModel(Player):
     """It caches what it computes, so make a new one whenever the weights change."""
 
     warm_start: str | None = None  # what it taught, to be said wherever this player's gap is shown
+    adapter = DEFAULT
 
     def __init__(
         self,
@@ -39,7 +41,7 @@ class LocalModel(Player):
     def describe(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            **describe_model(self.model),
+            **describe_model(self.model, self.adapter),
             "sampling": asdict(self.sampling),
             "warm_start": self.warm_start,
         }
@@ -110,3 +112,23 @@ class LocalModel(Player):
             text = text.replace(marker, "")
         thinking = self.encoder.decode(thought.completion, markers=False).replace(END_THINK, "") + unasked
         return Turn(text.strip(), thinking.strip(), not ended, len(tokens.prompt), sum(tokens.sampled), tokens)
+
+
+def seat_model(
+    model: Any,
+    tokenizer: Any,
+    name: str,
+    adapters: Sequence[str],
+    sampling: Sequence[Sampling],
+    new_sampler: Callable[[str | None], Sampler] | None = None,
+    context: int | None = None,
+    warm_start: str | None = None,
+) -> Player:
+    """One model with an adapter and sampling settings for each seat. Seats with the same adapter share a cache."""
+    new_sampler = new_sampler or (lambda adapter: ModelSampler(model, adapter=adapter))
+    samplers = {each: new_sampler(None if set(adapters) == {DEFAULT} else each) for each in dict.fromkeys(adapters)}
+    seats, players = list(zip(adapters, sampling, strict=True)), {}
+    for adapter, own in dict.fromkeys(seats):
+        player = players[adapter, own] = LocalModel(model, tokenizer, own, name, samplers[adapter])
+        player.adapter, player.context, player.warm_start = adapter, context or player.context, warm_start
+    return players[seats[0]] if len(players) == 1 else BySeat([players[seat] for seat in seats])

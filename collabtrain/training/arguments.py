@@ -16,6 +16,8 @@ from trl import ModelConfig, get_quantization_config
 from collabtrain.cli.options import Parser, game_settings
 from collabtrain.errors import UsageError, first_line, unknown
 from collabtrain.files import read_yaml
+from collabtrain.models.loading import adapter_config
+from collabtrain.players.loading import model_folder
 from collabtrain.processes import prepare_process
 from collabtrain.registry import game_levels
 from collabtrain.terminal import say
@@ -31,6 +33,7 @@ class JobArguments(ModelConfig):
     level: str | None = field(default=None, metadata={"help": "The game's level."})
     game_args: Any = field(default=None, metadata={"help": "The game's settings, as JSON."})
     prompts: str | None = field(default=None, metadata={"help": "A YAML file that replaces the game's wording."})
+    reward_funcs: list[str] = field(default_factory=list, metadata={"help": "Your own rewards, as module:function."})
     threads: int | None = field(default=None, metadata={"help": "CPU threads of each process. Default: all cores."})
     lora_target_modules: list[str] | None = field(default=None, metadata={"help": "Default: all linear layers."})
     use_peft: bool = field(default=True, metadata={"help": "Always on: only adapters are trained."})
@@ -64,7 +67,9 @@ class _Parser(HfArgumentParser):
         raise UsageError(message)
 
 
-def parse_arguments(game: str, argv: Sequence[str] | None = None) -> tuple[CollabConfig, JobArguments]:
+def parse_arguments(
+    game: str, argv: Sequence[str] | None = None, algo: str = "grpo"
+) -> tuple[CollabConfig, JobArguments]:
     """Reads a training command's flags, and sets up the process: its threads, and JAX on the CPU."""
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser()
@@ -80,7 +85,14 @@ def parse_arguments(game: str, argv: Sequence[str] | None = None) -> tuple[Colla
     preset = (given.get("preset") or ("gpu" if on_gpu else "cpu")).lower()
     if preset not in presets and given.get("preset"):
         raise unknown("preset", preset, presets)
-    values = {"output_dir": f"runs/{game.rpartition(':')[2].lower()}-{preset}", **presets.get(preset, {})}
+    algo = given.get("algo", algo).lower()
+    folder = "-".join([game.rpartition(":")[2].lower(), *([algo] if algo == "ppo" else []), preset])
+    values = {"output_dir": f"runs/{folder}", "algo": algo, **presets.get(preset, {})}
+    for_ppo = values.pop("ppo", {})
+    if algo == "ppo":
+        values |= {"credit": "episode", "num_iterations": 2, **for_ppo}
+    if given.get("init_adapter"):
+        values |= _from_adapter(given)
     if not on_gpu or not torch.cuda.is_bf16_supported():
         values |= {"bf16": False, "dtype": "float32"}
     if Path(given.get("resume_from_checkpoint") or "", "trainer_state.json").is_file():
@@ -92,8 +104,17 @@ def parse_arguments(game: str, argv: Sequence[str] | None = None) -> tuple[Colla
     why = "" if given.get("preset") else f" (as there is {'a' if on_gpu else 'no'} GPU)"
     where = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
     level = f"{game}/{job.level}" if job.level else game
-    say(f"Preset {preset}{why}: {job.model_name_or_path} on {level}, in {job.dtype}, on {where}.")
+    say(f"Preset {preset}{why}: {algo.upper()} of {job.model_name_or_path} on {level}, in {job.dtype}, on {where}.")
     return args, job
+
+
+def _from_adapter(given: Mapping[str, Any]) -> dict[str, Any]:
+    """An existing adapter brings its base model and its shape, and needs no warm start."""
+    for name in given:
+        if name.startswith("lora_") or name in ("use_rslora", "use_dora"):
+            raise UsageError(f"--init_adapter sets the adapter's shape. Leave out --{name}.")
+    base = adapter_config(model_folder(given["init_adapter"])).base_model_name_or_path
+    return {"model_name_or_path": base, "warm_start_steps": 0}
 
 
 def _read(parser: _Parser, argv: list[str], names: Sequence[str], source: str = "") -> dict[str, Any]:
@@ -146,7 +167,7 @@ def _build(values: dict[str, Any]) -> tuple[CollabConfig, JobArguments]:
         raise UsageError(first_line(error)) from error
     options = {
         "dtype": job.dtype,
-        "revision": job.model_revision,
+        "revision": values.get("model_revision"),
         "attn_implementation": job.attn_implementation,
         "quantization_config": get_quantization_config(job),
     }

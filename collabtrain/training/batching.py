@@ -1,11 +1,14 @@
 """Splitting rows into micro-batches under a token budget, in the form that TRL's loss reads."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from collabtrain import processes
 from collabtrain.models.tree import new_tokens
+from collabtrain.training.config import CollabConfig
 from collabtrain.training.credit import Row
 
 FILLER = Row([0, 0], [False, False], [0.0, 0.0], [0.0, 0.0])  # evens out the processes' batches, and trains nothing
@@ -25,6 +28,14 @@ def micro_batches(rows: Sequence[Row], budget: int, max_rows: int, tree: bool) -
             batches.append([row])
             tokens = len(row.ids)
     return batches
+
+
+def even_batches(rows: Sequence[Row], args: CollabConfig, tree: bool) -> list[list[Row]]:
+    """Micro-batches that are as many and as large on every process, since TRL's loss gathers metrics by row."""
+    batches = micro_batches(rows, args.tokens_per_batch, args.per_device_train_batch_size, tree)
+    sizes = list(map(max, zip_longest([1], *processes.from_all(list(map(len, batches))), fillvalue=0)))
+    batches += [[]] * (len(sizes) - len(batches))
+    return [batch + [FILLER] * (size - len(batch)) for batch, size in zip(batches, sizes, strict=True)]
 
 
 def collate(rows: Sequence[Row], device: torch.device) -> dict[str, torch.Tensor]:

@@ -1,6 +1,7 @@
 """Training settings: TRL's, and those that games add."""
 
-from dataclasses import MISSING, dataclass, field, fields
+import re
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from collabtrain.players import Sampling
 # Of GRPO's own settings, only these have an effect here.
 _GRPO_HONOURED = """
     model_init_kwargs trust_remote_code num_generations max_completion_length temperature num_iterations epsilon
-    epsilon_high delta scale_rewards loss_type log_completions use_vllm vllm_mode vllm_model_impl
+    epsilon_high delta scale_rewards loss_type beta use_bias_correction_kl reward_weights log_completions
+    use_vllm vllm_mode vllm_model_impl
     vllm_server_base_url vllm_server_host vllm_server_port vllm_server_timeout vllm_group_port
     vllm_gpu_memory_utilization vllm_max_model_length vllm_tensor_parallel_size vllm_importance_sampling_correction
     vllm_importance_sampling_mode vllm_importance_sampling_clip_max vllm_importance_sampling_clip_min
@@ -53,13 +55,31 @@ def _setting(default: Any, text: str) -> Any:
 class CollabConfig(GRPOConfig):
     """`GRPOConfig` for games. A TRL setting that the trainer cannot honour is refused."""
 
+    algo: str = _setting("grpo", "'grpo': group baselines. 'ppo': a critic, with --num_iterations epochs.")
     tasks_per_step: int = _setting(8, "Starts played in a step, over all processes.")
     credit: str = _setting("episode", "'episode': a seat's messages share a return. 'message': fork at each one.")
     max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
     lead_in: str | None = _setting(None, "A script that plays up to a random decision; the model plays only that one.")
     thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
+    solo_share: float = _setting(0.0, "The share of starts that the policy plays alone.")
 
+    gamma: float = _setting(1.0, "PPO's discount from one of a seat's messages to its next.")
+    lam: float = _setting(0.95, "PPO's GAE parameter.")
+    critic_learning_rate: float = _setting(1e-3, "The learning rate of PPO's critic.")
+    critic_steps: int = _setting(30, "The critic's steps on each rollout.")
+
+    roles: list[str] = _setting([], "A name for each seat. Each name gets an adapter. Default: one for all.")
+    frozen_seats: list[int] = _setting([], "Seats that keep the policy that reinforcement learning began with.")
+    seat_temperatures: list[float] = _setting([], "One for each seat, in place of temperature.")
+    seat_max_tokens: list[int] = _setting([], "One for each seat, in place of max_completion_length.")
+    partners: list[str] = _setting(["self"], "The pool: self, start, snapshots or any PLAYER, each with =WEIGHT or 1.")
+    snapshot_steps: int = _setting(10, "Steps between the snapshots that join the pool.")
+    primer: str | None = _setting(None, "A stronger PLAYER, who holds seat 0 at first.")
+    primer_turns: int = _setting(2, "The messages, of all seats, until the primer hands over.")
+    primer_share: float = _setting(0.5, "The share of groups that the primer opens.")
+
+    init_adapter: str | None = _setting(None, "A run, checkpoint, adapter or Hub id to begin from.")
     warm_start_steps: int = _setting(0, "Supervised steps on scripted play, before reinforcement learning.")
     warm_start_batch_size: int = _setting(16, "Rows in a warm-start step, over all processes.")
     warm_start_learning_rate: float = _setting(1e-3, "The warm start's peak learning rate.")
@@ -67,6 +87,8 @@ class CollabConfig(GRPOConfig):
     warm_start_team_script: str = _setting("careless", "The script that demonstrates team play.")
     warm_start_solo_share: float = _setting(0.3, "The share of warm-start rows that show solo play.")
     warm_start_hard_share: float = _setting(0.5, "As hard_share, for the warm start's team rows.")
+    warm_start_episodes: str | None = _setting(None, "An episodes.jsonl to imitate, in place of the scripts.")
+    warm_start_best_share: float = _setting(0.5, "The share of that file's episodes, best first, that is imitated.")
 
     validation_episodes: int = _setting(100, "Validation tasks, played every eval_steps.")
     test_episodes: int = _setting(200, "Test tasks, played before and after each stage.")
@@ -80,6 +102,7 @@ class CollabConfig(GRPOConfig):
     # TRL's settings, with other defaults or a narrower meaning.
     max_steps: int = _setting(100, "Steps of reinforcement learning.")
     learning_rate: float = _setting(1e-5, "The peak learning rate of reinforcement learning.")
+    beta: float = _setting(0.0, "The weight of the KL from the policy that reinforcement learning began with.")
     max_completion_length: int | None = _setting(None, "Tokens in one message. Default: the game's limit.")
     per_device_train_batch_size: int = _setting(256, "The most rows in one forward and backward pass.")
     logging_steps: float = _setting(1, "Steps between log entries.")
@@ -88,9 +111,10 @@ class CollabConfig(GRPOConfig):
     vllm_importance_sampling_mode: str = _setting("token_truncate", "'token_truncate' or 'token_mask'.")
     vllm_server_host: str = _setting("127.0.0.1", "The vLLM server's host, unless its base URL is given.")
     disable_dropout: bool = _setting(True, "Always on: the loss must see the policy that sampled.")
-    ddp_find_unused_parameters: bool | None = _setting(False, "Passed to DistributedDataParallel.")
+    ddp_find_unused_parameters: bool = _setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
 
     def __post_init__(self) -> None:
+        self.algo, self.roles = self.algo.lower(), [role.lower() for role in self.roles]
         self._refuse_what_has_no_effect()
         self._check_ranges()
         self.use_cpu = self.use_cpu or not torch.cuda.is_available()
@@ -107,7 +131,26 @@ class CollabConfig(GRPOConfig):
     def sampling(self) -> Sampling:
         return Sampling(self.temperature, self.max_completion_length, tuple(self.thinking_tokens))
 
+    def seat_sampling(self, seats: int, temperature: float | None = None) -> list[Sampling]:
+        temperatures = [temperature] * seats if temperature is not None else self.seat_temperatures
+        lengths = self.seat_max_tokens or [self.max_completion_length] * seats
+        return [
+            replace(self.sampling, temperature=own, max_new_tokens=length)
+            for own, length in zip(temperatures or [self.temperature] * seats, lengths, strict=True)
+        ]
+
     def _refuse_what_has_no_effect(self) -> None:
+        idle = {
+            "gamma lam critic_learning_rate critic_steps": self.algo != "ppo" and "--algo ppo",
+            "credit max_forks scale_rewards": self.algo == "ppo" and "--algo grpo",
+            "primer_turns primer_share": not self.primer and "a --primer",
+            "warm_start_episodes": not self.warm_start_steps and "--warm_start_steps",
+            "warm_start_best_share": not self.warm_start_episodes and "--warm_start_episodes",
+        }
+        for names, need in idle.items():
+            for name in names.split():
+                if need and getattr(self, name) != getattr(CollabConfig, name):
+                    raise UsageError(f"--{name} has no effect without {need}. Leave it out.")
         grpo_only = {each.name for each in fields(GRPOConfig)} - {each.name for each in fields(TrainingArguments)}
         refused = (grpo_only - set(_GRPO_HONOURED)) | set(_TRAINER_REFUSED)
         for each in fields(self):
@@ -122,13 +165,20 @@ class CollabConfig(GRPOConfig):
         for name in """
             tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
             cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps
-            save_steps
+            save_steps critic_steps snapshot_steps primer_turns
         """.split():
             require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
-        for name in ("hard_share", "warm_start_solo_share", "warm_start_hard_share"):
+        for name in "hard_share solo_share primer_share warm_start_solo_share warm_start_hard_share gamma lam".split():
             require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
-        for name in ("temperature", "learning_rate", "warm_start_learning_rate"):
+        for name in ("temperature", "learning_rate", "warm_start_learning_rate", "critic_learning_rate"):
             require(name, 0 < getattr(self, name) < float("inf"), "above 0")
+        require("algo", self.algo in ("grpo", "ppo"), "'grpo' or 'ppo'")
+        require("beta", 0 <= self.beta < float("inf"), "0 or more")
+        require("warm_start_best_share", 0 < self.warm_start_best_share <= 1, "above 0 and at most 1")
+        require("roles", all(re.fullmatch(r"\w{1,40}", role, re.ASCII) for role in self.roles), "plain words")
+        require("partners", bool(self.partners), "one partner or more")
+        require("seat_temperatures", all(0 < each < float("inf") for each in self.seat_temperatures), "above 0")
+        require("seat_max_tokens", min(self.seat_max_tokens, default=1) >= 1, "at least 1")
         require("seed", 0 <= self.seed < 2**32, "from 0 to 2**32 - 1")
         require("num_generations", self.num_generations >= 2, "at least 2")
         require("warm_start_steps", self.warm_start_steps >= 0, "0 or more")

@@ -20,6 +20,10 @@ class Outcome:
     turns: Sequence[int]
     reward: float
 
+    @property
+    def seat(self) -> int:
+        return self.episode.turns[self.turns[0]].seat
+
 
 @dataclass
 class Row:
@@ -30,6 +34,7 @@ class Row:
     logprobs: list[float] = field(default_factory=list)  # when it was sampled
     advantages: list[float] = field(default_factory=list)
     weight: int = 1  # the equal samples that it stands for
+    seat: int = 0
 
     def continues(self, tokens: Tokens) -> bool:
         return tokens.prompt[: len(self.ids)] == self.ids
@@ -57,12 +62,22 @@ def group_advantages(outcomes: Sequence[Outcome], scale: bool) -> tuple[list[flo
     return advantages.tolist(), tied
 
 
-def to_rows(turns: Iterable[tuple[Tokens, float]], weight: int = 1) -> list[Row]:
+def gae(rewards: Sequence[float], values: Sequence[float], gamma: float, lam: float) -> list[float]:
+    """Generalised advantages of one seat's messages. The last is final: a score stands however its episode ended."""
+    advantages, advantage, next_value = [], 0.0, 0.0
+    for reward, value in zip(reversed(rewards), reversed(values), strict=True):
+        advantage = reward + gamma * next_value - value + gamma * lam * advantage
+        advantages.append(advantage)
+        next_value = value
+    return advantages[::-1]
+
+
+def to_rows(turns: Iterable[tuple[Tokens, float]], weight: int = 1, seat: int = 0) -> list[Row]:
     """One seat's turns and their advantages. A turn whose prompt does not extend the row so far opens a new one."""
     rows: list[Row] = []
     for tokens, advantage in turns:
         if not rows or not rows[-1].continues(tokens):
-            rows.append(Row(weight=weight))
+            rows.append(Row(weight=weight, seat=seat))
         rows[-1].add(tokens, advantage)
     return rows
 
@@ -73,5 +88,5 @@ def group_rows(outcomes: Sequence[Outcome], scale: bool) -> tuple[list[Row], lis
     rows = []
     for outcome, advantage in zip(outcomes, advantages, strict=True):
         sampled = [tokens for turn in outcome.turns if (tokens := outcome.episode.turns[turn].tokens)]
-        rows += to_rows([(tokens, advantage) for tokens in sampled], outcome.episode.weight)
+        rows += to_rows([(tokens, advantage) for tokens in sampled], outcome.episode.weight, outcome.seat)
     return rows, tied

@@ -1,17 +1,20 @@
-"""Playing the groups that GRPO compares: whole episodes, or forks at single messages."""
+"""Playing the groups of a training step: whole episodes, or forks at single messages."""
 
+import math
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.rollout import Match, rollout
 from collabtrain.tasks import derive_seed
+from collabtrain.training.config import CollabConfig
 from collabtrain.training.credit import Outcome
-from collabtrain.training.starts import Start
+from collabtrain.training.starts import Start, draw_starts
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,41 @@ class Table:
     start: Start
     players: Sequence[Player]
     seed: int
+
+
+def play_step(
+    game: Game, args: CollabConfig, seat: Callable[[Start, int], Sequence[Player]], seed: int
+) -> tuple[list[Episode], list[Outcome]]:
+    """This process's share of a step's team and solo groups."""
+    solo_count = math.ceil(args.tasks_per_step * args.solo_share)
+    episodes, outcomes = [], []
+    for twin, count, own_seed in [
+        (game, args.tasks_per_step - solo_count, seed),
+        (game.alone(), solo_count, derive_seed(seed, "solo")),
+    ]:
+        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in) if count else []
+        seeds = [derive_seed(own_seed, index) for index in range(count)]
+        tables = [Table(start, seat(start, each), each) for start, each in zip(starts, seeds, strict=True)]
+        if args.credit == "message":
+            played, earned = message_groups(twin, processes.own_share(tables), args.num_generations, args.max_forks)
+        else:
+            played, earned = episode_groups(twin, processes.own_share(tables), args.num_generations)
+        episodes += played
+        outcomes += earned
+    return episodes, outcomes
+
+
+def play_measures(outcomes: Sequence[Outcome]) -> dict[str, Sequence[float]]:
+    """What to log of a step's play, as values to average."""
+    samples = [outcome for outcome in outcomes for _ in range(outcome.episode.weight)]
+    turns = [outcome.episode.turns[turn] for outcome in samples for turn in outcome.turns]
+    return {
+        "reward": [outcome.reward for outcome in samples if not outcome.episode.twin],
+        "solo_reward": [outcome.reward for outcome in samples if outcome.episode.twin],
+        "invalid_rate": [not turn.valid for turn in turns],
+        "completions/mean_length": [turn.output_tokens for turn in turns],
+        "completions/clipped_ratio": [turn.cut for turn in turns],
+    }
 
 
 def episode_groups(game: Game, tables: Sequence[Table], size: int) -> tuple[list[Episode], list[Outcome]]:

@@ -10,10 +10,11 @@ import torch
 from collabtrain import processes
 from collabtrain.evaluation.display import ProgressLines, show_results
 from collabtrain.evaluation.evaluate import evaluate
+from collabtrain.models.chat import ChatEncoder
 from collabtrain.terminal import duration, say
 from collabtrain.training.credit import Row
+from collabtrain.training.demonstrations import demonstrations
 from collabtrain.training.trainer import CollabTrainer
-from collabtrain.training.warm_start import demonstrations
 
 
 def peak_memory_gb() -> float | None:
@@ -41,12 +42,13 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
     step_seconds = rollout_seconds / args.num_iterations + _time_update(trainer, rows)
     warm_start_seconds = 0.0
     if args.warm_start_steps:
-        shown = demonstrations(game, trainer.policy().encoder, args, args.warm_start_batch_size)
+        shown = demonstrations(game, ChatEncoder(trainer.processing_class), args, args.warm_start_batch_size)
         warm_start_seconds = args.warm_start_steps * _time_update(trainer, list(processes.own_share(shown)))
     validations = 1 + -(-args.max_steps // int(args.eval_steps or args.max_steps))
     tests = (3 if args.warm_start_steps else 2) * args.test_episodes / args.validation_episodes
     report = {
         "results": results,
+        "rows": sum(processes.from_all(len(rows))),
         "tied_groups": trainer.recorded("frac_reward_zero_std"),
         "step_seconds": step_seconds,
         "projected_seconds": warm_start_seconds
@@ -73,11 +75,10 @@ def _time_update(trainer: CollabTrainer, rows: list[Row]) -> float:
 def _show(report: dict[str, Any]) -> None:
     show_results(report["results"])
     tied = report["tied_groups"]
-    say(
-        "No group could be played: the prompts overflow the model's context."
-        if tied is None
-        else f"Tied groups: {tied:.0%}"
-    )
+    if not report["rows"]:
+        say("No group could be played: the prompts overflow the model's context.")
+    elif tied is not None:
+        say(f"Tied groups: {tied:.0%}")
     if tied is not None and tied > 0.9:
         say("Tied groups teach nothing, so this model needs a warm start (--warm_start_steps) or an easier level.")
     for label, key in (("Peak memory", "peak_memory_gb"), ("Peak GPU memory", "peak_gpu_memory_gb")):

@@ -11,6 +11,7 @@ _SHOWN = {
     "loss": "loss",
     "reward": "reward",
     "frac_reward_zero_std": "tied groups",
+    "critic/explained_variance": "explained variance",
     "eval_solo": "solo",
     "eval_team": "team",
     "eval_silent": "silent floor",

@@ -35,6 +35,7 @@ def claim_run(trainer: Any, resume: str | bool | None) -> Any:
             for key, value in adapter.items()
             if key not in ("peft_version", "inference_mode")
         },
+        "reward_funcs": list(trainer.rewards.functions),
         "settings": {
             each.name: settings[each.name] for each in fields(trainer.args) if not each.name.startswith(tuple(_FREE))
         },
@@ -61,7 +62,7 @@ def step_of(checkpoint: str) -> int:
 
 def restore_finished(trainer: Any, checkpoint: str) -> TrainOutput:
     """For a run that was stopped after its last step."""
-    trainer.load_adapter(checkpoint)
+    trainer.load_checkpoint(Path(checkpoint))
     trainer.state = _state(checkpoint)
     return TrainOutput(trainer.state.global_step, 0.0, {})
 

@@ -20,7 +20,6 @@ from collabtrain.terminal import duration, say
 from collabtrain.training.callback import validation_curve
 from collabtrain.training.probe import peak_memory_gb, probe
 from collabtrain.training.trainer import CollabTrainer
-from collabtrain.training.warm_start import what_it_teaches
 
 
 def run(trainer: CollabTrainer) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def _train(trainer: CollabTrainer) -> dict[str, Any]:
         stages["warm_start"] = _test(trainer, "warm_start")
     trainer.train()
     if best := trainer.state.best_model_checkpoint:
-        trainer.load_adapter(folder / Path(best).name)
+        trainer.roles.load(folder / Path(best).name)
     trainer.save_adapter(folder / "adapter")
     return stages | {"final": _test(trainer, "final")}
 
@@ -87,9 +86,10 @@ def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) ->
         "gap_closed_reason": reason,
         "team_gain": difference(team_after, team_before),
         "solo_gain": difference(solo_after, solo_before),
-        "warm_start": what_it_teaches(trainer.args),
+        "warm_start": trainer.taught,
         "curve": validation_curve(trainer.state.log_history),
         "adapter_step": int(best.rpartition("-")[2]) if best else trainer.state.global_step,
+        "algo": trainer.args.algo,
         "seed": trainer.args.seed,
         "seconds": seconds,
         "peak_memory_gb": peak_memory_gb(),

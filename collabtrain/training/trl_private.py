@@ -1,7 +1,7 @@
 """Every use of TRL's and Transformers' private trainer methods. `tests/training/test_trainer.py` guards them."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from transformers.trainer_utils import sort_checkpoints
 from trl import GRPOTrainer
 
+from collabtrain import processes
 from collabtrain.errors import first_line
 from collabtrain.files import commit_folder, discard_folder
 from collabtrain.models.scoring import token_logprobs
@@ -80,12 +81,35 @@ class RowTrainer(WholeCheckpoints, GRPOTrainer):
         """Adds a value to the next log entry, which averages them."""
         self._metrics["train"][name].append(value)
 
+    def record_means(self, measures: Mapping[str, Sequence[float]]) -> None:
+        """Records each measure's mean over all processes."""
+        shares = processes.from_all(measures)
+        for name in measures:
+            if values := [value for share in shares for value in share[name]]:
+                self.record(name, sum(values) / len(values))
+
     def recorded(self, name: str) -> float | None:
         return (self._metrics["train"].get(name) or [None])[-1]
 
+    def load_checkpoint(self, folder: Path) -> None:
+        """Reads the weights back. The Trainer's own loading skips the default adapter when there are others."""
+
+    def logprobs(self, inputs: dict[str, Any]) -> torch.Tensor:
+        """Of a batch's trained tokens, under the active adapter."""
+        self._trained = inputs["tool_mask"].bool()
+        ids, mask = (torch.cat([inputs[f"prompt_{part}"], inputs[f"completion_{part}"]], 1) for part in ("ids", "mask"))
+        return self._get_per_token_logps_and_entropies(self.model, ids, mask, self._trained.shape[1])[0]
+
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
         self._trained = inputs["tool_mask"].bool()
-        return super().compute_loss(model, inputs, *args, **kwargs)
+        loss = super().compute_loss(model, inputs, *args, **kwargs)
+        if "old_per_token_logps" in inputs:  # how far the epochs have moved the policy from the one that sampled
+            log_ratio = (self._scored - inputs["old_per_token_logps"])[self._trained]
+            self.record_means({"approx_kl": (log_ratio.expm1() - log_ratio).tolist()})
+        return loss
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        self.load_checkpoint(Path(resume_from_checkpoint))
 
     def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: torch.Tensor, attention_mask: torch.Tensor, logits_to_keep: int, **unused: Any
@@ -95,4 +119,5 @@ class RowTrainer(WholeCheckpoints, GRPOTrainer):
             logprobs, entropy = token_logprobs(
                 model, input_ids, attention_mask, wanted, self.temperature, self.share_prefixes
             )
+        self._scored = logprobs[:, -logits_to_keep:].detach()
         return logprobs[:, -logits_to_keep:], entropy[:, -logits_to_keep:], None

@@ -29,16 +29,16 @@ class VllmSampler:
         self._exchange(continuations, finished=False)
 
     def _exchange(self, continuations: Sequence[Continuation], finished: bool) -> bool:
-        own = ({(each.budget, each.stop_ids) for each in continuations}, finished)
+        own = (set(map(_settings, continuations)), finished)
         kinds, all_finished = zip(*(processes.from_all(own) if self.collective else [own]), strict=True)
-        for budget, stop_ids in sorted(set().union(*kinds)):
-            self._generate(
-                [each for each in continuations if (each.budget, each.stop_ids) == (budget, stop_ids)], budget, stop_ids
-            )
+        for kind in sorted(set().union(*kinds)):
+            self._generate([each for each in continuations if _settings(each) == kind], *kind)
         return all(all_finished)
 
-    def _generate(self, batch: Sequence[Continuation], budget: int, stop_ids: tuple[int, ...]) -> None:
-        self.engine.max_completion_length = budget
+    def _generate(
+        self, batch: Sequence[Continuation], budget: int, temperature: float, stop_ids: tuple[int, ...]
+    ) -> None:
+        self.engine.max_completion_length, self.engine.temperature = budget, temperature
         self.engine.generation_kwargs = {"stop_token_ids": list(stop_ids)}
         # With more than one generation, TRL's server mode would answer a prompt from its neighbour's context.
         _, completions, logprobs, *_ = self.engine.generate(
@@ -50,3 +50,7 @@ class VllmSampler:
                 continuation.logprobs.append(math.nan if logprob is None else logprob)  # TRL leaves NaN uncorrected
                 if continuation.finished(continuation.ids):
                     break
+
+
+def _settings(continuation: Continuation) -> tuple[int, float, tuple[int, ...]]:
+    return continuation.budget, continuation.temperature, continuation.stop_ids

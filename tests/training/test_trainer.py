@@ -10,8 +10,8 @@ from collabtrain import CollabConfig, CollabTrainer, GapCallback, UsageError
 from collabtrain.models.decoding import Continuation, ModelSampler
 from collabtrain.training import groups
 from collabtrain.training.batching import FILLER, collate
+from collabtrain.training.demonstrations import demonstrations
 from collabtrain.training.trl_private import RowTrainer, WholeCheckpoints
-from collabtrain.training.warm_start import demonstrations
 from tests import tiny
 from tests.models.test_fast_paths import gradient, plain_logprobs
 from tests.toy import Chorus
@@ -57,7 +57,10 @@ def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
         {"top_p": 0.9},
         {"gradient_accumulation_steps": 2},
         {"loss_type": "grpo"},
-        {"beta": 0.1},
+        {"lam": 0.5},
+        {"credit": "message", "algo": "ppo"},
+        {"roles": ["../up", "down"]},
+        {"sync_ref_model": True},
         {"push_to_hub": True},
         {"num_train_epochs": 1},
         {"temperature": 0},

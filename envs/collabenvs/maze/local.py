@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from collabenvs.maze import local_scripts
 from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, PASS, agreement, proposal, read_move
 from collabenvs.maze.game import Maze
@@ -63,6 +65,18 @@ class LocalMaze(Maze):
         if move is not None:
             return [move]
         return [STOP] if self.twin or len(messages) >= MESSAGES_PER_MOVE else []
+
+    def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
+        """What lies around the token, and where the proposed move leads. A critic learns this far faster than a map."""
+        task, around = state.task, tuple((state.position + STEPS + 1).T)
+        walls = np.pad(task.walls, 1, constant_values=True)[around]
+        distance = state.distance[tuple(state.position)]
+        closer = ~walls & (np.pad(state.distance, 1)[around] < distance)
+        owner = np.pad(task.owner, 1, constant_values=-1)[around]
+        moves = np.stack([walls, closer, owner == 0, owner == 1, STEPS @ np.sign(task.goal - state.position) > 0], 1)
+        towards = moves[moves[:, -1]]
+        proposed = np.zeros(moves.shape[1]) if (move := proposal(dialogue)) is None else moves[move]
+        return [*moves.mean(0), *towards.mean(0), *proposed, move is not None, distance, state.moves]
 
     def facts(self, state: State, message: Message) -> list[bool]:
         def is_wall(direction: str) -> bool:

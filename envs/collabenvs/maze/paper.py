@@ -57,7 +57,8 @@ class PaperMaze(MapMaze):
         "team": "You and a partner steer one token through a maze. Each of you sees the cells that the other cannot. "
         f"{LEGEND}\nMoves are made one at a time, and each counts only once you have both agreed to it. Fewer moves "
         f"are better. You take turns, with $messages messages between you. When you are at the goal, write {STOP_WORD}",
-        "solo": f"Find a way through a maze. {LEGEND}\nGive the whole route from start to goal. Fewer moves are better.",
+        "solo": f"Find a way through a maze. {LEGEND}\n"
+        "Give the whole route from start to goal. Fewer moves are better.",
         "critic": "Go over your route move by move against the map. Then give it again in full, corrected if need be.",
         "grader": "Below is an attempt at a maze of $size by $size cells, which starts in the top left corner. "
         "Write down the route that it settled on, without judging or mending it. For two players, list only the "

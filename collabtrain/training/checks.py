@@ -1,0 +1,56 @@
+"""Refusing a job that cannot work, before any model is loaded."""
+
+import os
+
+from trl.import_utils import is_vllm_available
+
+from collabtrain.errors import UsageError
+from collabtrain.game import Game
+from collabtrain.players import Scripted
+from collabtrain.tasks import draw_tasks
+from collabtrain.training.config import CollabConfig
+from collabtrain.training.demonstrations import best_episodes
+from collabtrain.training.partners import read_pool
+
+
+def check_job(game: Game, args: CollabConfig) -> None:
+    launched = int(os.environ.get("WORLD_SIZE", 1))
+    if launched != args.world_size:
+        raise UsageError(
+            f"{launched} processes were launched, but each would train alone. "
+            "Launch with one of the Accelerate configs in recipes/accelerate/."
+        )
+    _check_seats(game, args)
+    if args.use_vllm and not is_vllm_available():
+        raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
+    if game.graded:
+        raise UsageError(
+            f"The level {game.level} is scored by a grader, so it is for evaluation only. Choose another --level."
+        )
+    if args.lead_in and not game.interim_rewards:
+        raise UsageError(f"The level {game.level} has no reward for single decisions. Add --lead_in none.")
+    for script in filter(None, (args.lead_in, args.warm_start_solo_script, args.warm_start_team_script)):
+        Scripted(script).script_of(game)
+    read_pool(args.partners)
+    draw_tasks(game.env, "train", args.seed, args.tasks_per_step)
+    if args.warm_start_episodes:
+        best_episodes(game, args)
+
+
+def _check_seats(game: Game, args: CollabConfig) -> None:
+    if len(args.thinking_tokens) not in (1, game.seats):
+        raise UsageError(f"--thinking_tokens takes one budget, or one for each of the {game.seats} seats.")
+    for name in ("roles", "seat_temperatures", "seat_max_tokens"):
+        if len(getattr(args, name)) not in (0, game.seats):
+            raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.")
+    if not set(args.frozen_seats) <= set(range(game.seats)):
+        raise UsageError(f"--frozen_seats takes seat numbers from 0 to {game.seats - 1}.")
+    if len(set(args.frozen_seats)) == game.seats:
+        raise UsageError("Every seat is frozen, so no seat is left to train. Name fewer in --frozen_seats.")
+    if 0 in args.frozen_seats and args.solo_share:
+        raise UsageError("Seat 0 plays the solo episodes, but it is frozen. Leave out --solo_share.")
+    if args.use_vllm and (len(set(args.roles)) > 1 or args.frozen_seats):
+        raise UsageError(
+            "A vLLM engine serves one policy, but each role and frozen seat has an adapter of its own. "
+            "Leave out --use_vllm, or --roles and --frozen_seats."
+        )
