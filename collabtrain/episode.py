@@ -113,7 +113,8 @@ class Episode:
         values["turns"] = [
             Turn(**(turn | {"tokens": turn["tokens"] and Tokens(**turn["tokens"])})) for turn in record["turns"]
         ]
-        return cls(**(values | {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards")}))
+        values |= {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards")}
+        return cls(**values)
 
 
 def episode_lines(episodes: Iterable[Episode]) -> str:

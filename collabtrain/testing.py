@@ -71,8 +71,8 @@ def _check_tracing(game: Game, episodes: Sequence[Episode]) -> None:
         )
 
     chex.clear_trace_counter()
-    start = jax.jit(chex.assert_max_traces(jax.vmap(lambda key: env.reset(env.draw(key))), n=1))
-    step = jax.jit(chex.assert_max_traces(jax.vmap(advance), n=1))
+    start = jax.jit(jax.vmap(chex.assert_max_traces(lambda key: env.reset(env.draw(key)), n=1)))
+    step = jax.jit(jax.vmap(chex.assert_max_traces(advance, n=1)))
     for number in range(2):
         states = start(jax.random.split(jax.random.key(number), 2))
         for action in actions[:3]:

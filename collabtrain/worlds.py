@@ -20,7 +20,7 @@ def each(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> 
         batch = arguments[start : start + BATCH]
         stacked = jax.tree.map(lambda *leaves: np.array(leaves + leaves[:1] * (BATCH - len(leaves))), *batch)
         leaves, structure = jax.tree.flatten(jax.device_get(function(*stacked)))
-        results += [structure.unflatten([leaf[index] for leaf in leaves]) for index in range(len(batch))]
+        results += [jax.tree.unflatten(structure, [leaf[index] for leaf in leaves]) for index in range(len(batch))]
     return results
 
 

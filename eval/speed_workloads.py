@@ -28,7 +28,7 @@ from collabtrain.training.probe import peak_memory_gb
 from collabtrain.training.starts import draw_starts
 
 WORKLOADS = ("map8", "map24", "rules", "local", "preset")
-PRESET = dict(MapMaze.presets["cpu"])
+PRESET = {name: value for name, value in MapMaze.presets["cpu"].items() if name != "ppo"}
 MODEL = PRESET.pop("model_name_or_path")
 LEVEL = PRESET.pop("level")
 

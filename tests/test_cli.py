@@ -83,7 +83,7 @@ def test_score_names_the_bad_line(tmp_path, capsys, line, named):
         ("scripted:expert --game maze --settings mute", "Did you mean 'muted'"),
         ("scripted:expert --game maze --episodes 0", "at least 1"),
         ("scripted:expert --game maze --episode 5", "Did you mean '--episodes'"),
-        ("scripted:expert --game maze --split train", "--split"),
+        ("scripted:expert --game maze --split all", "--split"),
         ("scripted:expert --game maze --grader scripted:expert", "Leave out --grader"),
         ("docs --game maze", "docs is no run, checkpoint"),
         ("docs --game maze --checkpoints", "no checkpoint-N"),

@@ -66,7 +66,7 @@ def aggregate(runs: Sequence[PathLike]) -> dict[str, Any]:
     table = {name: np.array([[run[name][task] for task in tasks] for run in scores]) for name in scores[0]}
 
     stages = list(summaries[0]["stages"])
-    figures = {}
+    figures: dict[str, Any] = {}
     for stage in stages:
         solo, team, silent = (table[f"{stage}/{name}"] for name in ("solo", "team", "silent"))
         parts = {"solo": solo, "team": team, "silent": silent, "gap": solo - team, "lead": team - silent}

@@ -27,7 +27,7 @@ def by_setting(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
 def summarise(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
     played = by_setting(episodes)
     scores = {name: by_task(own, game.metric) for name, own in played.items()}
-    losses = {}
+    losses: dict[str, Any] = {}
     for control in CONTROLS:
         seats = [scores[name] for name in played if re.fullmatch(rf"{control}_\d+", name) and scores[name]]
         if seats:

@@ -1,8 +1,9 @@
 """Training settings: TRL's, and those that games add."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from transformers import TrainingArguments
@@ -83,6 +84,7 @@ class CollabConfig(GRPOConfig):
     warm_start_steps: int = _setting(0, "Supervised steps on scripted play, before reinforcement learning.")
     warm_start_batch_size: int = _setting(16, "Rows in a warm-start step, over all processes.")
     warm_start_learning_rate: float = _setting(1e-3, "The warm start's peak learning rate.")
+    warm_start_optim: str = _setting("adamw", "The warm start's optimiser: 'adamw' or 'muon'.")
     warm_start_solo_script: str = _setting("expert", "The script that demonstrates solo play.")
     warm_start_team_script: str = _setting("careless", "The script that demonstrates team play.")
     warm_start_solo_share: float = _setting(0.3, "The share of warm-start rows that show solo play.")
@@ -113,6 +115,11 @@ class CollabConfig(GRPOConfig):
     disable_dropout: bool = _setting(True, "Always on: the loss must see the policy that sampled.")
     ddp_find_unused_parameters: bool = _setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
 
+    if TYPE_CHECKING:  # inherited; mypy does not follow TRL
+        use_cpu: bool
+        bf16: bool
+        activation_checkpointing: bool
+
     def __post_init__(self) -> None:
         self.algo, self.roles = self.algo.lower(), [role.lower() for role in self.roles]
         self._refuse_what_has_no_effect()
@@ -133,7 +140,7 @@ class CollabConfig(GRPOConfig):
 
     def seat_sampling(self, seats: int, temperature: float | None = None) -> list[Sampling]:
         temperatures = [temperature] * seats if temperature is not None else self.seat_temperatures
-        lengths = self.seat_max_tokens or [self.max_completion_length] * seats
+        lengths: Sequence[int | None] = self.seat_max_tokens or (self.max_completion_length,) * seats
         return [
             replace(self.sampling, temperature=own, max_new_tokens=length)
             for own, length in zip(temperatures or [self.temperature] * seats, lengths, strict=True)
@@ -173,6 +180,7 @@ class CollabConfig(GRPOConfig):
         for name in ("temperature", "learning_rate", "warm_start_learning_rate", "critic_learning_rate"):
             require(name, 0 < getattr(self, name) < float("inf"), "above 0")
         require("algo", self.algo in ("grpo", "ppo"), "'grpo' or 'ppo'")
+        require("warm_start_optim", self.warm_start_optim in ("adamw", "muon"), "'adamw' or 'muon'")
         require("beta", 0 <= self.beta < float("inf"), "0 or more")
         require("warm_start_best_share", 0 < self.warm_start_best_share <= 1, "above 0 and at most 1")
         require("roles", all(re.fullmatch(r"\w{1,40}", role, re.ASCII) for role in self.roles), "plain words")

@@ -52,7 +52,9 @@ class Critic:
         """Rows with an advantage for each message, and what to log. It learns too. All processes call this."""
         own = [self._trajectory(outcome) for outcome in outcomes]
         everyone = sorted((each for share in processes.from_all(own) for each in share), key=lambda each: each.key)
-        advantages, logs = processes.on_first(self._learn, everyone) if everyone else ({}, {})
+        if not everyone:
+            return [], {}
+        advantages, logs = processes.on_first(self._learn, everyone)
         rows = []
         for outcome, trajectory in zip(outcomes, own, strict=True):
             sampled = [tokens for turn in outcome.turns if (tokens := outcome.episode.turns[turn].tokens)]

@@ -36,7 +36,9 @@ def play_step(
         (game, args.tasks_per_step - solo_count, seed),
         (game.alone(), solo_count, derive_seed(seed, "solo")),
     ]:
-        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in) if count else []
+        if not count:
+            continue
+        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in)
         seeds = [derive_seed(own_seed, index) for index in range(count)]
         tables = [Table(start, seat(start, each), each) for start, each in zip(starts, seeds, strict=True)]
         if args.credit == "message":

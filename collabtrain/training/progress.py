@@ -27,7 +27,11 @@ class _Progress(TrainerCallback):
         self.title = title
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
-        self.began, self.first_step = time.monotonic(), state.global_step
+        self.began: float | None = None
+        self.first_step = state.global_step
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        self.began = self.began or time.monotonic()  # after the first validation, which would swamp the estimate
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **unused: Any) -> None:
         shown = {label: logs[key] for key, label in _SHOWN.items() if logs.get(key) is not None}
@@ -37,10 +41,9 @@ class _Progress(TrainerCallback):
             return
         line = f"{self.title} {state.global_step}/{state.max_steps}: "
         line += ", ".join(f"{label} {value:.2f}" for label, value in shown.items())
-        if done := state.global_step - self.first_step:
-            line += (
-                f" ({duration((time.monotonic() - self.began) / done * (state.max_steps - state.global_step))} left)"
-            )
+        if self.began and (done := state.global_step - self.first_step):
+            seconds_a_step = (time.monotonic() - self.began) / done
+            line += f" ({duration(seconds_a_step * (state.max_steps - state.global_step))} left)"
         say(line)
 
 

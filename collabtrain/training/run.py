@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from collabtrain import processes
 from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.evaluation.display import ProgressLines, show_dialogues, show_summary
@@ -16,6 +18,7 @@ from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY
 from collabtrain.files import FORMAT, read_json, write_json, write_text
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
+from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import duration, say
 from collabtrain.training.callback import validation_curve
 from collabtrain.training.probe import peak_memory_gb, probe
@@ -27,6 +30,8 @@ def run(trainer: CollabTrainer) -> dict[str, Any]:
     if trainer.args.probe:
         return probe(trainer)
     args, folder, began = trainer.args, Path(trainer.args.output_dir), time.monotonic()
+    for split, count in (("validation", args.validation_episodes), ("test", args.test_episodes)):
+        draw_tasks(trainer.game.env, split, args.eval_seed, count + 1)  # a game with too few fails now
     with trainer.claim_output(args.resume_from_checkpoint):
         try:
             if not processes.on_first((folder / SUMMARY).exists):
@@ -92,6 +97,7 @@ def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) ->
         "algo": trainer.args.algo,
         "seed": trainer.args.seed,
         "seconds": seconds,
+        "threads": torch.get_num_threads(),
         "peak_memory_gb": peak_memory_gb(),
     }
     labelled = [

@@ -71,8 +71,8 @@ class CollabTrainer(RowTrainer):
         args.ddp_find_unused_parameters |= len(set(args.roles)) > 1  # a pass runs one role
         set_seed(args.seed)
         # TRL would log an empty table of prompts, weigh its own rewards, and take the KL against the base model.
-        ours = {name: getattr(args, name) for name in ("log_completions", "reward_weights", "beta")}
-        vars(args).update(log_completions=False, reward_weights=None, beta=0.0)
+        ours = args.log_completions, args.reward_weights, args.beta
+        args.log_completions, args.reward_weights, args.beta = False, None, 0.0
         try:
             super().__init__(
                 model,
@@ -87,7 +87,7 @@ class CollabTrainer(RowTrainer):
         except ValueError as error:  # such as target modules that the model lacks
             raise UsageError(first_line(error)) from error
         finally:
-            vars(args).update(ours)
+            args.log_completions, args.reward_weights, args.beta = ours
         self.beta = args.beta
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
         # TRL's loss reads this, and a probe runs outside the loop that sets it.

@@ -14,6 +14,7 @@ from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.tree import use_trees
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.demonstrations import demonstrations
+from collabtrain.training.muon import Muon
 from collabtrain.training.progress import show_progress
 from collabtrain.training.trl_private import WholeCheckpoints
 
@@ -60,6 +61,8 @@ def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> No
     )
     dataset = Dataset.from_dict({"input_ids": [row.ids for row in rows], "labels": labels})
     trainer = _Imitation(model, args=config, train_dataset=dataset, processing_class=tokenizer)
+    if args.warm_start_optim == "muon":
+        trainer.optimizer = Muon([each for each in model.parameters() if each.requires_grad], config.learning_rate)
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
     show_progress(trainer, "Warm start")
     trainer.train(resume_from_checkpoint=get_last_checkpoint(folder) if folder.exists() else None)

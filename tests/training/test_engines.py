@@ -48,7 +48,10 @@ def test_a_small_drift_over_a_long_row_keeps_its_gradient(engine, tmp_path, iter
             float(torch.nn.utils.get_total_norm([p.grad for p in trainer.model.parameters() if p.requires_grad]))
         )
     assert norms[1] == pytest.approx(norms[0] * 1.01, rel=1e-3) and norms[0] > 0
-    assert trainer.recorded("sampling/sampling_logp_difference/mean") == pytest.approx(0.01, abs=1e-4)
+    if iterations == 1:
+        assert trainer.recorded("sampling/sampling_logp_difference/mean") == pytest.approx(0.01, abs=1e-4)
+    else:  # the ratio to the sampler holds the drift
+        assert trainer.recorded("approx_kl") == pytest.approx(0.01**2 / 2, rel=0.05)
 
 
 def test_thinking_through_the_engine(engine, tmp_path):

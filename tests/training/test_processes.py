@@ -36,6 +36,13 @@ def test_two_processes_give_the_one_process_update(outcomes, job):
     torch.testing.assert_close(two[job], one[job], atol=1e-5, rtol=1e-4)
 
 
+def test_ppo_with_roles_learns_alike_and_resumes_exactly_on_one_and_two_processes(outcomes):
+    one, two, _ = outcomes
+    torch.testing.assert_close(two["ppo"], one["ppo"], atol=1e-4, rtol=1e-3)
+    for outcome in (one, two):
+        torch.testing.assert_close(outcome["ppo resumed"], outcome["ppo"], atol=0, rtol=0)
+
+
 def test_the_processes_stay_in_step_through_a_warm_start(outcomes):
     first, second = outcomes[1]["warmed"]
     assert torch.equal(first, second) and not torch.equal(first, tiny.weights(tiny.adapted()))

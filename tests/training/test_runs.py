@@ -175,10 +175,29 @@ def test_a_killed_run_resumes_to_the_same_weights(unbroken, llama_folder, tmp_pa
     assert torch.equal(weights(tmp_path / "checkpoint-4"), weights(unbroken / "checkpoint-4"))
 
 
+@pytest.mark.slow
+def test_a_run_killed_at_every_stage_ends_with_the_same_weights(unbroken, llama_folder, tmp_path):
+    """The kill sweep. Each launch dies as soon as the next of these appears, often in the middle of a write."""
+    signs = "job.json tests/base/episodes.jsonl warm_start/.saving warm_start/adapter .saving/checkpoint-1"
+    signs += " checkpoint-2 .saving/checkpoint-4 adapter tests/final/episodes.jsonl episodes.jsonl"
+    kills = 0
+    for number, sign in enumerate(signs.split()):
+        flags = chorus(llama_folder, tmp_path, *["--resume_from_checkpoint"][:number])
+        process = subprocess.Popen([sys.executable, "-m", "collabtrain", *flags], cwd=ROOT)
+        while process.poll() is None and not (tmp_path / sign).exists():
+            time.sleep(0.001)
+        process.kill()
+        assert process.wait() <= 0
+        kills += process.returncode < 0
+    main(chorus(llama_folder, tmp_path, "--resume_from_checkpoint"))
+    assert kills >= 8 and torch.equal(weights(tmp_path / "adapter"), weights(unbroken / "adapter"))
+    assert read_episodes(tmp_path / "episodes.jsonl") == read_episodes(unbroken / "episodes.jsonl")
+
+
 def test_old_checkpoints_go_but_the_best_stays(unbroken, llama_folder, tmp_path):
-    main(chorus(llama_folder, tmp_path, "--save_total_limit", "1"))
+    main(chorus(llama_folder, tmp_path, "--save_total_limit", "2"))
     best = read(tmp_path / "summary.json")["adapter_step"]
-    assert {path.name for path in tmp_path.glob("checkpoint-*")} == {"checkpoint-4", f"checkpoint-{best}"}
+    assert {path.name for path in tmp_path.glob("checkpoint-*")} == {f"checkpoint-{step}" for step in (3, 4, best)}
 
 
 def test_another_run_is_never_overwritten(unbroken, llama_folder, tmp_path, capsys):

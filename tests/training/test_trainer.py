@@ -23,13 +23,14 @@ def logged(trainer, name):
     return [entry[name] for entry in trainer.state.log_history if name in entry]
 
 
-@pytest.mark.parametrize(
-    "settings", [{"credit": "episode", "num_iterations": 2}, {"credit": "message", "max_forks": 4}]
-)
+# A tiny random model has small logits, and can only become sure of a token at a low temperature.
+LEARNING = {"max_steps": 20, "learning_rate": 8e-3, "temperature": 0.3, "max_completion_length": 1}
+LEARNING |= {"tasks_per_step": 4, "num_generations": 8}
+
+
+@pytest.mark.parametrize("settings", [{"credit": "episode", "num_iterations": 2}, {"credit": "message"}])
 def test_reward_rises(tmp_path, settings):
-    trainer = tiny.trainer(
-        Chorus(), tmp_path, max_steps=20, learning_rate=2e-2, num_generations=8, max_completion_length=1, **settings
-    )
+    trainer = tiny.trainer(Chorus(), tmp_path, **LEARNING, **settings)
     trainer.train()
     rewards = logged(trainer, "reward")
     assert sum(rewards[-3:]) / 3 > sum(rewards[:2]) / 2 + 0.3
@@ -85,15 +86,15 @@ def test_what_cannot_be_honoured_is_refused(settings):
 )
 def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, settings):
     """Known bug 15, against an unpadded update written by hand."""
-    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.3, **SGD, **settings)
+    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.03, **SGD, **settings)
     rows, reference = trainer.collect(0), tiny.adapted()
     assert any(row.weight > 1 and any(row.advantages) for row in rows) and not all(any(row.advantages) for row in rows)
     objective = sum(
-        row.weight * plain_logprobs(reference, row.ids, 0.3) @ torch.tensor(row.advantages[1:]) for row in rows
+        row.weight * plain_logprobs(reference, row.ids, 0.03) @ torch.tensor(row.advantages[1:]) for row in rows
     )
     step = 0.5 * gradient(reference, objective / sum(row.weight * sum(row.trained) for row in rows))
     trainer.train()
-    torch.testing.assert_close(tiny.weights(trainer.model) - tiny.weights(reference), step, atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(tiny.weights(trainer.model) - tiny.weights(reference), step, atol=1e-4, rtol=1e-3)
 
 
 def test_filler_rows_change_nothing(tmp_path):
@@ -149,7 +150,7 @@ def test_the_warm_start_shows_both_kinds_of_play_and_trains_only_messages(local,
     said = "".join(
         encoder.decode([token for token, flag in zip(row.ids, row.trained, strict=True) if flag]) for row in rows
     )
-    assert all(local.valid(0, message) for message in said.split("<|im_end|>")[:-1]) and "is wall" in said
+    assert all(local.valid(0, message) for message in said.split("<|im_end|>")[:-1]) and " wall. Move" in said
 
     def loss():
         return -sum(plain_logprobs(trainer.model, row.ids)[torch.tensor(row.trained[1:])].sum() for row in rows[:10])

@@ -28,7 +28,26 @@ class Uneven(CollabTrainer):
         return rows if processes.process_count() == 1 else rows[:8] if processes.is_first() else rows[8:]
 
 
+class Interrupted(CollabTrainer):
+    def collect(self, number):
+        if number == 1:
+            raise KeyboardInterrupt
+        return super().collect(number)
+
+
+def ppo(folder, kind=CollabTrainer, resume=None):
+    settings = {"algo": "ppo", "num_iterations": 2, "save_steps": 2, "roles": ["a", "b", "b", "a"], "beta": 0.1}
+    trainer = tiny.trainer(Chorus(), folder, kind=kind, max_steps=4, tasks_per_step=3, **settings, **SGD)
+    trainer.train(resume)
+    return tiny.weights(trainer.model), trainer.critic.network.state_dict()
+
+
 def work(folder, patch):
+    whole = ppo(folder / "ppo")
+    with pytest.raises(KeyboardInterrupt):
+        ppo(folder / "ppo broken", Interrupted)
+    resumed = ppo(folder / "ppo broken", resume=True)
+
     uneven = tiny.trainer(Chorus(), folder / "uneven", kind=Uneven, max_steps=2, **SGD)
     uneven.train()
 
@@ -56,6 +75,8 @@ def work(folder, patch):
         "uneven": tiny.weights(uneven.model),
         "played": tiny.weights(played.model),
         "warmed": processes.from_all(tiny.weights(warmed.model)),
+        "ppo": whole,
+        "ppo resumed": resumed,
         "episodes": episodes,
         "echoed": sum(processes.from_all(echoed), []),
         "scores": [results["scores"], summary["stages"]["final"]["scores"]],

@@ -72,7 +72,8 @@ def _walk(key: Array, size: int, start: Array, goal: Array, max_cells: int) -> t
     def walking(carry: tuple[Array, ...]) -> Array:
         return (carry[0] < WALK_PATIENCE) & (carry[1] != goal).any()
 
-    _, end, visited, _ = jax.lax.while_loop(walking, advance, (jnp.int32(0), start, origin, origin))
+    first: tuple[Array, ...] = (jnp.int32(0), start, origin, origin)
+    _, end, visited, _ = jax.lax.while_loop(walking, advance, first)
     return visited, (end == goal).all()
 
 

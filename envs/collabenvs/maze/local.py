@@ -1,16 +1,15 @@
 """The `local` level: before each move a seat is told the goal's direction and its half of the four neighbours."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from collabenvs.maze import local_scripts
-from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, PASS, agreement, proposal, read_move
+from collabenvs.maze.dialogue import DIRECTIONS, PASS, agreement, proposal, read_move
 from collabenvs.maze.game import Maze
 from collabenvs.maze.generator import STEPS
-from collabenvs.maze.local_scripts import Sight
+from collabenvs.maze.local_scripts import CLAIM, SEEN, Sight
 from collabenvs.maze.rules import HIDDEN, STOP, Rules, State, Surroundings
 from collabtrain import Chat, Message, as_chat
 
@@ -18,8 +17,6 @@ MESSAGES_PER_MOVE = 4
 SPARE_MOVES = 2  # beyond the longest shortest path
 
 _RULES = 'Reach the goal. A wall ends the game. Be brief and end like "Move up".'
-_SEEN = ("open", "wall", "?", "back")
-_CLAIM = re.compile(rf"\b{DIRECTION} is (?:a )?(wall|open)\b")
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,7 @@ class LocalMaze(Maze):
 
     def prompt(self, view: Sight, seat: int, dialogue: Sequence[Message]) -> Chat:
         goal = " ".join(DIRECTIONS[move] for move in view.towards)
-        neighbours = ", ".join(f"{name} {_SEEN[cell]}" for name, cell in zip(DIRECTIONS, view.cells, strict=True))
+        neighbours = ", ".join(f"{name} {SEEN[cell]}" for name, cell in zip(DIRECTIONS, view.cells, strict=True))
         opening = self.say("view", goal=goal, neighbours=neighbours)
         return as_chat(self.say("solo" if self.twin else "team"), opening, seat, dialogue)
 
@@ -76,11 +73,11 @@ class LocalMaze(Maze):
         moves = np.stack([walls, closer, owner == 0, owner == 1, STEPS @ np.sign(task.goal - state.position) > 0], 1)
         towards = moves[moves[:, -1]]
         proposed = np.zeros(moves.shape[1]) if (move := proposal(dialogue)) is None else moves[move]
-        return [*moves.mean(0), *towards.mean(0), *proposed, move is not None, distance, state.moves]
+        return [*moves.mean(0), *towards.mean(0), *proposed, move is not None, int(distance), int(state.moves)]
 
     def facts(self, state: State, message: Message) -> list[bool]:
         def is_wall(direction: str) -> bool:
             row, column = state.position + STEPS[DIRECTIONS.index(direction)]
             return not (0 <= row < self.size and 0 <= column < self.size) or bool(state.task.walls[row, column])
 
-        return [is_wall(direction) == (said == "wall") for direction, said in _CLAIM.findall(message.text.lower())]
+        return [is_wall(direction) == (said == "wall") for direction, said in CLAIM.findall(message.text.lower())]

@@ -9,7 +9,9 @@ from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, move_line, proposal
 from collabenvs.maze.rules import BACK, HIDDEN, OPEN, WALL
 from collabtrain import Message, Script
 
-OBJECTION_RATE = 0.35  # how often `careless` speaks up when it should
+CHECK_RATE = 0.35  # how often `careless` looks at its own half before it answers
+SEEN = ("open", "wall", "?", "back")  # the word for each kind of cell
+CLAIM = re.compile(rf"\b{DIRECTION} (?:is )?(?:a )?(wall|open)\b")
 
 
 class Sight(NamedTuple):
@@ -33,21 +35,26 @@ def _best(sight: Sight, ranking: Ranking) -> int:
 
 
 def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-    """Proposes the most promising move, and objects to a move into a wall that it sees."""
+    """Proposes the most promising move. It answers a proposal with what it sees there, and objects to a wall."""
     proposed = proposal(dialogue)
-    if proposed is not None and sight.cells[proposed] != WALL:
-        return move_line(proposed)
-    told = [DIRECTIONS.index(name) for each in dialogue for name in re.findall(f"{DIRECTION} is wall", each.text)]
+    told = [name for each in dialogue for name, said in CLAIM.findall(each.text.lower()) if said == "wall"]
     # A hidden cell is as good as an open one, since the partner will speak up if it is not.
-    cells = [WALL if move in told else OPEN if cell == HIDDEN else cell for move, cell in enumerate(sight.cells)]
-    choice = move_line(_best(Sight(sight.towards, tuple(cells)), _WITH_HELP))
-    return choice if proposed is None else f"No, {DIRECTIONS[proposed]} is wall. {choice}"
+    cells = [
+        WALL if name in told else OPEN if cell == HIDDEN else cell
+        for name, cell in zip(DIRECTIONS, sight.cells, strict=True)
+    ]
+    best = _best(Sight(sight.towards, tuple(cells)), _WITH_HELP)
+    if proposed is None:
+        return move_line(best)
+    # Saying the cell first lets a small model copy it and then decide, which it learns far sooner than both at once.
+    cell = sight.cells[proposed]
+    return f"I see {DIRECTIONS[proposed]} {SEEN[cell]}. {move_line(best if cell == WALL else proposed)}"
 
 
 def careless(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     """The expert, except that it mostly goes along with its partner, walls or not."""
     proposed = proposal(dialogue)
-    if proposed is not None and rng.random() >= OBJECTION_RATE:
+    if proposed is not None and rng.random() >= CHECK_RATE:
         return move_line(proposed)
     return expert(sight, seat, dialogue, rng)
 

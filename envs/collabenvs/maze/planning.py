@@ -22,7 +22,8 @@ def cell_after(grid: Grid, moves: Sequence[int]) -> Cell:
 
 def plan(grid: Grid, moves: Sequence[int] = ()) -> list[int]:
     """The moves still to make. On a whole map they are a shortest path."""
-    policy, here, route = _policy(grid), cell_after(grid, moves), []
+    policy, here = _policy(grid), cell_after(grid, moves)
+    route: list[int] = []
     while here in policy and len(route) < len(policy):
         move, here = policy[here]
         route.append(move)

@@ -5,9 +5,10 @@ from typing import Any
 _CPU = {
     "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "level": "local",
-    "warm_start_steps": 280,
+    "warm_start_steps": 240,
     "warm_start_batch_size": 10,
-    "warm_start_learning_rate": 8e-4,
+    "warm_start_optim": "muon",
+    "warm_start_learning_rate": 2e-3,
     "warm_start_solo_share": 0.25,
     "lead_in": "expert",
     "credit": "message",
@@ -16,6 +17,7 @@ _CPU = {
     "max_steps": 20,
     "learning_rate": 2e-4,
     "tokens_per_batch": 768,
+    "max_completion_length": 12,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -25,7 +27,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "warm_start_batch_size": 8,
         "tasks_per_step": 4,
         "max_steps": 2,
-        "max_completion_length": 12,
         "validation_episodes": 4,
         "test_episodes": 8,
     },

@@ -1,0 +1,22 @@
+"""The `cpu` preset: GRPO with three seeds, and PPO with one."""
+
+import shutil
+
+from runs import RESULTS, SEEDS, runs_folder, self_play, trained
+
+from collabtrain import aggregate
+from collabtrain.evaluation.display import show_aggregate
+from collabtrain.files import write_json
+
+
+def main() -> None:
+    runs = runs_folder(__doc__)
+    grpo = {f"grpo_seed_{seed}": self_play(runs, seed) for seed in SEEDS}
+    write_json(RESULTS / "grpo_seeds.json", figures := aggregate(list(grpo.values())))
+    show_aggregate(figures)
+    for name, run in (grpo | {f"ppo_seed_{SEEDS[0]}": trained(runs / "maze-ppo-cpu", "ppo_maze")}).items():
+        shutil.copy(run / "summary.json", RESULTS / f"{name}.json")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Time and peak memory for ten times the episodes: in an evaluation, and in a training step."""
+
+import tempfile
+import time
+
+from peft import PeftModel
+from runs import RESULTS, SEEDS, runs_folder, self_play
+from speed import apart
+from speed_workloads import MODEL, PRESET
+
+from collabtrain import CollabConfig, CollabTrainer, evaluate, load_game, load_player
+from collabtrain.evaluation.results import provenance
+from collabtrain.files import write_json
+from collabtrain.models.loading import load_model, load_tokenizer
+from collabtrain.processes import prepare_process
+from collabtrain.training.probe import peak_memory_gb
+
+
+def evaluation(adapter: str, episodes: int) -> dict[str, float | None]:
+    prepare_process()
+    game, player = load_game("maze", "local"), load_player(adapter)
+    began = time.perf_counter()
+    evaluate(game, player, episodes=episodes)
+    return {"seconds": time.perf_counter() - began, "peak_memory_gb": peak_memory_gb()}
+
+
+def training_step(adapter: str, tasks: int) -> dict[str, float | None]:
+    prepare_process()
+    model = PeftModel.from_pretrained(load_model(MODEL, dtype="float32"), adapter, is_trainable=True)
+    with tempfile.TemporaryDirectory() as folder:
+        settings = PRESET | {"warm_start_steps": 0, "max_steps": 1, "tasks_per_step": tasks, "save_strategy": "no"}
+        args = CollabConfig(folder, disable_tqdm=True, **settings)
+        trainer = CollabTrainer(model, load_game("maze", "local"), args, processing_class=load_tokenizer(MODEL))
+        began = time.perf_counter()
+        trainer.train()
+        return {"seconds": time.perf_counter() - began, "peak_memory_gb": peak_memory_gb()}
+
+
+def main() -> None:
+    run = self_play(runs_folder(__doc__), SEEDS[0])
+    record = {
+        "evaluation": {count: apart(evaluation, str(run), count) for count in (100, 1000)},
+        "training_step": {
+            count: apart(training_step, str(run / "warm_start" / "adapter"), count) for count in (24, 240)
+        },
+    }
+    print(record)
+    write_json(RESULTS / "scaling.json", record | provenance())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Pools of partners, the primer, solo episodes and users' own rewards."""
+
+from collections import Counter, defaultdict
+
+import pytest
+
+from collabtrain import CollabConfig, CollabTrainer, UsageError, read_episodes
+from collabtrain.training.groups import play_step
+from tests import tiny
+from tests.toy import Chorus
+from tests.training.test_trainer import logged
+
+
+def step(trainer):
+    selves = trainer._selves(0)
+    return play_step(trainer.game, trainer.args, lambda *table: trainer.pool.seat(selves, *table), 0)
+
+
+@pytest.mark.parametrize("credit", ["episode", "message"])
+def test_a_group_shares_a_partner_and_only_the_policy_is_trained(tmp_path, credit):
+    pool = ["self", "start", "scripted:expert=3"]
+    trainer = tiny.trainer(Chorus(), tmp_path, partners=pool, tasks_per_step=40, num_generations=2, credit=credit)
+    _, outcomes = step(trainer)
+    lineups = defaultdict(set)
+    for outcome in outcomes:
+        lineups[outcome.group].add(tuple(outcome.episode.players))
+        assert outcome.episode.players[outcome.seat] == "policy"
+    assert all(len(each) == 1 for each in lineups.values())
+    tables = {outcome.episode.task_id: outcome.episode.players for outcome in outcomes}.values()
+    partners = Counter(max(players, key=players.count) for players in tables)
+    assert partners["scripted:expert"] > 1.5 * max(partners["policy"], partners["start"]) and len(partners) == 3
+    assert {players.index("policy") for players in tables} == {0, 1, 2, 3}
+
+
+def test_snapshots_of_earlier_steps_join_the_pool(tmp_path):
+    trainer = tiny.trainer(
+        Chorus(), tmp_path, partners=["snapshots"], snapshot_steps=2, max_steps=8, log_completions=True
+    )
+    trainer.train()
+    met = [set(read_episodes(tmp_path / "rollouts" / f"step-{n + 1}.jsonl")[0].players) - {"policy"} for n in range(8)]
+    assert all(int(name.removeprefix("step-")) <= step for step, (name,) in enumerate(met))
+    assert len(set.union(*met)) > 1
+
+
+def test_a_primer_opens_and_is_not_trained(tmp_path):
+    trainer = tiny.trainer(Chorus(), tmp_path, primer="scripted:expert", primer_turns=4, primer_share=1.0)
+    episodes, outcomes = step(trainer)
+    assert all(episode.turns[0].text == "e" for episode in episodes)
+    assert {(outcome.seat, *outcome.turns) for outcome in outcomes} == {(0, 4), (1, 1, 5), (2, 2, 6), (3, 3, 7)}
+
+
+def test_a_share_of_the_starts_is_played_alone(tmp_path):
+    trainer = tiny.trainer(Chorus(), tmp_path, tasks_per_step=4, solo_share=0.25)
+    assert Counter(bool(episode.twin) for episode in step(trainer)[0]) == {False: 12, True: 4}
+    trainer.train()
+    assert len(logged(trainer, "solo_reward")) == 1
+
+
+def no_letter_e(episode):
+    return sum("e" not in turn.text for turn in episode.turns) / len(episode.turns)
+
+
+def with_rewards(folder, functions, **settings):
+    args = CollabConfig(str(folder), tasks_per_step=2, hard_share=0, disable_tqdm=True, **settings)
+    return CollabTrainer(tiny.adapted(), Chorus(), args, processing_class=tiny.tokenizer(), reward_funcs=functions)
+
+
+def test_a_users_reward_is_weighted_and_logged_apart(tmp_path):
+    """It opposes the game's reward, and outweighs it."""
+    settings = {"reward_weights": [3.0], "max_steps": 10, "learning_rate": 2e-2}
+    trainer = with_rewards(tmp_path, [f"{__name__}:no_letter_e"], **settings)
+    trainer.train()
+    own, games = logged(trainer, "rewards/no_letter_e/mean"), logged(trainer, "reward")
+    assert [1 - each for each in own] == pytest.approx(games) and games[-1] < games[0]
+
+
+def test_a_bad_reward_function_is_named(tmp_path):
+    with pytest.raises(UsageError, match="nowhere:reward"):
+        with_rewards(tmp_path, ["nowhere:reward"])
+    with pytest.raises(UsageError, match="finite number, not None"):
+        with_rewards(tmp_path, [lambda episode: None]).train()

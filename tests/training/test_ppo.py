@@ -1,0 +1,110 @@
+"""PPO's credit, and resuming with a critic and roles."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from collabtrain import CollabConfig, CollabTrainer
+from collabtrain.cli import main
+from collabtrain.episode import Tokens, Turn
+from collabtrain.players import Scripted
+from collabtrain.training.credit import gae
+from collabtrain.training.critic import Critic, features
+from collabtrain.training.groups import play_step
+from tests import tiny
+from tests.toy import Chorus, Says, play
+from tests.training.test_runs import ROOT, chorus, fail_once, read
+from tests.training.test_trainer import LEARNING, logged
+
+
+def test_gae_by_hand():
+    """Known bug 11. The errors are 0.9 * 0.2 - 0.5, 1 + 0.9 * 0.4 - 0.2 and 2 - 0.4."""
+    expected = [-0.32 + 0.45 * (1.16 + 0.45 * 1.6), 1.16 + 0.45 * 1.6, 1.6]
+    assert gae([0, 1, 2], [0.5, 0.2, 0.4], 0.9, 0.5) == pytest.approx(expected)
+    assert gae([0, 1, 2], [0.5, 0.2, 0.4], 1, 1) == pytest.approx([2.5, 2.8, 1.6])
+
+
+def advantages(padding):
+    """Of each message of seats that score in their first or second round, with `padding` more tokens all round."""
+
+    def answer(request):
+        tokens = Tokens([7] * (1 + padding), [8] * (1 + padding), [0.0] * (1 + padding), [True] * (1 + padding))
+        return Turn("ex"[request.seed % 2], tokens=tokens)
+
+    args = CollabConfig(algo="ppo", gamma=0.9, lam=0.5, tasks_per_step=2, num_generations=2, hard_share=0)
+    _, outcomes = play_step(Chorus(), args, lambda start, seed: [Says(answer)] * 4, 0)
+    rows, _ = Critic(Chorus(), args).rows(outcomes)
+    assert all(len(set(np.array(row.advantages)[row.trained])) == 1 for row in rows)
+    assert not any(np.array(row.advantages)[~np.array(row.trained)].any() for row in rows)
+    return [row.advantages[-1] for row in rows]
+
+
+def test_advantages_do_not_depend_on_the_length_of_prompts_or_messages():
+    """Known bug 11."""
+    assert advantages(0) == advantages(9) and len(set(advantages(0))) > 4
+
+
+def test_every_seat_is_paid_the_final_reward_whoever_spoke_last(local):
+    """Known bug 11."""
+
+    def answer(request):
+        return replace(Scripted("expert").reply([request])[0], tokens=Tokens([7], [8], [0.0], [True]))
+
+    args = CollabConfig(algo="ppo", tasks_per_step=4, num_generations=2, hard_share=0)
+    _, outcomes = play_step(local, args, lambda start, seed: [Says(answer)] * 2, 0)
+    critic = Critic(local, args)
+    assert {outcome.seat for outcome in outcomes} == {0, 1} and any(outcome.reward == 1 for outcome in outcomes)
+    for outcome in outcomes:
+        assert sum(critic._trajectory(outcome).rewards) == pytest.approx(outcome.episode.scores[local.metric])
+
+
+def test_the_critic_sees_the_true_state_and_the_talk_but_not_the_future(local):
+    (episode,) = play(local, ["expert"] * 2)
+    moment = episode.at(1)
+    seen = features(local, moment, 1)
+    reworded = replace(moment, turns=[replace(moment.turns[0], text=f"Well. {moment.turns[0].text}")])
+    state = moment.world.state
+    walled = state._replace(task=state.task._replace(walls=~state.task.walls))
+    assert not np.array_equal(seen, features(local, reworded, 1))
+    assert not np.array_equal(seen, features(local, replace(moment, world=replace(moment.world, state=walled)), 1))
+    assert np.array_equal(seen, features(local, play(local, ["expert", "random"])[0].at(1), 1))
+
+
+def test_reward_rises_and_the_critic_learns(tmp_path):
+    trainer = tiny.trainer(Chorus(), tmp_path, algo="ppo", num_iterations=2, **LEARNING | {"max_steps": 30})
+    trainer.train()
+    rewards, losses = logged(trainer, "reward"), logged(trainer, "critic/value_loss")
+    assert sum(rewards[-3:]) / 3 > sum(rewards[:2]) / 2 + 0.3
+    assert losses[-1] < max(losses) / 2 and max(logged(trainer, "critic/explained_variance")) > 0.5
+    first_epochs, second_epochs = (logged(trainer, "approx_kl")[start::2] for start in (0, 1))
+    assert max(first_epochs) < 1e-6 < max(second_epochs) and max(logged(trainer, "clip_ratio/region_mean")) > 0
+
+
+def state(folder):
+    """Every role's weights, and the critic's."""
+    adapters = [load_file(path) for path in sorted(folder.rglob("adapter_model.safetensors"))]
+    return [*adapters, torch.load(folder / "critic.pt")["network"]]
+
+
+def test_roles_the_pool_and_the_critic_resume_in_a_new_process(llama_folder, tmp_path, monkeypatch):
+    """Known bug 17."""
+    flags = "--algo ppo --roles a b b c --frozen_seats 3 --beta 0.1 --save_steps 2 --max_steps 6 --snapshot_steps 2"
+    flags = [*flags.split(), "--partners", "self", "snapshots", "start"]
+    main(chorus(llama_folder, tmp_path / "whole", *flags))
+    fail_once(monkeypatch, CollabTrainer, "update", 4, KeyboardInterrupt())
+    with pytest.raises(SystemExit):
+        main(chorus(llama_folder, tmp_path / "broken", *flags))
+    resume = chorus(llama_folder, tmp_path / "broken", *flags, "--resume_from_checkpoint")
+    subprocess.run([sys.executable, "-m", "collabtrain", *resume], cwd=ROOT, check=True)
+    whole, resumed = (state(tmp_path / run / "checkpoint-6") for run in ("whole", "broken"))
+    assert len(whole) == 4
+    torch.testing.assert_close(resumed, whole, atol=0, rtol=0)
+
+    main(["eval", str(tmp_path / "whole"), "--episodes", "4", "--output_dir", str(tmp_path / "eval")])
+    final = read(tmp_path / "whole" / "summary.json")["stages"]["final"]
+    assert read(tmp_path / "eval" / "results.json")["scores"] == final["scores"]
