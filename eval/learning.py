@@ -14,7 +14,8 @@ def main() -> None:
     grpo = {f"grpo_seed_{seed}": self_play(runs, seed) for seed in SEEDS}
     write_json(RESULTS / "grpo_seeds.json", figures := aggregate(list(grpo.values())))
     show_aggregate(figures)
-    for name, run in (grpo | {f"ppo_seed_{SEEDS[0]}": trained(runs / "maze-ppo-cpu", "ppo_maze")}).items():
+    ppo = trained(runs / f"maze-ppo-cpu-{SEEDS[-1]}", "ppo_maze", "--seed", SEEDS[-1])
+    for name, run in (grpo | {f"ppo_seed_{SEEDS[-1]}": ppo}).items():
         shutil.copy(run / "summary.json", RESULTS / f"{name}.json")
 
 

@@ -35,7 +35,7 @@ def _parser() -> options.Parser:
     parser.add_argument("--relay_turns", type=options.numbers, help="default: 0,2,4,6,8")
     parser.add_argument("--grader", metavar="PLAYER", help="reads the transcripts of a graded level")
     parser.add_argument("--checkpoints", action="store_true", help="every checkpoint of the run, on validation tasks")
-    parser.add_argument("--batch_size", type=int, default=100, help="episodes played at once, and saved together")
+    parser.add_argument("--batch_size", type=int, default=200, help="episodes played at once, and saved together")
     options.add_player_flags(parser)
     return parser
 

@@ -41,7 +41,7 @@ def evaluate(
     samples_per_task: int = 1,
     seed: int = 0,
     split: str = "test",
-    batch_size: int = 100,
+    batch_size: int = 200,
     output_dir: PathLike | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:

@@ -35,7 +35,7 @@ class _Progress(TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **unused: Any) -> None:
         shown = {label: logs[key] for key, label in _SHOWN.items() if logs.get(key) is not None}
-        if "reward" in shown:
+        if "time/update" in logs:
             shown.pop("loss", None)  # a policy-gradient loss says nothing about progress
         if not shown or args.disable_tqdm or not state.is_world_process_zero:
             return

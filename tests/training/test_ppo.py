@@ -76,7 +76,7 @@ def test_the_critic_sees_the_true_state_and_the_talk_but_not_the_future(local):
 
 
 def test_reward_rises_and_the_critic_learns(tmp_path):
-    trainer = tiny.trainer(Chorus(), tmp_path, algo="ppo", num_iterations=2, **LEARNING | {"max_steps": 30})
+    trainer = tiny.trainer(Chorus(), tmp_path, algo="ppo", num_iterations=2, **LEARNING)
     trainer.train()
     rewards, losses = logged(trainer, "reward"), logged(trainer, "critic/value_loss")
     assert sum(rewards[-3:]) / 3 > sum(rewards[:2]) / 2 + 0.3

@@ -24,7 +24,7 @@ def logged(trainer, name):
 
 
 # A tiny random model has small logits, and can only become sure of a token at a low temperature.
-LEARNING = {"max_steps": 20, "learning_rate": 8e-3, "temperature": 0.3, "max_completion_length": 1}
+LEARNING = {"max_steps": 30, "learning_rate": 8e-3, "temperature": 0.3, "max_completion_length": 1}
 LEARNING |= {"tasks_per_step": 4, "num_generations": 8}
 
 

@@ -1,20 +1,21 @@
-"""Training budgets for the maze. The keys are flags of `collabtrain train`."""
+"""Training budgets for the maze. The keys are flags of `collabtrain train`; "ppo" holds what differs for PPO."""
 
 from typing import Any
 
 _CPU = {
     "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "level": "local",
-    "warm_start_steps": 240,
+    "warm_start_steps": 280,
     "warm_start_batch_size": 10,
     "warm_start_optim": "muon",
-    "warm_start_learning_rate": 2e-3,
-    "warm_start_solo_share": 0.25,
+    "warm_start_learning_rate": 1.5e-3,
+    "warm_start_hard_share": 0.8,
     "lead_in": "expert",
     "credit": "message",
-    "hard_share": 0.5,
-    "tasks_per_step": 24,
-    "max_steps": 20,
+    "tasks_per_step": 24,  # a rollout's time goes to its sequential tokens, so a few wide steps beat many narrow ones
+    "max_steps": 12,
+    "eval_steps": 6,
+    "save_steps": 2,
     "learning_rate": 2e-4,
     "tokens_per_batch": 768,
     "max_completion_length": 12,
@@ -30,7 +31,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validation_episodes": 4,
         "test_episodes": 8,
     },
-    "cpu": _CPU,
+    "cpu": _CPU | {"ppo": {"tasks_per_step": 16, "num_generations": 6, "max_steps": 20, "eval_steps": 10}},
     "gpu": {
         "model_name_or_path": "Qwen/Qwen3-1.7B",
         "level": "map",
