@@ -2,11 +2,10 @@
 
 import shutil
 
-from runs import RESULTS, SEEDS, runs_folder, self_play, trained
-
 from collabtrain import aggregate
 from collabtrain.evaluation.display import show_aggregate
 from collabtrain.files import write_json
+from runs import RESULTS, SEEDS, runs_folder, self_play, trained
 
 
 def main() -> None:

@@ -1,27 +1,21 @@
 """A pool of partners against self-play: the same warm start, tasks and steps, judged beside strangers."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
-
-from runs import RESULTS, SEEDS, runs_folder, self_play, trained
 
 from collabtrain import Episode, Game, load_game, load_player
 from collabtrain.evaluation.results import provenance
 from collabtrain.evaluation.statistics import by_task, difference, estimate, show
 from collabtrain.files import write_json
-from collabtrain.players import Player
 from collabtrain.processes import prepare_process
 from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
+from runs import RESULTS, SEEDS, runs_folder, self_play, trained
 
 POOL = ("self=2", "start", "snapshots", "scripted:careless")
+OTHER_SEED, OWN_SEED = SEEDS[:2]
 EPISODES, SEED = 200, 0
-
-
-def in_both_seats(game: Game, split: str, player: Player, partner: Player) -> list[Episode]:
-    starts = begin(game, draw_tasks(game.env, split, SEED, EPISODES))
-    orders = [(player, partner), (partner, player)]
-    return rollout(game, [Match(start, order, seed) for order in orders for seed, start in enumerate(starts)])
 
 
 def side_by_side(game: Game, pool: list[Episode], alone: list[Episode]) -> dict[str, Any]:
@@ -32,27 +26,36 @@ def side_by_side(game: Game, pool: list[Episode], alone: list[Episode]) -> dict[
 
 
 def train_with_pool(runs: Path) -> Path:
-    start = self_play(runs, SEEDS[0]) / "warm_start" / "adapter"
-    flags = ["--init_adapter", start, "--snapshot_steps", 4, "--partners", *POOL]
-    return trained(runs / "maze-cpu-pool", "grpo_maze", *flags)
+    start = self_play(runs, OWN_SEED) / "warm_start" / "adapter"
+    flags = ["--seed", OWN_SEED, "--init_adapter", start, "--snapshot_steps", 4, "--partners", *POOL]
+    return trained(runs / "maze-cpu-pool", "grpo_maze", *flags, "--test_episodes", 2)  # its test is the one below
 
 
 def main() -> None:
     runs = runs_folder(__doc__)
-    folders = [train_with_pool(runs), self_play(runs, SEEDS[0]), self_play(runs, SEEDS[1])]
+    folders = [train_with_pool(runs), self_play(runs, OWN_SEED), self_play(runs, OTHER_SEED)]
     prepare_process()
     game = load_game("maze", "local")
     pool, alone, other = (load_player(str(folder)) for folder in folders)
-    strangers = {f"seed {SEEDS[1]}": other, "scripted:silent": load_player("scripted:silent")}
+    strangers = {f"seed {OTHER_SEED}": other, "scripted:silent": load_player("scripted:silent")}
     splits = {}
     for split in ("validation", "test"):
-        played = {
-            name: [in_both_seats(game, split, player, stranger) for player in (pool, alone)]
+        starts = begin(game, draw_tasks(game.env, split, SEED, EPISODES))
+        matches = [
+            ((name, player), Match(start, seats, seed))
             for name, stranger in strangers.items()
+            for player in (pool, alone)
+            for seats in [(player, stranger), (stranger, player)]
+            for seed, start in enumerate(starts)
+        ]
+        played = defaultdict(list)
+        for ((name, player), _), episode in zip(matches, rollout(game, [each for _, each in matches]), strict=True):
+            played[name, player].append(episode)
+            played["both", player].append(episode)
+        splits[split] = {
+            name: side_by_side(game, played[name, pool], played[name, alone]) for name in [*strangers, "both"]
         }
-        played["both"] = [sum(each, []) for each in zip(*played.values(), strict=True)]
-        splits[split] = {name: side_by_side(game, *episodes) for name, episodes in played.items()}
-    record = {"pool": POOL, "training_seed": SEEDS[0], "episodes": EPISODES, "seed": SEED}
+    record = {"pool": POOL, "training_seed": OWN_SEED, "episodes": EPISODES, "seed": SEED}
     write_json(RESULTS / "partners.json", record | splits | provenance())
 
 

@@ -3,8 +3,8 @@
 import tempfile
 import time
 
+import torch
 from peft import PeftModel
-from runs import RESULTS, SEEDS, runs_folder, self_play
 from speed import apart
 from speed_workloads import MODEL, PRESET
 
@@ -14,6 +14,12 @@ from collabtrain.files import write_json
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.processes import prepare_process
 from collabtrain.training.probe import peak_memory_gb
+from runs import RESULTS, SEEDS, runs_folder, self_play
+
+
+def cost(began: float) -> dict[str, float | None]:
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "peak_memory_gb": peak_memory_gb(), "threads": torch.get_num_threads()}
 
 
 def evaluation(adapter: str, episodes: int) -> dict[str, float | None]:
@@ -21,7 +27,7 @@ def evaluation(adapter: str, episodes: int) -> dict[str, float | None]:
     game, player = load_game("maze", "local"), load_player(adapter)
     began = time.perf_counter()
     evaluate(game, player, episodes=episodes)
-    return {"seconds": time.perf_counter() - began, "peak_memory_gb": peak_memory_gb()}
+    return cost(began)
 
 
 def training_step(adapter: str, tasks: int) -> dict[str, float | None]:
@@ -33,15 +39,15 @@ def training_step(adapter: str, tasks: int) -> dict[str, float | None]:
         trainer = CollabTrainer(model, load_game("maze", "local"), args, processing_class=load_tokenizer(MODEL))
         began = time.perf_counter()
         trainer.train()
-        return {"seconds": time.perf_counter() - began, "peak_memory_gb": peak_memory_gb()}
+        return cost(began)
 
 
 def main() -> None:
     run = self_play(runs_folder(__doc__), SEEDS[0])
     record = {
-        "evaluation": {count: apart(evaluation, str(run), count) for count in (100, 1000)},
+        "evaluation": {count: apart(evaluation, str(run), count) for count in (50, 500)},
         "training_step": {
-            count: apart(training_step, str(run / "warm_start" / "adapter"), count) for count in (24, 240)
+            count: apart(training_step, str(run / "warm_start" / "adapter"), count) for count in (12, 120)
         },
     }
     print(record)

@@ -204,11 +204,12 @@ def measure_stock(name: str, adapter: str | None, folder: str, recording: Record
         for outcome in episode_groups(game, tables, args.num_generations)[1]:
             rows.append(max(group_rows([outcome], scale=False)[0], key=lambda row: len(row.ids)))
         meter.seconds["rollout"] += time.perf_counter() - began
-        # All but the first token is completion, so that no row is padded on both sides.
+        # Prompts of one length need no padding on the left, and TRL does not project them to the vocabulary.
+        cut = min(row.trained.index(True) for row in rows)
         return {
-            "prompt_ids": [row.ids[:1] for row in rows],
-            "completion_ids": [row.ids[1:] for row in rows],
-            "env_mask": [list(map(int, row.trained[1:])) for row in rows],
+            "prompt_ids": [row.ids[:cut] for row in rows],
+            "completion_ids": [row.ids[cut:] for row in rows],
+            "env_mask": [list(map(int, row.trained[cut:])) for row in rows],
             "logprobs": None,
         }
 

@@ -13,6 +13,7 @@ from collabtrain.players import BySeat, Failure, Player, Request, Sampling, spli
 from collabtrain.tasks import derive_seed
 
 OVERFLOW = Failure("truncated")
+REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
 _CLOSE_THINKING = f"\n{END_THINK}\n\n"
 
 
@@ -52,7 +53,7 @@ class LocalModel(Player):
             thinking, message = self.sampling.thinking_budget(request), self.sampling.message_budget(request)
             prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
             jobs.append((tuple(prompt), thinking, message, request.seed if self.sampling.temperature else 0))
-        if self.sampling.temperature or len(self._answered) > 4096:
+        if self.sampling.temperature or sum(len(job[0]) for job in self._answered) > REMEMBERED_TOKENS:
             self._answered.clear()
         closing = len(self.encoder.encode(_CLOSE_THINKING))
         fitting = [
