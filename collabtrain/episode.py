@@ -1,6 +1,7 @@
 """The record of play, and its line in `episodes.jsonl`."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
@@ -42,6 +43,14 @@ class Turn:
     valid: bool = True
     facts: int = 0  # statements that the referee could check
     true_facts: int = 0
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Turn":
+        values = {each.name: record[each.name] for each in fields(cls)}
+        if not isinstance(values["text"], str):
+            raise TypeError("a turn's text is not text")
+        values["tokens"] = values["tokens"] and Tokens(**values["tokens"])
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -110,9 +119,9 @@ class Episode:
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Episode":
         values = {each.name: record[each.name] for each in fields(cls) if each.compare}
-        values["turns"] = [
-            Turn(**(turn | {"tokens": turn["tokens"] and Tokens(**turn["tokens"])})) for turn in record["turns"]
-        ]
+        values["turns"] = [Turn.from_json(turn) for turn in record["turns"]]
+        if not all(isinstance(score, int | float) and math.isfinite(score) for score in dict(values["scores"]).values()):
+            raise TypeError("a score is not a number")
         values |= {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards")}
         return cls(**values)
 
@@ -131,6 +140,6 @@ def read_episodes(path: PathLike) -> list[Episode]:
             episodes.append(Episode.from_json(record))
         except KeyError as error:
             raise UsageError(f"{where}: the episode has no {error} key. Mend or remove that line.") from error
-        except TypeError as error:
+        except (TypeError, ValueError) as error:
             raise UsageError(f"{where}: not an episode ({first_line(error)}). Mend or remove that line.") from error
     return episodes

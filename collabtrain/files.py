@@ -83,9 +83,9 @@ def read_yaml(path: PathLike) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
         raise UsageError(f"{where}: not valid YAML ({getattr(error, 'problem', first_line(error))}).") from error
-    if not isinstance(settings, dict | None):
+    if not isinstance(settings, dict):  # an empty file too, which would silently change nothing
         raise UsageError(f"{path}: expected lines of the form `name: value`.")
-    return {str(name).strip().lower().replace("-", "_"): value for name, value in (settings or {}).items()}
+    return {str(name).strip().lower().replace("-", "_"): value for name, value in settings.items()}
 
 
 def write_text(path: Path, text: str) -> None:

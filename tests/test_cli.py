@@ -98,7 +98,13 @@ def test_bad_evaluations_are_refused(tmp_path, capsys, monkeypatch, words, named
 def test_a_malformed_episode_is_named(local, tmp_path, capsys):
     evaluate(local, "scripted:expert", episodes=2, output_dir=tmp_path)
     lines = (tmp_path / "episodes.jsonl").read_text().splitlines()
-    for bad, named in [(lines[1][:50], "malformed"), ('{"format": 1}', "no 'game' key"), ('{"format": 9}', "Upgrade")]:
+    for bad, named in [
+        (lines[1][:50], "malformed"),
+        ('{"format": 1}', "no 'game' key"),
+        ('{"format": 9}', "Upgrade"),
+        (lines[1].replace('"text":', '"text":null,"note":'), "not text"),
+        (lines[1].replace('"success":', '"success":NaN,"note":'), "not a number"),
+    ]:
         (tmp_path / "episodes.jsonl").write_text("\n".join([lines[0], bad, *lines[2:]]))
         message = refusal(capsys, ["report", str(tmp_path)])
         assert "episodes.jsonl, line 2" in message and named in message

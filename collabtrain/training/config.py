@@ -121,7 +121,8 @@ class CollabConfig(GRPOConfig):
         activation_checkpointing: bool
 
     def __post_init__(self) -> None:
-        self.algo, self.roles = self.algo.lower(), [role.lower() for role in self.roles]
+        self.algo, self.credit = self.algo.lower(), self.credit.lower()
+        self.warm_start_optim, self.roles = self.warm_start_optim.lower(), [role.lower() for role in self.roles]
         self._refuse_what_has_no_effect()
         self._check_ranges()
         self.use_cpu = self.use_cpu or not torch.cuda.is_available()

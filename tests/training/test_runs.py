@@ -315,5 +315,9 @@ def test_a_flag_beats_the_config_which_beats_the_preset(tmp_path, capsys):
     assert (args.learning_rate, args.max_steps, args.lead_in, args.credit) == (3e-4, 9, None, "message")
     assert (job.game_args, job.dtype, args.bf16) == ({"size": 5}, "float32", False)
     assert "Preset cpu" in capsys.readouterr().out
+    config.write_text("credit: Episode")
+    assert parse_arguments("maze", ["--config", str(config), "--threads", "1"])[0].credit == "episode"
+    config.write_text("")
+    assert "name: value" in refusal(capsys, ["train", "maze", "--config", str(config)])
     config.write_text("learning_rat: 1")
     assert "Did you mean 'learning_rate'" in refusal(capsys, ["train", "maze", "--config", str(config)])
