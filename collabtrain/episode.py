@@ -120,7 +120,9 @@ class Episode:
     def from_json(cls, record: dict[str, Any]) -> "Episode":
         values = {each.name: record[each.name] for each in fields(cls) if each.compare}
         values["turns"] = [Turn.from_json(turn) for turn in record["turns"]]
-        if not all(isinstance(score, int | float) and math.isfinite(score) for score in dict(values["scores"]).values()):
+        if not all(
+            isinstance(score, int | float) and math.isfinite(score) for score in dict(values["scores"]).values()
+        ):
             raise TypeError("a score is not a number")
         values |= {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards")}
         return cls(**values)

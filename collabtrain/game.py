@@ -5,7 +5,7 @@ import json
 import random
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -138,6 +138,10 @@ class Game(ABC):
     def extra_scores(self, state: Any, dialogue: Sequence[Message]) -> dict[str, float]:
         """Scores of a finished episode that need its words. They are reported and never trained on."""
         return {}
+
+    def situation(self, state: Any) -> Hashable:
+        """The kind of decision that is due. With a lead-in, training draws the kinds evenly, however rare."""
+        return None
 
     def features(self, state: Any, dialogue: Sequence[Message]) -> Sequence[float]:
         """What PPO's critic sees of the true state, always as many numbers. No player sees them."""

@@ -1,6 +1,7 @@
 """Where training play begins. Most starts are ones that need talk, since the rest teach nothing about it."""
 
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -66,8 +67,15 @@ def _candidates(game: Game, count: int, seed: int, lead_in: str | None) -> list[
         for index, turn in enumerate(episode.turns)
         if index == 0 or turn.decision > episode.turns[index - 1].decision
     ]
-    random.Random(seed).shuffle(decisions)
-    return decisions
+    return _rare_kinds_first(game, decisions, random.Random(seed))
+
+
+def _rare_kinds_first(game: Game, starts: Sequence[Start], rng: random.Random) -> list[Start]:
+    """A shuffle whose front holds about as many of each situation, until the rare ones run out."""
+    kinds = [game.situation(start.episode.world and start.episode.world.state) for start in starts]
+    counts = Counter(kinds)
+    places = [rng.random() * counts[kind] for kind in kinds]
+    return [starts[index] for index in sorted(range(len(starts)), key=places.__getitem__)]
 
 
 def _are_hard(game: Game, starts: Sequence[Start], weak_script: str, seed: int) -> list[bool]:

@@ -63,6 +63,14 @@ class LocalMaze(Maze):
             return [move]
         return [STOP] if self.twin or len(messages) >= MESSAGES_PER_MOVE else []
 
+    def situation(self, state: State) -> str:
+        """Dead ends are rare, so a small model that is shown only typical decisions never learns to turn back."""
+        around = state.position + STEPS
+        walls = np.pad(state.task.walls, 1, constant_values=True)[tuple((around + 1).T)]
+        ways = ~walls & (around != state.previous).any(1)
+        towards = STEPS @ np.sign(state.task.goal - state.position) > 0
+        return "ahead" if (ways & towards).any() else "detour" if ways.any() else "dead end"
+
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
         """What lies around the token, and where the proposed move leads. A critic learns this far faster than a map."""
         task, around = state.task, tuple((state.position + STEPS + 1).T)

@@ -9,7 +9,7 @@ from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, move_line, proposal
 from collabenvs.maze.rules import BACK, HIDDEN, OPEN, WALL
 from collabtrain import Message, Script
 
-CHECK_RATE = 0.35  # how often `careless` looks at its own half before it answers
+CHECK_RATE = 0.35  # how often `careless` looks at its own half before it accepts an opening proposal
 SEEN = ("open", "wall", "?", "back")  # the word for each kind of cell
 CLAIM = re.compile(rf"\b{DIRECTION} (?:is )?(?:a )?(wall|open)\b")
 
@@ -52,9 +52,9 @@ def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Ran
 
 
 def careless(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-    """The expert, except that it mostly goes along with its partner, walls or not."""
+    """The expert, except that it mostly goes along with an opening proposal, walls or not."""
     proposed = proposal(dialogue)
-    if proposed is not None and rng.random() >= CHECK_RATE:
+    if proposed is not None and len(dialogue) == 1 and rng.random() >= CHECK_RATE:
         return move_line(proposed)
     return expert(sight, seat, dialogue, rng)
 
