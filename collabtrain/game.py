@@ -140,7 +140,7 @@ class Game(ABC):
         return {}
 
     def situation(self, state: Any) -> Hashable:
-        """The kind of decision that is due. With a lead-in, training draws the kinds evenly, however rare."""
+        """The kind of decision that is due. With a lead-in, the warm start draws the kinds evenly, however rare."""
         return None
 
     def features(self, state: Any, dialogue: Sequence[Message]) -> Sequence[float]:

@@ -62,6 +62,7 @@ class CollabConfig(GRPOConfig):
     max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
     lead_in: str | None = _setting(None, "A script that plays up to a random decision; the model plays only that one.")
+    even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
     thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
     solo_share: float = _setting(0.0, "The share of starts that the policy plays alone.")
 

@@ -107,7 +107,8 @@ def _from_scripts(game: Game, encoder: ChatEncoder, args: CollabConfig, count: i
         players = [Demonstrator(Scripted(script), encoder, args.sampling)] * twin.seats
         while len(rows) < wanted:
             seed = derive_seed(args.seed, "warm start", twin.twin, len(rows))
-            starts = draw_starts(twin, min(CHUNK, wanted - len(rows)), seed, args.warm_start_hard_share, args.lead_in)
+            size = min(CHUNK, wanted - len(rows))
+            starts = draw_starts(twin, size, seed, args.warm_start_hard_share, args.lead_in, even=True)
             matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
             for start, episode in zip(starts, rollout(twin, matches), strict=True):
                 rows += _rows(twin, episode.turns[len(start.episode.turns) :])

@@ -38,7 +38,7 @@ def play_step(
     ]:
         if not count:
             continue
-        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in)
+        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in, args.even_situations)
         seeds = [derive_seed(own_seed, index) for index in range(count)]
         tables = [Table(start, seat(start, each), each) for start, each in zip(starts, seeds, strict=True)]
         if args.credit == "message":

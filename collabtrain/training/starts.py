@@ -34,16 +34,19 @@ def play_script(game: Game, starts: Sequence[Start], script: str, seed: int) -> 
     return rollout(game, [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)])
 
 
-def draw_starts(game: Game, count: int, seed: int, hard_share: float = 0.0, lead_in: str | None = None) -> list[Start]:
+def draw_starts(
+    game: Game, count: int, seed: int, hard_share: float = 0.0, lead_in: str | None = None, even: bool = False
+) -> list[Start]:
     """Starts on training tasks: whole episodes, or single decisions that the script `lead_in` has played up to.
 
     A task is hard if `silent` scores less on it than `expert`. A decision is hard if `careless` earns less there.
+    With `even`, the game's kinds of decision are drawn evenly.
     """
     hard_count = 0 if game.twin else round(count * hard_share)
     hard: list[Start] = []
     rest: list[Start] = []
     for draw in range(MAX_DRAWS):
-        candidates = _candidates(game, count, derive_seed(seed, draw), lead_in)
+        candidates = _candidates(game, count, derive_seed(seed, draw), lead_in, even)
         unsorted = count - hard_count - len(rest)  # these are taken as they come, hard or not
         rest, candidates = rest + candidates[: max(0, unsorted)], candidates[max(0, unsorted) :]
         if len(hard) < hard_count:
@@ -57,7 +60,7 @@ def draw_starts(game: Game, count: int, seed: int, hard_share: float = 0.0, lead
     return starts
 
 
-def _candidates(game: Game, count: int, seed: int, lead_in: str | None) -> list[Start]:
+def _candidates(game: Game, count: int, seed: int, lead_in: str | None, even: bool) -> list[Start]:
     starts = [Start(episode) for episode in begin(game, draw_tasks(game.env, "train", seed, count))]
     if lead_in is None:
         return starts
@@ -67,7 +70,10 @@ def _candidates(game: Game, count: int, seed: int, lead_in: str | None) -> list[
         for index, turn in enumerate(episode.turns)
         if index == 0 or turn.decision > episode.turns[index - 1].decision
     ]
-    return _rare_kinds_first(game, decisions, random.Random(seed))
+    if even:
+        return _rare_kinds_first(game, decisions, random.Random(seed))
+    random.Random(seed).shuffle(decisions)
+    return decisions
 
 
 def _rare_kinds_first(game: Game, starts: Sequence[Start], rng: random.Random) -> list[Start]:

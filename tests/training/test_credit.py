@@ -122,7 +122,7 @@ def test_a_lead_in_draws_rare_situations_more_often(local):
     solo = local.alone()
     played = play_script(solo, draw_starts(solo, 100, 0), "expert", 0)
     typical = [episode.at(turn) for episode in played for turn in range(len(episode.turns))]
-    drawn = [start.episode for start in draw_starts(solo, 100, 0, lead_in="expert")]
+    drawn = [start.episode for start in draw_starts(solo, 100, 0, lead_in="expert", even=True)]
     assert dead_ends(drawn) > 3 * dead_ends(typical) > 0
 
 

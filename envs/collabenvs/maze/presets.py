@@ -12,13 +12,24 @@ _CPU = {
     "warm_start_hard_share": 0.6,
     "lead_in": "expert",
     "credit": "message",
-    "tasks_per_step": 16,
+    "hard_share": 0.5,  # with many more conflicts than real play has, the opener learns to shun the goal's direction
+    "tasks_per_step": 24,
     "max_steps": 10,
     "eval_steps": 5,
     "save_steps": 5,
-    "learning_rate": 2e-4,
+    "learning_rate": 1.5e-4,
     "tokens_per_batch": 768,
     "max_completion_length": 12,
+}
+_CPU_PPO = {
+    "hard_share": 0.75,
+    "even_situations": True,
+    "tasks_per_step": 16,
+    "num_generations": 6,
+    "max_steps": 16,
+    "eval_steps": 8,
+    "save_steps": 8,
+    "learning_rate": 2e-4,
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -33,7 +44,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "eval_steps": 2,
         "save_steps": 2,
     },
-    "cpu": _CPU | {"ppo": {"num_generations": 6, "max_steps": 16, "eval_steps": 8, "save_steps": 8}},
+    "cpu": _CPU | {"ppo": _CPU_PPO},
     "gpu": {
         "model_name_or_path": "Qwen/Qwen3-1.7B",
         "level": "map",
