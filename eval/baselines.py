@@ -2,12 +2,13 @@
 
 from runs import RESULTS
 
-from collabtrain import evaluate, load_game
+from collabtrain import load_game
 from collabtrain.evaluation.results import provenance
-from collabtrain.evaluation.statistics import estimate, show
+from collabtrain.evaluation.statistics import by_task, estimate, show
 from collabtrain.files import write_json
+from collabtrain.players import Scripted
 from collabtrain.processes import prepare_process
-from collabtrain.rollout import begin
+from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
 
 EPISODES, SEED = 2000, 0
@@ -18,11 +19,14 @@ def main() -> None:
     levels = {}
     for level in ("map", "local"):
         game = load_game("maze", level)
-        states = {each.task_id: each.world.state for each in begin(game, draw_tasks(game.env, "test", SEED, EPISODES))}
+        tasks = draw_tasks(game.env, "test", SEED, EPISODES)
+        states = {each.task_id: each.world.state for each in begin(game, tasks)}
         figures = {"shortest_path": estimate({task: int(s.distance[tuple(s.position)]) for task, s in states.items()})}
-        for script in ("expert", "careless", "random"):
-            scores = evaluate(game, f"scripted:{script}", episodes=EPISODES, seed=SEED, batch_size=500)["scores"]
-            figures |= {script: scores["team"], f"{script}_solo": scores["solo"], "silent": scores["silent"]}
+        lineups = {"expert_solo": (game.alone(), "expert")} | {script: (game, script) for script in game.scripts}
+        for name, (twin, script) in lineups.items():
+            players = [Scripted(script)] * twin.seats
+            played = rollout(twin, [Match(start, players, seed) for seed, start in enumerate(begin(twin, tasks))])
+            figures[name] = estimate(by_task(played, game.metric))
         levels[level] = figures
         print(level, {name: show(each) for name, each in figures.items()}, flush=True)
     write_json(RESULTS / "baselines.json", {"episodes": EPISODES, "seed": SEED, **levels} | provenance())

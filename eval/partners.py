@@ -12,9 +12,10 @@ from collabtrain.processes import prepare_process
 from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
 from runs import RESULTS, SEEDS, runs_folder, self_play, trained
+from transformers.trainer_utils import get_last_checkpoint
 
 POOL = ("self=2", "start", "snapshots", "scripted:careless")
-OTHER_SEED, OWN_SEED = SEEDS[:2]
+OWN_SEED, OTHER_SEED = SEEDS[1:]
 EPISODES, SEED = 200, 0
 
 
@@ -28,12 +29,14 @@ def side_by_side(game: Game, pool: list[Episode], alone: list[Episode]) -> dict[
 def train_with_pool(runs: Path) -> Path:
     start = self_play(runs, OWN_SEED) / "warm_start" / "adapter"
     flags = ["--seed", OWN_SEED, "--init_adapter", start, "--snapshot_steps", 4, "--partners", *POOL]
-    return trained(runs / "maze-cpu-pool", "grpo_maze", *flags, "--test_episodes", 2)  # its test is the one below
+    flags += ["--test_episodes", 1, "--validation_episodes", 1]  # its last step is judged below
+    return trained(runs / "maze-cpu-pool", "grpo_maze", *flags)
 
 
 def main() -> None:
     runs = runs_folder(__doc__)
-    folders = [train_with_pool(runs), self_play(runs, OWN_SEED), self_play(runs, OTHER_SEED)]
+    folders = [get_last_checkpoint(run) for run in (train_with_pool(runs), self_play(runs, OWN_SEED))]
+    folders.append(self_play(runs, OTHER_SEED))
     prepare_process()
     game = load_game("maze", "local")
     pool, alone, other = (load_player(str(folder)) for folder in folders)

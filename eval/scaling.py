@@ -43,12 +43,10 @@ def training_step(adapter: str, tasks: int) -> dict[str, float | None]:
 
 
 def main() -> None:
-    run = self_play(runs_folder(__doc__), SEEDS[0])
+    run = self_play(runs_folder(__doc__), SEEDS[1])
     record = {
-        "evaluation": {count: apart(evaluation, str(run), count) for count in (50, 500)},
-        "training_step": {
-            count: apart(training_step, str(run / "warm_start" / "adapter"), count) for count in (12, 120)
-        },
+        "evaluation": {count: apart(evaluation, str(run), count) for count in (20, 200)},
+        "training_step": {count: apart(training_step, str(run / "warm_start" / "adapter"), count) for count in (8, 80)},
     }
     print(record)
     write_json(RESULTS / "scaling.json", record | provenance())

@@ -64,8 +64,8 @@ def _setup(name: str, adapter: str | None, folder: str) -> tuple[Any, Any, Game,
         settings = {"tasks_per_step": 1, "max_completion_length": 12, "hard_share": 0.0}
     lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
     model = PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else get_peft_model(model, lora)
-    # The preset's steps vary with their ties, so it gets several.
-    settings |= {"warm_start_steps": 0, "max_steps": 4 if name == "preset" else 1, "save_strategy": "no", "seed": 0}
+    # The preset's steps vary with their ties, so it gets two.
+    settings |= {"warm_start_steps": 0, "max_steps": 2 if name == "preset" else 1, "save_strategy": "no", "seed": 0}
     args = CollabConfig(output_dir=str(Path(folder, name)), disable_tqdm=True, **settings)
     draw_starts(game, 1, 0, 1.0)  # neither side is timed compiling the environment
     return model, load_tokenizer(MODEL), game, args
