@@ -2,9 +2,8 @@
 
 import shutil
 
-from runs import RESULTS, SEEDS, runs_folder, self_play
-
 from collabtrain import cli
+from runs import RESULTS, SEEDS, runs_folder, self_play
 
 
 def main() -> None:
