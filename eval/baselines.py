@@ -1,5 +1,7 @@
 """The maze's scripts on 2,000 test mazes of each trainable level, and the length of those mazes."""
 
+from training_runs import RESULTS
+
 from collabtrain import load_game
 from collabtrain.evaluation.results import provenance
 from collabtrain.evaluation.statistics import by_task, estimate, show
@@ -8,7 +10,6 @@ from collabtrain.players import Scripted
 from collabtrain.processes import prepare_process
 from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
-from runs import RESULTS
 
 EPISODES, SEED = 2000, 0
 

@@ -2,8 +2,9 @@
 
 import shutil
 
+from training_runs import RESULTS, SEEDS, runs_folder, self_play
+
 from collabtrain import cli
-from runs import RESULTS, SEEDS, runs_folder, self_play
 
 
 def main() -> None:

@@ -2,10 +2,11 @@
 
 import shutil
 
+from training_runs import RESULTS, SEEDS, runs_folder, self_play, trained
+
 from collabtrain import aggregate
 from collabtrain.evaluation.display import show_aggregate
 from collabtrain.files import write_json
-from runs import RESULTS, SEEDS, runs_folder, self_play, trained
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from training_runs import RESULTS, SEEDS, runs_folder, self_play, trained
 from transformers.trainer_utils import get_last_checkpoint
 
 from collabtrain import Episode, Game, load_game, load_player
@@ -13,7 +14,6 @@ from collabtrain.files import write_json
 from collabtrain.processes import prepare_process
 from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
-from runs import RESULTS, SEEDS, runs_folder, self_play, trained
 
 POOL = ("self=2", "start", "snapshots", "scripted:careless")
 OWN_SEED, OTHER_SEED = SEEDS[1:]

@@ -7,6 +7,7 @@ import torch
 from peft import PeftModel
 from speed import apart
 from speed_workloads import MODEL, PRESET
+from training_runs import RESULTS, SEEDS, runs_folder, self_play
 
 from collabtrain import CollabConfig, CollabTrainer, evaluate, load_game, load_player
 from collabtrain.evaluation.results import provenance
@@ -14,7 +15,6 @@ from collabtrain.files import write_json
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.processes import prepare_process
 from collabtrain.training.probe import peak_memory_gb
-from runs import RESULTS, SEEDS, runs_folder, self_play
 
 
 def cost(began: float) -> dict[str, float | None]:
