@@ -117,9 +117,9 @@ class CollabConfig(GRPOConfig):
     ddp_find_unused_parameters: bool = _setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
 
     if TYPE_CHECKING:  # inherited; mypy does not follow TRL
-        use_cpu: bool
-        bf16: bool
-        activation_checkpointing: bool
+        use_cpu: bool = False
+        bf16: bool = False
+        activation_checkpointing: bool = False
 
     def __post_init__(self) -> None:
         self.algo, self.credit = self.algo.lower(), self.credit.lower()
