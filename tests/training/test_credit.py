@@ -114,7 +114,6 @@ def test_training_draws_mostly_tasks_that_silence_fails(local):
     assert share_lost(0.75) >= 0.75 and share_lost(0) < 0.5
 
 
-@pytest.mark.parametrize(("tree", "sizes"), [(True, [4, 2]), (False, [2, 2, 2])])
 def test_a_lead_in_draws_rare_situations_more_often(local):
     def dead_ends(episodes):
         return sum(local.situation(each.world.state) == "dead end" for each in episodes) / len(episodes)
@@ -126,6 +125,7 @@ def test_a_lead_in_draws_rare_situations_more_often(local):
     assert dead_ends(drawn) > 3 * dead_ends(typical) > 0
 
 
+@pytest.mark.parametrize(("tree", "sizes"), [(True, [4, 2]), (False, [2, 2, 2])])
 def test_batches_keep_to_the_token_budget(tree, sizes):
     rows = [Row([0] * 10 + [index] * 5) for index in range(6)]
     assert list(map(len, micro_batches(rows, budget=30, max_rows=8, tree=tree))) == sizes
