@@ -10,7 +10,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from collabtrain.episode import Episode, Message, read_episodes
+    from collabtrain.episode import Episode, Finding, Message, Turn, read_episodes
     from collabtrain.errors import UsageError
     from collabtrain.evaluation.checkpoints import evaluate_checkpoints
     from collabtrain.evaluation.comparing import aggregate, compare
@@ -33,10 +33,12 @@ __all__ = [
     "CollabTrainer",
     "Environment",
     "Episode",
+    "Finding",
     "Game",
     "GapCallback",
     "Message",
     "Script",
+    "Turn",
     "UsageError",
     "View",
     "aggregate",
@@ -56,7 +58,7 @@ __all__ = [
 
 # Names load on first use, so that `--help` imports neither torch nor JAX, and a game imports no torch.
 _MODULES = {
-    "episode": ["Episode", "Message", "read_episodes"],
+    "episode": ["Episode", "Finding", "Message", "Turn", "read_episodes"],
     "errors": ["UsageError"],
     "evaluation.checkpoints": ["evaluate_checkpoints"],
     "evaluation.comparing": ["aggregate", "compare"],

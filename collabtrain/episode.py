@@ -54,6 +54,19 @@ class Turn:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """What a game's diagnosis says of a seat in one decision: a score, a label, or questions for a judge."""
+
+    measure: str
+    seat: int
+    score: float | None = None
+    label: str = ""
+    prompt: str = ""  # it should ask for lines like "1: yes", "2: unclear" and "3: no"; their mean becomes the score
+    questions: int = 0  # how many the prompt asks
+    decision: int = 0  # filled in by the library
+
+
+@dataclass(frozen=True)
 class World:
     """An environment's state on the host, with what follows from it."""
 
@@ -86,6 +99,7 @@ class Episode:
     weight: int = 1  # how many equal samples this fork stands for
     swapped_seat: int = -1  # a seat that was shown another task
     swapped_task: str = ""  # that task as JSON text, so that the column has one type in every line
+    findings: tuple[Finding, ...] = ()  # in evaluation, from a game that has a diagnosis
 
     # Not stored: `rollout.replay` restores these.
     world: World | None = field(default=None, repr=False, compare=False)
@@ -106,6 +120,14 @@ class Episode:
             episode = episode.before
         return episode
 
+    def decisions(self) -> list["Episode"]:
+        """A moment with the state before each decision, and one with the last state."""
+        moments, moment = {len(self.rewards): self}, self
+        while moment.before is not None:
+            moment = moment.before
+            moments.setdefault(len(moment.rewards), moment)
+        return list(moments.values())[::-1]
+
     def stored(self, tokens: bool = True) -> "Episode":
         """The record alone, which is light to keep and to send."""
         turns = self.turns if tokens else tuple(replace(turn, tokens=None) for turn in self.turns)
@@ -114,17 +136,19 @@ class Episode:
     def to_json(self) -> dict[str, Any]:
         record = {"format": FORMAT} | {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
         record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
-        return record
+        return record | {"findings": [vars(finding) for finding in self.findings]}
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Episode":
+        record = {"findings": []} | record
         values = {each.name: record[each.name] for each in fields(cls) if each.compare}
+        values["findings"] = [Finding(**finding) for finding in record["findings"]]
         values["turns"] = [Turn.from_json(turn) for turn in record["turns"]]
         if not all(
             isinstance(score, int | float) and math.isfinite(score) for score in dict(values["scores"]).values()
         ):
             raise TypeError("a score is not a number")
-        values |= {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards")}
+        values |= {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards", "findings")}
         return cls(**values)
 
 

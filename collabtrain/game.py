@@ -5,14 +5,14 @@ import json
 import random
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import jax
 import numpy as np
 
-from collabtrain.episode import Message
+from collabtrain.episode import Finding, Message, Turn
 from collabtrain.errors import UsageError, unknown
 
 Chat = list[dict[str, str]]
@@ -139,6 +139,14 @@ class Game(ABC):
         """Scores of a finished episode that need its words. They are reported and never trained on."""
         return {}
 
+    def diagnose(self, before: Any, after: Any, earlier: Sequence[Message], turns: Sequence[Turn]) -> Iterable[Finding]:
+        """What evaluation reports of one decision, from the states around it, the talk before it, and its turns."""
+        return []
+
+    def read_tasks(self, text: str, seed: int) -> Sequence[Any]:
+        """The tasks in a file for `--tasks`. `seed` draws what it leaves open. Raises `UsageError` if malformed."""
+        raise UsageError(f"the level {self.level} of {self.name} reads no task files. Choose another --level")
+
     def situation(self, state: Any) -> Hashable:
         """The kind of decision that is due. With a lead-in, the warm start draws the kinds evenly, however rare."""
         return None
@@ -159,6 +167,11 @@ class Game(ABC):
     @property
     def seats(self) -> int:
         return 1 if self.twin else self.env.seats
+
+    @property
+    def informants(self) -> Sequence[int]:
+        """The seats that have something to tell. Only these are muted and swapped."""
+        return range(self.env.seats)
 
     @property
     def args(self) -> dict[str, Any]:

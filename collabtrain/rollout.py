@@ -67,16 +67,21 @@ def views(game: Game, places: Sequence[tuple[Episode, int]]) -> list[View]:
 def rollout(game: Game, matches: Sequence[Match]) -> list[Episode]:
     """Plays all the matches side by side, so that each player and the environment get one batch a round."""
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
-    while due := [(index, seat) for index, match in enumerate(matches) for seat in match.speakers(episodes[index])]:
-        seen = views(game, [(episodes[index], seat) for index, seat in due])
+    while due := [
+        (index, seat, place)
+        for index, match in enumerate(matches)
+        for place, seat in enumerate(match.speakers(episodes[index]))
+    ]:
+        seen = views(game, [(episodes[index], seat) for index, seat, _ in due])
         questions = [
-            (matches[index].players[seat], _request(game, episodes[index], seat, view, matches[index].seed))
-            for (index, seat), view in zip(due, seen, strict=True)
+            (matches[index].players[seat], _request(game, episodes[index], place, view, matches[index].seed))
+            for (index, seat, place), view in zip(due, seen, strict=True)
         ]
-        for (index, seat), reply in zip(due, ask(questions), strict=True):
+        for (index, seat, _), reply in zip(due, ask(questions), strict=True):
             if seat in episodes[index].waiting:  # unless an earlier seat's failure ended the round
                 episodes[index] = _record(game, episodes[index], reply)
-        spoken = [index for index in dict(due) if not episodes[index].waiting and not episodes[index].ending]
+        asked = dict.fromkeys(index for index, _, _ in due)
+        spoken = [index for index in asked if not episodes[index].waiting and not episodes[index].ending]
         for index, episode in zip(spoken, _rule(game, [episodes[index] for index in spoken]), strict=True):
             episodes[index] = episode
     return episodes
@@ -139,8 +144,9 @@ def _open_round(game: Game, episode: Episode) -> Episode:
     return replace(episode, waiting=tuple(game.speakers(_world(episode).state, dialogue_of(game, episode))))
 
 
-def _request(game: Game, episode: Episode, seat: int, view: View, seed: int) -> Request:
-    turn = len(episode.turns) + episode.waiting.index(seat)
+def _request(game: Game, episode: Episode, place: int, view: View, seed: int) -> Request:
+    """For the seat in that place among those waiting. A game may call one seat twice in a round."""
+    seat, turn = episode.waiting[place], len(episode.turns) + place
     previous = next((each.tokens for each in reversed(episode.turns) if each.seat == seat), None)
     return Request(game, seat, view, dialogue_of(game, episode), derive_seed(seed, turn), turn, previous)
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,9 +12,11 @@ import numpy as np
 
 from collabtrain import worlds
 from collabtrain.errors import UsageError, unknown
-from collabtrain.game import Environment
+from collabtrain.files import PathLike, read_text
+from collabtrain.game import Environment, Game
 
 SPLITS = ("train", "validation", "test")
+MAX_FILE_BYTES = 16 << 20
 PATIENCE = 2048  # draws without a new task before we give up
 
 
@@ -49,6 +52,24 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]
                 "Loosen the game's settings or ask for fewer episodes."
             )
     return list(tasks.values())
+
+
+def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Any], str]:
+    """The tasks of a user's file, and what results call them in place of a split: "file" and their hash."""
+    if Path(path).is_file() and Path(path).stat().st_size > MAX_FILE_BYTES:
+        raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB for a file of tasks.")
+    text = read_text(path)
+    try:
+        tasks = list(game.read_tasks(text, seed))
+    except UsageError as error:
+        raise UsageError(f"{path}: {str(error).rstrip('.')}.") from error
+    if not tasks:
+        raise UsageError(f"{path} holds no task.")
+    numbers: dict[str, int] = {}
+    for number, task in enumerate(tasks, start=1):
+        if (first := numbers.setdefault(task_id(game.env, task), number)) != number:
+            raise UsageError(f"{path}: task {number} repeats task {first}. Remove it, and use --samples_per_task.")
+    return tasks, f"file {hashlib.sha256(''.join(numbers).encode()).hexdigest()[:8]}"
 
 
 def _candidates(env: Environment, seed: int) -> Iterator[tuple[Any, bool]]:

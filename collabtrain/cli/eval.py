@@ -19,7 +19,8 @@ def _parser() -> options.Parser:
     parser.add_argument("--game", help="default: the one that the adapter was trained on")
     parser.add_argument("--output_dir", type=Path, required=True)
     options.add_game_flags(parser)
-    parser.add_argument("--episodes", type=int, default=200, help="tasks in each setting")
+    parser.add_argument("--episodes", type=int, help="tasks in each setting; default: 200, or all of --tasks")
+    parser.add_argument("--tasks", type=Path, metavar="FILE", help="play these tasks, in the game's own format")
     parser.add_argument("--samples_per_task", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0, help="picks the tasks, and seeds the sampling")
     parser.add_argument(
@@ -34,6 +35,9 @@ def _parser() -> options.Parser:
     parser.add_argument("--relay", metavar="PLAYER", help="a stronger player, who primes and who recovers the team")
     parser.add_argument("--relay_turns", type=options.numbers, help="default: 0,2,4,6,8")
     parser.add_argument("--grader", metavar="PLAYER", help="reads the transcripts of a graded level")
+    parser.add_argument("--judge", metavar="PLAYER", help="answers what a game's diagnosis cannot compute")
+    parser.add_argument("--fixed_seats", nargs="+", default=[], metavar="SEAT=PLAYER", help="the same in every team")
+    parser.add_argument("--fixed_temperature", type=float, default=0.0, help="of the players in --fixed_seats")
     parser.add_argument("--checkpoints", action="store_true", help="every checkpoint of the run, on validation tasks")
     parser.add_argument("--batch_size", type=int, default=200, help="episodes played at once, and saved together")
     options.add_player_flags(parser)
@@ -44,13 +48,15 @@ def main(argv: Sequence[str]) -> None:
     flags = _parser().read(argv)
     if flags.checkpoints and flags.split not in (None, "validation"):
         raise UsageError("--checkpoints plays validation tasks, so that no checkpoint is chosen by its test score.")
+    if flags.tasks and (flags.split or flags.checkpoints):
+        raise UsageError("--tasks takes the place of a split. Leave out --split and --checkpoints.")
     if flags.relay_turns is not None and not flags.relay:
         raise UsageError("--relay_turns needs a --relay player.")
 
     from collabtrain import processes
     from collabtrain.evaluation.checkpoints import checkpoints_of
     from collabtrain.evaluation.display import ProgressLines
-    from collabtrain.players.loading import trained_with
+    from collabtrain.players.loading import read_fixed_seats, trained_with
     from collabtrain.report.page import REPORT, write_report
     from collabtrain.terminal import say
 
@@ -62,9 +68,13 @@ def main(argv: Sequence[str]) -> None:
     once = functools.cache(load)
     plan: dict[str, Any] = {name: getattr(flags, name) for name in ("settings", "episodes", "samples_per_task", "seed")}
     plan |= {name: once(getattr(flags, name)) for name in ("partner", "relay") if getattr(flags, name)}
-    plan |= {"cross_play": list(map(once, flags.cross_play)), "grader": options.grader_from(flags)}
+    plan |= {"cross_play": list(map(once, flags.cross_play)), "tasks": flags.tasks}
+    plan |= {name: options.assistant_from(getattr(flags, name), flags) for name in ("grader", "judge")}
+    fixed = read_fixed_seats(flags.fixed_seats, game.seats)
+    fixed_player = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
+    plan["fixed_seats"] = {seat: fixed_player(name) for seat, name in fixed.items()}
     plan |= {
-        "batch_size": 1 if "human" in (flags.player, flags.partner) else flags.batch_size,
+        "batch_size": 1 if "human" in (flags.player, flags.partner, *fixed.values()) else flags.batch_size,
         "progress": ProgressLines(),
     }
     if flags.relay_turns is not None:

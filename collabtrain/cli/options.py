@@ -94,7 +94,7 @@ def player_from(name: str, flags: argparse.Namespace, temperature: float) -> "Pl
     return load_player(name, temperature, flags.max_new_tokens, flags.thinking_tokens, **endpoint)
 
 
-def grader_from(flags: argparse.Namespace) -> "Player | None":
-    """A grader is greedy and has the level's token limit, whatever the players' flags say."""
-    own = argparse.Namespace(**vars(flags) | {"temperature": 0.0, "max_new_tokens": None})
-    return player_from(flags.grader, own, 0.0) if flags.grader else None
+def assistant_from(name: str | None, flags: argparse.Namespace, temperature: float = 0.0) -> "Player | None":
+    """A grader, a judge or a fixed seat. The flags for the players' temperature and length do not apply to it."""
+    own = argparse.Namespace(**vars(flags) | {"temperature": temperature, "max_new_tokens": None})
+    return player_from(name, own, temperature) if name else None

@@ -11,7 +11,7 @@ def main(argv: Sequence[str]) -> None:
     parser = options.Parser(prog="collabtrain play", description=__doc__)
     parser.add_argument("game", metavar="GAME")
     parser.add_argument("--partner", metavar="PLAYER", required=True)
-    parser.add_argument("--seat", type=int, default=0, help="yours; seat 0 opens")
+    parser.add_argument("--seat", type=int, default=0, help="yours")
     parser.add_argument("--seed", type=int, help="picks the task; default: a new one each time")
     parser.add_argument("--grader", metavar="PLAYER", help="reads the transcript of a graded level")
     options.add_game_flags(parser)
@@ -32,7 +32,10 @@ def main(argv: Sequence[str]) -> None:
     if not 0 <= flags.seat < game.seats:
         raise UsageError(f"--seat must be from 0 to {game.seats - 1}.")
     check_grader(game, bool(flags.grader))
-    partner, grader = options.player_from(flags.partner, flags, game.temperature), options.grader_from(flags)
+    partner, grader = (
+        options.player_from(flags.partner, flags, game.temperature),
+        options.assistant_from(flags.grader, flags),
+    )
     players: list[Player] = [Human() if seat == flags.seat else partner for seat in range(game.seats)]
     seed = random.randrange(1_000_000) if flags.seed is None else flags.seed
     say(f"{game.name}/{game.level} with --seed {seed}. You have seat {flags.seat}.")

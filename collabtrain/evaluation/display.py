@@ -32,6 +32,8 @@ def _show(table: tables.Table, notes: Sequence[str | None] = ()) -> None:
 def show_results(results: tables.Record) -> None:
     if results["cross_play"]:
         _show(tables.cross_play(results))
+    for table in tables.diagnosis(results):
+        _show(table)
     _show(tables.settings(results), tables.evaluation_notes(results))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.diagnosis import diagnose
 from collabtrain.evaluation.lineups import Lineup, plan_lineups
 from collabtrain.evaluation.results import provenance, summarise
 from collabtrain.evaluation.store import RESULTS, append_episodes, finished_episodes
@@ -20,9 +21,9 @@ from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
 from collabtrain.players.loading import load_player
 from collabtrain.rollout import Match, begin, rollout, swap_seat
-from collabtrain.tasks import derive_seed, draw_tasks, task_id
+from collabtrain.tasks import derive_seed, draw_tasks, read_tasks, task_id
 
-MAX_EPISODES = 100_000
+EPISODES, MAX_EPISODES = 200, 100_000
 
 Progress = Callable[[int, int], None]  # episodes done, episodes in all
 
@@ -37,7 +38,10 @@ def evaluate(
     relay: Player | str | None = None,
     relay_turns: Sequence[int] = (0, 2, 4, 6, 8),
     grader: Player | str | None = None,
-    episodes: int = 200,
+    judge: Player | str | None = None,
+    fixed_seats: Mapping[int, Player | str] | None = None,
+    tasks: PathLike | None = None,
+    episodes: int | None = None,
     samples_per_task: int = 1,
     seed: int = 0,
     split: str = "test",
@@ -48,17 +52,29 @@ def evaluate(
     """Plays solo, team and the silent floor on the same tasks, and returns the contents of `results.json`.
 
     `settings` adds "muted" and "swapped". `cross_play` adds a matrix over `player` and those listed. `relay` is a
-    stronger player who primes or recovers the team. With `output_dir`, the same call goes on after a kill.
+    stronger player who primes or recovers the team. `judge` answers what the game's diagnosis cannot compute.
+    `fixed_seats` keep their own players in every team but the silent one. `tasks` is a file to play in place of a
+    split; `episodes` defaults to all of it, or else to 200. With `output_dir`, the same call goes on after a kill.
     """
+    given, split = ([], split) if tasks is None else read_tasks(game, tasks, seed)
+    episodes = (len(given) or EPISODES) if episodes is None else episodes
     if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
         raise UsageError(
             f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
         )
-    tasks = draw_tasks(game.env, split, seed, episodes + 1)  # a swapped seat sees the next one
+    if given and len(given) < (needed := max(episodes, 2 * ("swapped" in settings))):
+        raise UsageError(f"This evaluation needs {needed} tasks, but {tasks} holds {len(given)}.")
+    # A swapped seat sees the next task.
+    played = (given * 2)[: episodes + 1] or draw_tasks(game.env, split, seed, episodes + 1)
     cast = _Cast(game)
     first, others = cast.add(player), [cast.add(each) for each in cross_play]
-    partner, relay, grader = (cast.add(each) if each else None for each in (partner, relay, grader))
-    lineups = plan_lineups(game, first, partner, settings, others, relay, relay_turns, grader)
+    partner, relay, grader, judge = (cast.add(each) if each else None for each in (partner, relay, grader, judge))
+    if judge and type(game).diagnose is Game.diagnose:
+        raise UsageError(f"The game {game.name} has no questions for a judge. Leave out --judge.")
+    if isinstance(judge, Scripted):
+        raise UsageError("A script cannot answer a judge's questions. Name a model, an endpoint or human.")
+    fixed = {seat: cast.add(each) for seat, each in (fixed_seats or {}).items()}
+    lineups = plan_lineups(game, first, partner, settings, others, relay, relay_turns, grader, fixed)
     job = {
         "game": game.name,
         "level": game.level,
@@ -71,8 +87,9 @@ def evaluate(
         "players": [each.describe() for each in cast.players.values()],
         "settings": {name: [each.name for each in lineup.players] for name, lineup in lineups.items()},
         "cross_play": [each.name for each in [first, *others]] if others else [],
+        "judge": judge and judge.name,
     }
-    batches = functools.partial(_play, lineups, tasks, samples_per_task, seed, batch_size)
+    batches = functools.partial(_play, lineups, judge, played, samples_per_task, seed, batch_size)
     return carry_out(game, job, batches, output_dir, progress)
 
 
@@ -119,7 +136,13 @@ class _Cast:
 
 
 def _play(
-    lineups: dict[str, Lineup], tasks: Sequence[Any], samples: int, seed: int, batch_size: int, done: set[str]
+    lineups: dict[str, Lineup],
+    judge: Player | None,
+    tasks: Sequence[Any],
+    samples: int,
+    seed: int,
+    batch_size: int,
+    done: set[str],
 ) -> Iterator[list[Episode]]:
     """Batches of the episodes that are not yet done, shared among the processes."""
     size = batch_size * processes.process_count()
@@ -136,5 +159,6 @@ def _play(
                     start = swap_seat(start, lineup.swapped_seat, tasks[index + 1])
                 # The seed is the same in every setting, which sharpens the paired differences.
                 matches.append(Match(start, lineup.players, derive_seed(seed, start.task_id, sample)))
-            batch = [episode.stored(tokens=False) for episode in rollout(lineup.game, matches)]
+            diagnosed = diagnose(lineup.game, rollout(lineup.game, matches), None if name == "silent" else judge)
+            batch = [episode.stored(tokens=False) for episode in diagnosed]
             yield [episode for share in processes.from_all(batch) for episode in share]

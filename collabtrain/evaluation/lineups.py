@@ -1,7 +1,7 @@
 """The settings of an evaluation: who sits where, and what is done to them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collabtrain.errors import UsageError, unknown
@@ -18,10 +18,6 @@ class Lineup:
     swapped_seat: int | None = None
 
 
-def _led_by(game: Game, first: Player, others: Player) -> Lineup:
-    return Lineup(game, (first, *[others] * (game.seats - 1)))
-
-
 def plan_lineups(
     game: Game,
     player: Player,
@@ -31,15 +27,24 @@ def plan_lineups(
     relay: Player | None = None,
     relay_turns: Sequence[int] = (),
     grader: Player | None = None,
+    fixed: Mapping[int, Player] | None = None,
 ) -> dict[str, Lineup]:
     """Solo, team and the silent floor are always played, since none of them means much without the others."""
     check_grader(game, grader is not None)
-    team = _led_by(game, player, partner or player)
+    fixed = fixed or {}
+    if not set(fixed) < set(range(game.seats)):
+        raise UsageError(f"fixed_seats takes some of the seats 0 to {game.seats - 1}, and must leave the player one.")
+    lead = min(set(range(game.seats)) - set(fixed))
+
+    def led_by(first: Player, others: Player) -> Lineup:
+        return Lineup(game, tuple(fixed.get(seat, first if seat == lead else others) for seat in range(game.seats)))
+
+    team = led_by(player, partner or player)
     lineups = {twin: Lineup(game.alone(twin), (player,)) for twin in game.twins}
-    lineups |= {"team": team, "silent": _led_by(game, silent := Scripted("silent"), silent)}
+    lineups |= {"team": team, "silent": Lineup(game, (Scripted("silent"),) * game.seats)}
     if partner is not None:
-        lineups["team_reversed"] = _led_by(game, partner, player)
-    for control, seat in itertools.product(controls, range(game.seats)):
+        lineups["team_reversed"] = led_by(partner, player)
+    for control, seat in itertools.product(controls, game.informants):
         if control == "muted":
             seated = (*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :])
             lineups[f"muted_{seat}"] = replace(team, players=seated)
@@ -49,13 +54,13 @@ def plan_lineups(
             raise unknown("setting", control, [*CONTROLS, *lineups])
     if cross_play:
         for (row, first), (column, second) in itertools.product(enumerate([player, *cross_play]), repeat=2):
-            lineups[f"cross_{row}_{column}"] = _led_by(game, first, second)
+            lineups[f"cross_{row}_{column}"] = led_by(first, second)
     if relay is not None:
         if not relay_turns or min(relay_turns) < 0:
             raise UsageError("relay_turns must list message counts of 0 or more, such as 0,2,4.")
         for turns in sorted(set(relay_turns)):
-            lineups[f"primer_{turns}"] = _led_by(game, Relay(relay, player, turns), player)
-            lineups[f"recovery_{turns}"] = _led_by(game, Relay(player, relay, turns), player)
+            lineups[f"primer_{turns}"] = led_by(Relay(relay, player, turns), player)
+            lineups[f"recovery_{turns}"] = led_by(Relay(player, relay, turns), player)
     return _with_grader(lineups, grader) if grader else lineups
 
 

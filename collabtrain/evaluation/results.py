@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from collabtrain.episode import Episode
+from collabtrain.evaluation.diagnosis import summarise_findings
 from collabtrain.evaluation.lineups import CONTROLS
 from collabtrain.evaluation.statistics import by_task, difference, estimate
 from collabtrain.game import Game
@@ -66,6 +67,7 @@ def _details(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
         "output_tokens_per_episode": ratio(sum(turn.output_tokens for turn in turns), len(scored)),
         "facts": sum(turn.facts for turn in turns),
         "true_fact_rate": ratio(sum(turn.true_facts for turn in turns), sum(turn.facts for turn in turns)),
+        "diagnosis": summarise_findings(scored),
     }
 
 

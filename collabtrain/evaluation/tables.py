@@ -44,6 +44,26 @@ def settings(results: Record) -> Table:
     )
 
 
+def diagnosis(results: Record) -> list[Table]:
+    """The team's, if its game has one: a table for each measure with labels, and one for all those with scores."""
+    measures = results["details"]["team"].get("diagnosis", {})
+    found = [
+        Table(
+            f"The team's {name}", ["label", "share"], [[label, show(share)] for label, share in each["labels"].items()]
+        )
+        for name, each in measures.items()
+        if "labels" in each
+    ]
+    rows = [
+        [name, str(each["count"])]
+        + [text for source in ("computed", "judged") for text in (f"{each[f'{source}_share']:.0%}", show(each[source]))]
+        for name, each in measures.items()
+        if "labels" not in each
+    ]
+    header = ["measure", "cases", "parsed", "from the true state", "judged", "from the judge"]
+    return found + [Table("The team's diagnosis", header, rows)] * bool(rows)
+
+
 def cross_play(results: Record) -> Table:
     names = results["cross_play"]
     rows = [

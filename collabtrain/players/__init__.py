@@ -29,6 +29,10 @@ class Request:
     def chat(self) -> Chat:
         return self.game.prompt(self.view, self.seat, self.dialogue)
 
+    @property
+    def message_tokens(self) -> int:
+        return self.game.message_tokens
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -47,7 +51,7 @@ class Sampling:
     thinking_tokens: tuple[int, ...] = (0,)  # a budget for each seat, or one for all; 0 turns thinking off
 
     def message_budget(self, request: Request) -> int:
-        return self.max_new_tokens or request.game.message_tokens
+        return self.max_new_tokens or request.message_tokens
 
     def thinking_budget(self, request: Request) -> int:
         return self.thinking_tokens[min(request.seat, len(self.thinking_tokens) - 1)]

@@ -1,5 +1,6 @@
 """Players by name, as the command line spells them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,17 @@ def trained_with(name: str) -> dict[str, Any]:
     """What a local adapter was trained with; empty for any other player."""
     path = Path(model_folder(name), TRAINED_WITH) if Path(name).is_dir() else None
     return read_json(path) if path and path.exists() else {}
+
+
+def read_fixed_seats(entries: Sequence[str], seats: int) -> dict[int, str]:
+    """The player of each seat, from entries like `0=scripted:expert`."""
+    fixed: dict[int, str] = {}
+    for entry in entries:
+        seat, _, name = (part.strip() for part in entry.partition("="))
+        if seat not in map(str, range(seats)) or not name or int(seat) in fixed:
+            raise UsageError(f"--fixed_seats takes SEAT=PLAYER, for seats 0 to {seats - 1} once each, not {entry!r}.")
+        fixed[int(seat)] = name
+    return fixed
 
 
 def load_player(

@@ -73,7 +73,8 @@ def _run_section(summary: Mapping[str, Any]) -> dict[str, Any]:
     }
     if summary["curve"]:
         pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"])
-    return {"notes": tables.run_notes(summary), "plots": pictures, "tables": [tables.stages(summary)], "results": final}
+    shown = [tables.stages(summary), *tables.diagnosis(final)]
+    return {"notes": tables.run_notes(summary), "plots": pictures, "tables": shown, "results": final}
 
 
 def _evaluation_section(results: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,7 +89,7 @@ def _evaluation_section(results: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "notes": notes,
         "plots": pictures,
-        "tables": [tables.settings(results)],
+        "tables": [tables.settings(results), *tables.diagnosis(results)],
         "matrix": matrix,
         "results": results,
     }

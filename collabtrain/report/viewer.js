@@ -42,6 +42,8 @@ function showStep(wanted) {
   get("step").value = step;
   get("place").textContent = turn ? `message ${step + 1} of ${episode.turns.length}` : `the end: ${outcome(episode)}`;
   get("panels").replaceChildren(...panels.map(panel));
+  const findings = episode.findings.filter(([decision]) => turn && decision === turn[1]);
+  get("findings").replaceChildren(...findings.map(([, text]) => element("li", "", strings[text])));
   get("told").replaceChildren(
     ...told.flatMap((text, seat) => [
       element("h3", "", `Seat ${seat} is told${seat === episode.swapped ? " (from another task)" : ""}`),
@@ -69,7 +71,7 @@ function message([seat, , text, thinking, valid], index) {
 function showEpisode() {
   const episode = currentEpisode();
   get("dialogue").replaceChildren(...(episode ? episode.turns.map(message) : []));
-  for (const id of ["panels", "told", "place"]) get(id).replaceChildren();
+  for (const id of ["panels", "findings", "told", "place"]) get(id).replaceChildren();
   get("step").max = episode ? episode.turns.length : 0;
   showStep(0);
 }

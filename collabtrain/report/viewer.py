@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, Finding
 from collabtrain.evaluation.results import by_setting
 from collabtrain.game import Game
 from collabtrain.registry import game_of
@@ -42,9 +42,7 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]]) -> dict[str
 
 def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[dict[str, Any]]:
     # A frame is the state before a decision, or at the end.
-    moments = [
-        list({len(moment.rewards): moment for moment in _history(episode)}.values()) for episode in replay(game, stored)
-    ]
+    moments = [episode.decisions() for episode in replay(game, stored)]
     seen = iter(views(game, [(moment, seat) for own in moments for moment in own for seat in range(game.seats)]))
 
     def frame(moment: Episode) -> list[list[Any]]:
@@ -65,14 +63,14 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
                 [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], turn.valid]
                 for turn in episode.turns
             ],
+            "findings": [[each.decision, strings[text]] for each in episode.findings if (text := _finding(each))],
             "frames": list(map(frame, own)),
         }
         for episode, own in zip(stored, moments, strict=True)
     ]
 
 
-def _history(episode: Episode) -> list[Episode]:
-    history = [episode]
-    while history[-1].before is not None:
-        history.append(history[-1].before)
-    return history[::-1]
+def _finding(finding: Finding) -> str:
+    """Empty for a question that nobody answered."""
+    value = finding.label if finding.score is None else f"{finding.score:.2f}{' (judged)' * bool(finding.questions)}"
+    return value and f"seat {finding.seat}, {finding.measure}: {value}"

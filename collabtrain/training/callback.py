@@ -41,10 +41,13 @@ class GapCallback(TrainerCallback):
 
     def _validate(self, control: Any) -> float:
         trainer = self.trainer
-        player = (
-            trainer.policy(0.0) if hasattr(trainer, "policy") else LocalModel(trainer.model, trainer.processing_class)
+        if hasattr(trainer, "policy"):
+            player, fixed = trainer.policy(0.0), trainer.pool.fixed
+        else:
+            player, fixed = LocalModel(trainer.model, trainer.processing_class), {}
+        results = evaluate(
+            self.game, player, fixed_seats=fixed, episodes=self.episodes, seed=self.seed, split="validation"
         )
-        results = evaluate(self.game, player, episodes=self.episodes, seed=self.seed, split="validation")
         estimates = results["scores"] | {"gap": results["gap"]}
         logs = {"eval_invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
         for name in CURVE:

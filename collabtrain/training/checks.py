@@ -7,6 +7,7 @@ from trl.import_utils import is_vllm_available
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Scripted
+from collabtrain.players.loading import read_fixed_seats
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.demonstrations import best_episodes
@@ -45,8 +46,8 @@ def _check_seats(game: Game, args: CollabConfig) -> None:
             raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.")
     if not set(args.frozen_seats) <= set(range(game.seats)):
         raise UsageError(f"--frozen_seats takes seat numbers from 0 to {game.seats - 1}.")
-    if len(set(args.frozen_seats)) == game.seats:
-        raise UsageError("Every seat is frozen, so no seat is left to train. Name fewer in --frozen_seats.")
+    if len({*args.frozen_seats, *read_fixed_seats(args.fixed_seats, game.seats)}) == game.seats:
+        raise UsageError("Every seat is frozen or fixed, so no seat is left to train. Name fewer.")
     if 0 in args.frozen_seats and args.solo_share:
         raise UsageError("Seat 0 plays the solo episodes, but it is frozen. Leave out --solo_share.")
     if args.use_vllm and (len(set(args.roles)) > 1 or args.frozen_seats):

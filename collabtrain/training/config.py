@@ -73,6 +73,7 @@ class CollabConfig(GRPOConfig):
 
     roles: list[str] = _setting([], "A name for each seat. Each name gets an adapter. Default: one for all.")
     frozen_seats: list[int] = _setting([], "Seats that keep the policy that reinforcement learning began with.")
+    fixed_seats: list[str] = _setting([], "SEAT=PLAYER: it holds that seat, greedily, in training and in its tests.")
     seat_temperatures: list[float] = _setting([], "One for each seat, in place of temperature.")
     seat_max_tokens: list[int] = _setting([], "One for each seat, in place of max_completion_length.")
     partners: list[str] = _setting(["self"], "The pool: self, start, snapshots or any PLAYER, each with =WEIGHT or 1.")

@@ -9,7 +9,7 @@ from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Failure, Player, Relay, Request, Scripted
-from collabtrain.players.loading import load_player
+from collabtrain.players.loading import load_player, read_fixed_seats
 from collabtrain.tasks import derive_seed
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.starts import Start
@@ -47,7 +47,11 @@ class Pool:
     def __init__(self, game: Game, args: CollabConfig) -> None:
         self.game, self.args, self.weights = game, args, read_pool(args.partners)
         names = dict.fromkeys(filter(None, [*(name for name in self.weights if name not in OWN), args.primer]))
-        self._guests = {name: Untrained(self._load(name)) for name in names}
+        self._guests = {name: Untrained(self._load(name, args.temperature)) for name in names}
+        fixed = read_fixed_seats(args.fixed_seats, game.seats)
+        loaded = {name: self._load(name, 0.0) for name in set(fixed.values())}
+        self.fixed = {seat: loaded[name] for seat, name in fixed.items()}
+        self._untrained = {player: Untrained(player) for player in loaded.values()}
 
     def seat(self, own: Mapping[str, Player], start: Start, seed: int) -> list[Player]:
         """The players of one group. `own` has the policy and its earlier selves, by their names in the pool."""
@@ -58,16 +62,18 @@ class Pool:
         if name == SELF:
             players = [own["frozen" if seat in args.frozen_seats else SELF] for seat in seats]
         else:
-            learner = rng.choice([seat for seat in seats if seat not in args.frozen_seats])
+            learner = rng.choice([seat for seat in seats if seat not in (*args.frozen_seats, *self.fixed)])
             players = [own[SELF] if seat == learner else {**self._guests, **own}[name] for seat in seats]
+        for seat, player in self.fixed.items():
+            players[seat] = self._untrained[player]
         if args.primer and rng.random() < args.primer_share:
             players[0] = Relay(self._guests[args.primer], players[0], len(start.episode.turns) + args.primer_turns)
         return players
 
-    def _load(self, name: str) -> Player:
+    def _load(self, name: str, temperature: float) -> Player:
         if name == "human":
             raise UsageError("A person cannot sit in training, which plays many episodes at once. Try `play`.")
-        player = load_player(name, self.args.temperature)
+        player = load_player(name, temperature)
         if isinstance(player, Scripted):
             player.script_of(self.game)
         return player

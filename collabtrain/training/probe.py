@@ -31,6 +31,7 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
     results = evaluate(
         game,
         trainer.policy(0.0),
+        fixed_seats=trainer.pool.fixed,
         episodes=args.validation_episodes,
         seed=args.eval_seed,
         split="validation",

@@ -67,6 +67,7 @@ def _test(trainer: CollabTrainer, stage: str) -> dict[str, Any]:
     return evaluate(
         trainer.game,
         player,
+        fixed_seats=trainer.pool.fixed,
         episodes=args.test_episodes,
         seed=args.eval_seed,
         output_dir=folder,
@@ -125,4 +126,5 @@ def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
     say(f"Report: {folder / REPORT}")
     say("Next, check that talking did it:")
     command = ["collabtrain", "eval", str(folder), "--game", game.name, "--settings", "muted,swapped"]
+    command += ["--fixed_seats", *trainer.args.fixed_seats] if trainer.args.fixed_seats else []
     say("  " + shlex.join([*command, "--output_dir", f"{folder}-eval"]))

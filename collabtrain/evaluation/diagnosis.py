@@ -1,0 +1,91 @@
+"""A game's findings on each decision: from the true state where it can tell, and otherwise from a judge."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from collabtrain.episode import Episode, Finding, Message, Turn
+from collabtrain.evaluation.statistics import estimate
+from collabtrain.game import Chat, Game
+from collabtrain.players import Failure, Player, Request
+from collabtrain.tasks import derive_seed
+
+JUDGE_TOKENS = 256
+_ANSWER = re.compile(r"^\W*q?(\d{1,3})\W+(yes|unclear|no)\b", re.MULTILINE)
+_WORTH = {"yes": 1.0, "unclear": 0.5, "no": 0.0}
+
+
+@dataclass(frozen=True)
+class _Question(Request):
+    """Its view is the whole prompt."""
+
+    @property
+    def chat(self) -> Chat:
+        return [{"role": "user", "content": self.view}]
+
+    @property
+    def message_tokens(self) -> int:
+        return JUDGE_TOKENS
+
+
+def diagnose(game: Game, episodes: Sequence[Episode], judge: Player | None = None) -> list[Episode]:
+    """The episodes with their findings. A question that no judge answers stays unanswered, and is never a zero."""
+    found = [[] if episode.lost else _findings(game, episode) for episode in episodes]
+    prompts = list(dict.fromkeys(each.prompt for own in found for each in own if each.prompt and judge))
+    questions = [_Question(game, 0, prompt, (), derive_seed(prompt)) for prompt in prompts]
+    replies = dict(zip(prompts, judge.reply(questions), strict=True)) if judge and prompts else {}
+    return [
+        replace(episode, findings=tuple(_answered(each, replies.get(each.prompt)) for each in own))
+        for episode, own in zip(episodes, found, strict=True)
+    ]
+
+
+def _findings(game: Game, episode: Episode) -> list[Finding]:
+    states, found = [moment.world and moment.world.state for moment in episode.decisions()], []
+    earlier: list[Message] = []
+    for decision, (before, after) in enumerate(zip(states, states[1:], strict=False)):
+        turns = [turn for turn in episode.turns if turn.decision == decision]
+        found += [replace(each, decision=decision) for each in game.diagnose(before, after, tuple(earlier), turns)]
+        earlier += [Message(turn.seat, turn.text, turn.valid) for turn in turns]
+    return found
+
+
+def _answered(finding: Finding, reply: Turn | Failure | None) -> Finding:
+    finding = replace(finding, prompt="")  # it follows from the episode, and is long
+    answers = dict(_ANSWER.findall(reply.text.lower())) if isinstance(reply, Turn) else {}
+    numbers = [str(number + 1) for number in range(finding.questions)]
+    if not numbers or not all(number in answers for number in numbers):
+        return finding
+    return replace(finding, score=fmean(_WORTH[answers[number]] for number in numbers))
+
+
+def summarise_findings(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """By measure: the share of each label, or the computed and the judged scores apart, with the share of each."""
+    measures: dict[str, list[tuple[str, Finding]]] = defaultdict(list)
+    for episode in episodes:
+        for finding in episode.findings:
+            measures[finding.measure].append((episode.task_id, finding))
+    return {name: _summary(found) for name, found in sorted(measures.items())}
+
+
+def _summary(found: Sequence[tuple[str, Finding]]) -> dict[str, Any]:
+    summary: dict[str, Any] = {"count": len(found)}
+    if labels := sorted({each.label for _, each in found} - {""}):
+        shares = {label: _over_tasks([(task, each.label == label) for task, each in found]) for label in labels}
+        return summary | {"labels": shares}
+    for source, judged in (("computed", False), ("judged", True)):
+        scores = [
+            (task, each.score) for task, each in found if each.score is not None and bool(each.questions) == judged
+        ]
+        summary |= {source: _over_tasks(scores), f"{source}_share": len(scores) / len(found)}
+    return summary
+
+
+def _over_tasks(values: Sequence[tuple[str, float]]) -> Any:
+    by_task = defaultdict(list)
+    for task, value in values:
+        by_task[task].append(value)
+    return estimate({task: fmean(own) for task, own in by_task.items()})
