@@ -1,0 +1,46 @@
+"""The `build` level: the whole game, with no candidates and nothing that the directors cannot see."""
+
+from dataclasses import dataclass
+
+from collabenvs.craft import diagnosis
+from collabenvs.craft.game import Craft
+from collabenvs.craft.rules import Rules
+
+BLOCKS = (
+    "Blocks are green, blue, red, yellow or orange. A small one fills one cell, and a large one two neighbouring "
+    "cells of one layer. Stacks are at most three high."
+)
+DIRECTING = (
+    f"A builder must copy a structure that it cannot see. You and two other directors each see one wall of it. "
+    f"{BLOCKS} Walls are listed from your left to your right. The far wall shares a corner with each side wall, and a "
+    "large block that turns a corner looks small from the other side."
+)
+
+
+@dataclass(frozen=True)
+class BuildCraft(Craft):
+    """All three directors speak on every turn, in a fresh context. The builder is told which halves belong together."""
+
+    level = "build"
+    message_tokens = 64
+    wording = {
+        "director": f"{DIRECTING} Ask for one change in a sentence: its size, colour, layer, and place as you see it.",
+        "sight": "Your wall should be:\n$wanted\nIt is now:\n$built",
+        "builder": "Build the structure whose walls the directors see, one move a turn. Cells are (row,column), from "
+        f"(0,0) at the far left to (2,2) at the near right, and layers count from 0. {BLOCKS} A code is the colour's "
+        "initial with s for small or l for large. From their left to their right, D1 sees (0,0) (1,0) (2,0), D2 sees "
+        "(0,0) (0,1) (0,2), and D3 sees (0,2) (1,2) (2,2). Half a large block looks small to a director who cannot "
+        "see the other half. A block goes on top of its stack, and a large one needs two stacks of equal height.\n"
+        "Reply with one line, in one of these forms:\nPLACE:gs:(0,0):0:CONFIRM:comment\n"
+        "PLACE:gl:(0,0):0:(0,1):CONFIRM:comment\nREMOVE:(0,0):0:CONFIRM:comment\n"
+        "REMOVE:(0,0):0:(0,1):CONFIRM:comment\nCLARIFY:question",
+        "walls": "There are no directors. Their walls should be:\n$walls",
+        "board": "The stacks, bottom first: $board",
+        **diagnosis.WORDING,
+    }
+
+    turns: int = 24  # a target of small blocks alone takes 21
+
+    @property
+    def env(self) -> Rules:
+        return Rules(layers=3, turns=self.turns, speakers="all")

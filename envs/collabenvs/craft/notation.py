@@ -1,0 +1,85 @@
+"""How cells, blocks and the builder's moves are spelled."""
+
+import re
+
+from collabenvs.craft.board import CLARIFY, NO_CELL, OFF_GRID, PLACE, REMOVE, Move, is_large
+
+COLOURS = ("green", "blue", "red", "yellow", "orange")
+COLOUR = f"({'|'.join(COLOURS)})"
+CODES = ("", *(colour[0] + size for colour in COLOURS for size in "sl"))
+WAIT = "Wait"
+
+_CELL = r"\(?\s*(-?\d{1,6})\s*,\s*(-?\d{1,6})\s*\)?"
+_FLAGS = re.IGNORECASE | re.ASCII
+_LONG = re.compile(
+    rf"(?:place: ?(\w+) ?|remove(?:: ?[a-z]+ ?)?): ?{_CELL} ?: ?(-?\d{{1,6}}) ?(?:: ?{_CELL} ?)?", _FLAGS
+)
+_COMMENT = re.compile(r": ?confirm\b:?|^clarify ?:", _FLAGS)
+_SHORT = re.compile(rf"at {_CELL},? (?:place {COLOUR}|remove)", _FLAGS)
+
+
+def code_of(colour: str, large: bool = False) -> int:
+    return 1 + 2 * COLOURS.index(colour) + large
+
+
+def colour_of(code: int) -> str:
+    return COLOURS[(code - 1) // 2] if code else "none"
+
+
+def read_code(text: str) -> int:
+    """0 for a code that does not exist."""
+    return CODES.index(code) if (code := text.strip().lower()) in CODES else 0
+
+
+def cell_name(cell: int) -> str:
+    return "({},{})".format(*divmod(cell, 3)) if 0 <= cell < OFF_GRID else "(off the grid)"
+
+
+def read_cell(text: str) -> int | None:
+    found = re.fullmatch(_CELL, text.strip(), _FLAGS)
+    return _cell(*found.groups()) if found else None
+
+
+def _cell(row: str | None, column: str) -> int:
+    if row is None:
+        return NO_CELL
+    return 3 * int(row) + int(column) if 0 <= int(row) < 3 and 0 <= int(column) < 3 else OFF_GRID
+
+
+def _first_line(text: str) -> str:
+    return " ".join(text.strip().partition("\n")[0].split()).strip("`*. ")
+
+
+def long_form(move: Move) -> str:
+    """The published spelling, up to its comment."""
+    start = f"PLACE:{CODES[move.code] or '?'}" if move.action == PLACE else "REMOVE"
+    spans = move.other != NO_CELL and (move.action == REMOVE or is_large(move.code))
+    return ":".join([start, cell_name(move.cell), str(move.layer), *[cell_name(move.other)] * spans])
+
+
+def read_long_form(text: str) -> Move | None:
+    command, *comment = _COMMENT.split(_first_line(text), maxsplit=1)
+    if not comment:
+        return None
+    if not (found := _LONG.fullmatch(command)):
+        return Move(CLARIFY) if _first_line(text).lower().startswith("clarify") and not command else None
+    code, row, column, layer, *other = found.groups()
+    return Move(PLACE if code else REMOVE, read_code(code or ""), _cell(row, column), int(layer), _cell(*other))
+
+
+def comment(text: str) -> str:
+    """What the builder says to the directors. A reply that names no action counts as a question."""
+    return _COMMENT.split(_first_line(text), maxsplit=1)[-1].strip()
+
+
+def short_form(move: Move) -> str:
+    """For one layer of small blocks. The cell comes first, so that a small model decides one thing at a time."""
+    what = f"place {colour_of(move.code)}" if move.action == PLACE else "remove"
+    return f"At {cell_name(move.cell).strip('()')} {what}"
+
+
+def read_short_form(text: str) -> Move | None:
+    if not (found := _SHORT.fullmatch(_first_line(text))):
+        return Move(CLARIFY) if _first_line(text).lower() == WAIT.lower() else None
+    row, column, colour = found.groups()
+    return Move(PLACE, code_of(colour.lower()), _cell(row, column)) if colour else Move(REMOVE, 0, _cell(row, column))

@@ -1,0 +1,42 @@
+"""CRAFT: the `cpu` preset or, with --structures, the scripts on each level."""
+
+import argparse
+import shutil
+from pathlib import Path
+
+from training_runs import RESULTS, trained
+
+from collabtrain import evaluate, load_game
+from collabtrain.evaluation.results import provenance
+from collabtrain.evaluation.statistics import show
+from collabtrain.files import write_json
+from collabtrain.processes import prepare_process
+
+SEED = 0
+
+
+def scripts(structures: Path) -> None:
+    prepare_process()
+    plans = {level: (level, {"episodes": 200}) for level in ("mini", "build")}
+    plans["paper"] = ("paper", {"tasks": structures, "samples_per_task": 10})
+    record = {}
+    for name, (level, plan) in plans.items():
+        results = evaluate(load_game("craft", level), "scripted:expert", seed=SEED, **plan)
+        record[name] = {key: results[key] for key in ("metric", "split", "episodes", "samples_per_task", "scores")}
+        print(name, {setting: show(each) for setting, each in results["scores"].items()}, flush=True)
+    write_json(RESULTS / "craft_scripts.json", {"seed": SEED, **record} | provenance())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--structures", type=Path, help="the authors' structures_dataset_20.json: score the scripts")
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="finished runs found here are not repeated")
+    flags = parser.parse_args()
+    if flags.structures:
+        return scripts(flags.structures)
+    run = trained(flags.runs / "craft-cpu", "grpo_craft")
+    shutil.copy(run / "summary.json", RESULTS / "craft_grpo.json")
+
+
+if __name__ == "__main__":
+    main()
