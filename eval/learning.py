@@ -4,16 +4,10 @@ import shutil
 
 from training_runs import RESULTS, SEEDS, runs_folder, self_play, trained
 
-from collabtrain import aggregate
-from collabtrain.evaluation.display import show_aggregate
-from collabtrain.files import write_json
-
 
 def main() -> None:
     runs = runs_folder(__doc__)
     grpo = {f"grpo_seed_{seed}": self_play(runs, seed) for seed in SEEDS}
-    write_json(RESULTS / "grpo_seeds.json", figures := aggregate(list(grpo.values())))
-    show_aggregate(figures)
     ppo = trained(runs / f"maze-ppo-cpu-{SEEDS[-1]}", "ppo_maze", "--seed", SEEDS[-1])
     for name, run in (grpo | {f"ppo_seed_{SEEDS[-1]}": ppo}).items():
         shutil.copy(run / "summary.json", RESULTS / f"{name}.json")

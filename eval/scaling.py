@@ -44,9 +44,10 @@ def training_step(adapter: str, tasks: int) -> dict[str, float | None]:
 
 def main() -> None:
     run = self_play(runs_folder(__doc__), SEEDS[1])
+    warm = str(run / "warm_start" / "adapter")
     record = {
-        "evaluation": {count: apart(evaluation, str(run), count) for count in (20, 200)},
-        "training_step": {count: apart(training_step, str(run / "warm_start" / "adapter"), count) for count in (8, 80)},
+        "evaluation": {count: apart(evaluation, str(run), count) for count in (100, 1000)},
+        "training_step": {count: apart(training_step, warm, count) for count in (24, 240)},
     }
     print(record)
     write_json(RESULTS / "scaling.json", record | provenance())
