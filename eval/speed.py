@@ -2,8 +2,8 @@
 
     python eval/speed.py --output eval/results/speed.json [--adapter RUN/warm_start/adapter]
 
-It takes about 20 minutes on two cores. Each measurement runs in a process of its own, so that its peak memory is
-its own. docs/scaling.md describes the workloads and the baseline.
+It takes about 25 minutes on two cores, and 18 GB. Each measurement has a process of its own, so that its peak memory
+is its own. docs/scaling.md describes the workloads and the baseline.
 """
 
 import argparse
