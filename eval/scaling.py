@@ -47,7 +47,7 @@ def main() -> None:
     warm = str(run / "warm_start" / "adapter")
     record = {
         "evaluation": {count: apart(evaluation, str(run), count) for count in (100, 1000)},
-        "training_step": {count: apart(training_step, warm, count) for count in (24, 240)},
+        "training_step": {count: apart(training_step, warm, count) for count in (72, 720)},
     }
     print(record)
     write_json(RESULTS / "scaling.json", record | provenance())

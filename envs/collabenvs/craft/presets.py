@@ -5,7 +5,7 @@ from typing import Any
 _CPU = {
     "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "level": "mini",
-    "warm_start_steps": 160,
+    "warm_start_steps": 260,
     "warm_start_batch_size": 10,
     "warm_start_optim": "muon",
     "warm_start_learning_rate": 1.5e-3,
@@ -15,11 +15,11 @@ _CPU = {
     "credit": "message",
     "hard_share": 0.5,
     "tasks_per_step": 16,
-    "max_steps": 10,
-    "eval_steps": 5,
-    "save_steps": 5,
-    "validation_episodes": 40,
-    "learning_rate": 1.5e-4,
+    "max_steps": 12,
+    "eval_steps": 4,
+    "save_steps": 4,
+    "validation_episodes": 30,
+    "learning_rate": 1e-4,  # at 1.5e-4 the team's validation score rose, and then fell by the tenth step
     "tokens_per_batch": 768,
     "max_completion_length": 12,
 }
