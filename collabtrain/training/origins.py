@@ -56,6 +56,14 @@ def prepare_model(model: Any, tokenizer: Any, peft_config: Any, args: CollabConf
     require_chat_template(tokenizer)
     if isinstance(model, str):
         model, args.model_init_kwargs = load_model(name, **options), None
+    _keep_4bit_layout(model)
     if peft_config is not None:
         peft_config = replace(peft_config, revision=revision or base_revision(model))
     return model, tokenizer, peft_config
+
+
+def _keep_4bit_layout(model: Any) -> None:
+    """On a CPU with AVX512-BF16, sampling would make bitsandbytes repack the weights for a kernel with no backward."""
+    for layer in model.modules():
+        if getattr(layer, "support_avx512bf16_for_cpu", False):
+            layer.support_avx512bf16_for_cpu = False

@@ -59,7 +59,9 @@ def test_thinking_through_the_engine(engine, tmp_path):
     assert {sum(row.trained) for row in trainer.collect(0)} >= {4 + 2}
 
 
-def test_4bit_weights_with_checkpointing_take_the_fast_paths(llama_folder, tmp_path):
+def test_4bit_weights_with_checkpointing_take_the_fast_paths(llama_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)  # such a CPU repacks its weights
+
     def step(folder, fast):
         quantised = {"quantization_config": BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")}
         settings = {"max_steps": 2, "tasks_per_step": 2, "optim": "sgd", "learning_rate": 0.5, "share_prefixes": fast}
