@@ -71,7 +71,7 @@ def test_half_a_large_block_looks_small():
 @pytest.mark.parametrize(
     ("made", "reason", "failure_class"),
     [
-        (move("remove", None, "(2, 2)", 2), None, "correct"),
+        (move("remove", None, "(2, 2)", 2.0), None, "correct"),
         (move("remove", None, "(2,2)", 2, "(1,2)"), None, "wrong_span"),
         (move("place", "gs", "(0,2)", 0), None, "wrong_position"),
         (move("clarify", None, None, None), "clarification", "no_oracle_or_attempt"),

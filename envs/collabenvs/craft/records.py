@@ -116,7 +116,8 @@ def read_recorded_move(entry: Any) -> Move:
     """Whatever a builder may have named is a move, if perhaps a rejected one. Only the JSON's shape is an error."""
     move = _lower_keys(entry) if isinstance(entry, dict) else {}
     action, block, position, span_to = texts = [move.get(name) for name in ("action", "block", "position", "span_to")]
-    layer = move.get("layer")
+    if isinstance(layer := move.get("layer"), float) and layer.is_integer():  # pandas writes 2.0 in a column with nulls
+        layer = int(layer)
     if not action or not all(isinstance(text, str | None) for text in texts) or type(layer) not in (int, type(None)):
         raise UsageError(
             '"moves" must hold objects with text for action, block, position and span_to, and a whole layer'
