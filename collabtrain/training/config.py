@@ -78,7 +78,7 @@ class CollabConfig(GRPOConfig):
     seat_max_tokens: list[int] = _setting([], "One for each seat, in place of max_completion_length.")
     partners: list[str] = _setting(["self"], "The pool: self, start, snapshots or any PLAYER, each with =WEIGHT or 1.")
     snapshot_steps: int = _setting(10, "Steps between the snapshots that join the pool.")
-    primer: str | None = _setting(None, "A stronger PLAYER, who holds seat 0 at first.")
+    primer: str | None = _setting(None, "A stronger PLAYER, who opens in the first seat that is not fixed.")
     primer_turns: int = _setting(2, "The messages, of all seats, until the primer hands over.")
     primer_share: float = _setting(0.5, "The share of groups that the primer opens.")
 

@@ -67,7 +67,8 @@ class Pool:
         for seat, player in self.fixed.items():
             players[seat] = self._untrained[player]
         if args.primer and rng.random() < args.primer_share:
-            players[0] = Relay(self._guests[args.primer], players[0], len(start.episode.turns) + args.primer_turns)
+            lead, until = min(set(seats) - set(self.fixed)), len(start.episode.turns) + args.primer_turns
+            players[lead] = Relay(self._guests[args.primer], players[lead], until)
         return players
 
     def _load(self, name: str, temperature: float) -> Player:

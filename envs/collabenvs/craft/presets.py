@@ -19,7 +19,7 @@ _CPU = {
     "eval_steps": 4,
     "save_steps": 4,
     "validation_episodes": 30,
-    "learning_rate": 1e-4,  # at 1.5e-4 the team's validation score rose, and then fell by the tenth step
+    "learning_rate": 1e-4,  # the maze's higher rate can undo the team's gain
     "tokens_per_batch": 768,
     "max_completion_length": 12,
 }
