@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+ON_OLD_JAX := tests/alem tests/craft tests/drills tests/maze tests/test_rollout.py tests/test_tasks.py tests/evaluation
 
 .PHONY: install train test test-slow lint
 
@@ -13,9 +14,10 @@ train: .venv/installed
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-test-slow: .venv/installed-dev .venv-old-jax/installed
+test-slow: .venv/installed-dev .venv-alem/installed
 	test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium
 	$(BIN)/pytest -m slow $(ARGS)
+	.venv-alem/bin/pytest -m 'not slow' $(ON_OLD_JAX) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -31,8 +33,9 @@ lint: .venv/installed-dev
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
-# The oldest JAX that we support. Drawing tasks needs nothing else.
-.venv-old-jax/installed:
-	$(PYTHON) -m venv .venv-old-jax
-	.venv-old-jax/bin/pip install --quiet --disable-pip-version-check jax==0.4.38 jaxlib==0.4.38 pyyaml
+# ALEM pins JAX 0.4.38, the oldest that we support.
+.venv-alem/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-alem
+	grep -vE '^(chex|jax|jaxlib)==' constraints.txt > .venv-alem/constraints.txt
+	.venv-alem/bin/pip install --quiet --disable-pip-version-check -c .venv-alem/constraints.txt --editable '.[alem,dev]'
 	touch $@

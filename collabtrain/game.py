@@ -25,6 +25,12 @@ class Environment(ABC):
 
     seats: ClassVar[int]
     endings: ClassVar[tuple[str, ...]]  # the ways an episode ends; the first is "", for one that goes on
+    batch: ClassVar[int] = 64  # worlds stepped at once; fewer are padded, so that nothing recompiles
+
+    @property
+    def official_tasks(self) -> Sequence[Any]:
+        """A benchmark's own test tasks, in order. They are then the test split, and no other split has them."""
+        return ()
 
     @abstractmethod
     def draw(self, key: Any) -> Any:
@@ -87,6 +93,9 @@ class Game(ABC):
     message_limit: ClassVar[int] = 1000  # ends an episode that the rules have not
     message_tokens: ClassVar[int] = 256  # the default length limit of a model's message
     temperature: ClassVar[float] = 0.0  # the default in evaluation
+    episodes: ClassVar[int] = 200  # the default in evaluation
+    floor: ClassVar[str] = "silent floor"  # what tables call `silent`; another name if it is not the best silent play
+    shown_episodes: ClassVar[int] = 4000  # the most of one setting in a report's viewer
     palette: ClassVar[Mapping[str, tuple[str, str]]] = {}  # a picture's symbol -> its meaning and CSS colour
 
     twin: str = field(default="", kw_only=True)  # one of `twins`, or "" for the team
@@ -127,8 +136,8 @@ class Game(ABC):
         """The seats that speak next, without hearing each other."""
         return [len(dialogue) % self.seats]
 
-    def valid(self, seat: int, text: str) -> bool:
-        """Whether a message keeps to the format. An invalid one from the grader leaves the episode unscored."""
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
+        """Whether a reply to `dialogue` keeps to the format. The grader's invalid one leaves the episode unscored."""
         return bool(text.strip())
 
     def facts(self, state: Any, message: Message) -> Sequence[bool]:
@@ -142,6 +151,10 @@ class Game(ABC):
     def diagnose(self, before: Any, after: Any, earlier: Sequence[Message], turns: Sequence[Turn]) -> Iterable[Finding]:
         """What evaluation reports of one decision, from the states around it, the talk before it, and its turns."""
         return []
+
+    def caveat(self, job: Mapping[str, Any]) -> str:
+        """A sentence to stand beside an evaluation's scores. `job` has the settings of its `results.json`."""
+        return ""
 
     def read_tasks(self, text: str, seed: int) -> Sequence[Any]:
         """The tasks in a file for `--tasks`. `seed` draws what it leaves open. Raises `UsageError` if malformed."""
@@ -186,7 +199,7 @@ class Game(ABC):
         """The same tasks, played by one seat that gets all the information."""
         return replace(self, twin=twin)
 
-    def say(self, name: str, **values: object) -> str:
+    def say(self, name: str, /, **values: object) -> str:
         """A piece of the wording, with its `$placeholders` filled in."""
         return string.Template(self.prompts.get(name, self.wording[name])).safe_substitute(values).strip()
 

@@ -64,8 +64,11 @@ def views(game: Game, places: Sequence[tuple[Episode, int]]) -> list[View]:
     return [game.view(world.observations, seat) for world, (_, seat) in zip(seen, places, strict=True)]
 
 
-def rollout(game: Game, matches: Sequence[Match]) -> list[Episode]:
-    """Plays all the matches side by side, so that each player and the environment get one batch a round."""
+def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> list[Episode]:
+    """Plays all the matches side by side, so that each player and the environment get one batch a round.
+
+    Unless they are `rewindable`, episodes let go of their earlier states, which in a long one can take gigabytes.
+    """
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
     while due := [
         (index, seat, place)
@@ -83,7 +86,7 @@ def rollout(game: Game, matches: Sequence[Match]) -> list[Episode]:
         asked = dict.fromkeys(index for index, _, _ in due)
         spoken = [index for index in asked if not episodes[index].waiting and not episodes[index].ending]
         for index, episode in zip(spoken, _rule(game, [episodes[index] for index in spoken]), strict=True):
-            episodes[index] = episode
+            episodes[index] = episode if rewindable else replace(episode, before=None)
     return episodes
 
 
@@ -158,7 +161,7 @@ def _record(game: Game, episode: Episode, reply: Turn | Failure) -> Episode:
         if game.graded and not reply.lost:  # nothing has moved yet, so the grader still reads what was said
             return _end(game, episode, "ungraded", lost=True) if grading else to_grader(game, episode)
         return _end(game, episode, reply.ending, reply.lost)
-    message = Message(seat, reply.text, not reply.cut and game.valid(seat, reply.text))
+    message = Message(seat, reply.text, not reply.cut and game.valid(seat, reply.text, dialogue_of(game, episode)))
     facts = [] if grading else game.facts(_world(episode).state, message)
     turn = replace(
         reply,

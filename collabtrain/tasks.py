@@ -30,21 +30,32 @@ def task_id(env: Environment, task: Any) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
 
-def split_of(identifier: str) -> str:
+def split_of(env: Environment, identifier: str) -> str:
+    if official := _official(env):
+        return "test" if identifier in official else "validation" if int(identifier, 16) % 10 == 1 else "train"
     return {0: "test", 1: "validation"}.get(int(identifier, 16) % 10, "train")
+
+
+@functools.cache
+def _official(env: Environment) -> dict[str, Any]:
+    return {task_id(env, task): task for task in env.official_tasks}
 
 
 def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]:
     """Distinct tasks of a split. Asking for more extends the list."""
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
+    if split == "test" and (official := list(_official(env).values())):
+        if count > len(official):
+            raise UsageError(f"The game has only {len(official)} official test tasks. Ask for fewer episodes.")
+        return official[:count]
     tasks: dict[str, Any] = {}
     candidates = _candidates(env, seed)
     misses = 0
     while len(tasks) < count:
         task, playable = next(candidates)
         misses += 1
-        if playable and split_of(identifier := task_id(env, task)) == split and identifier not in tasks:
+        if playable and split_of(env, identifier := task_id(env, task)) == split and identifier not in tasks:
             tasks[identifier], misses = task, 0
         if misses > PATIENCE:
             raise UsageError(
@@ -73,11 +84,13 @@ def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Any], str]:
 
 
 def _candidates(env: Environment, seed: int) -> Iterator[tuple[Any, bool]]:
-    for start in itertools.count(step=worlds.BATCH):
-        words = [divmod(derive_seed("task", seed, index), 1 << 32) for index in range(start, start + worlds.BATCH)]
+    for start in itertools.count(step=env.batch):
+        words = [divmod(derive_seed("task", seed, index), 1 << 32) for index in range(start, start + env.batch)]
         # Newer JAX splits keys differently by default; this is the scheme that 0.4.38 has too.
         with jax.threefry_partitionable(False):
-            drawn = worlds.each(functools.partial(_draw, env), [(np.array(pair, np.uint32),) for pair in words])
+            drawn = worlds.each(
+                functools.partial(_draw, env), [(np.array(pair, np.uint32),) for pair in words], env.batch
+            )
         yield from drawn
 
 

@@ -116,7 +116,9 @@ def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Any
         def disguised(state: Any, other: Any, seat: int = seat) -> Any:
             return [env.observe(env.disguise(state, other, seat), each) for each in range(env.seats)]
 
-        changed = worlds.each(jax.jit(jax.vmap(disguised)), [(world.state, other) for world, other in moments])
+        changed = worlds.each(
+            jax.jit(jax.vmap(disguised)), [(world.state, other) for world, other in moments], env.batch
+        )
         noticed = {
             observer
             for (world, _), observations in zip(moments, changed, strict=True)

@@ -10,33 +10,33 @@ import numpy as np
 from collabtrain.episode import World
 from collabtrain.game import Environment
 
-BATCH = 64
 
-
-def each(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]]) -> list[Any]:
+def each(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], size: int) -> list[Any]:
     """Calls a compiled, vmapped function on every tuple of arguments, and returns the results on the host."""
     results = []
-    for start in range(0, len(arguments), BATCH):
-        batch = arguments[start : start + BATCH]
-        stacked = jax.tree.map(lambda *leaves: np.array(leaves + leaves[:1] * (BATCH - len(leaves))), *batch)
+    for start in range(0, len(arguments), size):
+        batch = arguments[start : start + size]
+        stacked = jax.tree.map(lambda *leaves: np.array(leaves + leaves[:1] * (size - len(leaves))), *batch)
         leaves, structure = jax.tree.flatten(jax.device_get(function(*stacked)))
         results += [jax.tree.unflatten(structure, [leaf[index] for leaf in leaves]) for index in range(len(batch))]
     return results
 
 
 def reset(env: Environment, tasks: Sequence[Any]) -> list[World]:
-    return [_world(env, *result) for result in each(functools.partial(_reset, env), [(task,) for task in tasks])]
+    started = each(functools.partial(_reset, env), [(task,) for task in tasks], env.batch)
+    return [_world(env, *result) for result in started]
 
 
 def step(env: Environment, worlds: Sequence[World], actions: Sequence[Any]) -> list[tuple[World, float]]:
     arguments = [(world.state, np.asarray(action, np.int32)) for world, action in zip(worlds, actions, strict=True)]
-    return [(_world(env, *result), float(reward)) for result, reward in each(functools.partial(_step, env), arguments)]
+    stepped = each(functools.partial(_step, env), arguments, env.batch)
+    return [(_world(env, *result), float(reward)) for result, reward in stepped]
 
 
 def swap(env: Environment, worlds: Sequence[World], others: Sequence[Any], seat: int) -> list[World]:
     """The worlds with all that is private to `seat` taken from other tasks."""
     arguments = [(world.state, other) for world, other in zip(worlds, others, strict=True)]
-    return [_world(env, *result) for result in each(functools.partial(_swap, env, seat), arguments)]
+    return [_world(env, *result) for result in each(functools.partial(_swap, env, seat), arguments, env.batch)]
 
 
 def _describe(env: Environment, state: Any) -> tuple[Any, ...]:

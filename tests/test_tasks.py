@@ -32,7 +32,7 @@ def test_the_oldest_jax_gives_the_same_tasks():
     root = Path(__file__).parents[1]
     code = "import jax; print(jax.__version__)" + FINGERPRINT
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(root), str(root / "envs")])}
-    output = subprocess.check_output([root / ".venv-old-jax/bin/python", "-c", code], env=environment, text=True)
+    output = subprocess.check_output([root / ".venv-alem/bin/python", "-c", code], env=environment, text=True)
     assert output.split() == ["0.4.38", EXPECTED]
 
 

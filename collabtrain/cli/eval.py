@@ -19,7 +19,9 @@ def _parser() -> options.Parser:
     parser.add_argument("--game", help="default: the one that the adapter was trained on")
     parser.add_argument("--output_dir", type=Path, required=True)
     options.add_game_flags(parser)
-    parser.add_argument("--episodes", type=int, help="tasks in each setting; default: 200, or all of --tasks")
+    parser.add_argument(
+        "--episodes", type=int, help="tasks in each setting; default: the game's, mostly 200, or all of --tasks"
+    )
     parser.add_argument("--tasks", type=Path, metavar="FILE", help="play these tasks, in the game's own format")
     parser.add_argument("--samples_per_task", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0, help="picks the tasks, and seeds the sampling")
@@ -102,5 +104,5 @@ def _checkpoints(game: Any, flags: argparse.Namespace, load: Any, plan: dict[str
     record = evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan)
     show_curve(record)
     (flags.output_dir / "curve.png").write_bytes(
-        learning_curve(record["curve"], record["metric"], record["warm_start"])
+        learning_curve(record["curve"], record["metric"], record["floor"], record["warm_start"])
     )

@@ -35,7 +35,7 @@ def evaluate_checkpoints(
             results = evaluate(game, load(str(path)), split="validation", output_dir=folder / f"step-{step}", **options)
             curve.append({"step": step, **results["scores"], "gap": results["gap"]})
         record = {"format": FORMAT, "curve": curve}
-        record |= {key: results[key] for key in ("game", "level", "metric", "episodes", "split", "seed")}
+        record |= {key: results[key] for key in ("game", "level", "metric", "floor", "episodes", "split", "seed")}
         record["warm_start"] = read_json(Path(run, SUMMARY))["warm_start"] if Path(run, SUMMARY).exists() else None
         processes.on_first(write_json, folder / CURVE, record)
     return record

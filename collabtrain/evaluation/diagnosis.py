@@ -31,6 +31,10 @@ class _Question(Request):
         return JUDGE_TOKENS
 
 
+def has_diagnosis(game: Game) -> bool:
+    return type(game).diagnose is not Game.diagnose
+
+
 def diagnose(game: Game, episodes: Sequence[Episode], judge: Player | None = None) -> list[Episode]:
     """The episodes with their findings. A question that no judge answers stays unanswered, and is never a zero."""
     found = [[] if episode.lost else _findings(game, episode) for episode in episodes]

@@ -11,7 +11,7 @@ from typing import Any
 from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.diagnosis import diagnose
+from collabtrain.evaluation.diagnosis import diagnose, has_diagnosis
 from collabtrain.evaluation.lineups import Lineup, plan_lineups
 from collabtrain.evaluation.results import provenance, summarise
 from collabtrain.evaluation.store import RESULTS, append_episodes, finished_episodes
@@ -23,7 +23,7 @@ from collabtrain.players.loading import load_player
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 from collabtrain.tasks import derive_seed, draw_tasks, read_tasks, task_id
 
-EPISODES, MAX_EPISODES = 200, 100_000
+MAX_EPISODES = 100_000
 
 Progress = Callable[[int, int], None]  # episodes done, episodes in all
 
@@ -54,10 +54,10 @@ def evaluate(
     `settings` adds "muted" and "swapped". `cross_play` adds a matrix over `player` and those listed. `relay` is a
     stronger player who primes or recovers the team. `judge` answers what the game's diagnosis cannot compute.
     `fixed_seats` keep their own players in every team but the silent one. `tasks` is a file to play in place of a
-    split; `episodes` defaults to all of it, or else to 200. With `output_dir`, the same call goes on after a kill.
+    split; `episodes` defaults to all of it, or to the game's. With `output_dir`, the same call goes on after a kill.
     """
     given, split = ([], split) if tasks is None else read_tasks(game, tasks, seed)
-    episodes = (len(given) or EPISODES) if episodes is None else episodes
+    episodes = (len(given) or game.episodes) if episodes is None else episodes
     if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
         raise UsageError(
             f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
@@ -69,7 +69,7 @@ def evaluate(
     cast = _Cast(game)
     first, others = cast.add(player), [cast.add(each) for each in cross_play]
     partner, relay, grader, judge = (cast.add(each) if each else None for each in (partner, relay, grader, judge))
-    if judge and type(game).diagnose is Game.diagnose:
+    if judge and not has_diagnosis(game):
         raise UsageError(f"The game {game.name} has no questions for a judge. Leave out --judge.")
     if isinstance(judge, Scripted):
         raise UsageError("A script cannot answer a judge's questions. Name a model, an endpoint or human.")
@@ -113,6 +113,7 @@ def carry_out(
         order = list(job["settings"])
         played.sort(key=lambda episode: (order.index(episode.setting), episode.id))
         results = {"format": FORMAT, **job, **summarise(game, played), **provenance()}
+        results["caveat"] = game.caveat(job)
         results["seconds"] = time.monotonic() - began
         if folder:
             processes.on_first(write_json, folder / RESULTS, results)
@@ -159,6 +160,7 @@ def _play(
                     start = swap_seat(start, lineup.swapped_seat, tasks[index + 1])
                 # The seed is the same in every setting, which sharpens the paired differences.
                 matches.append(Match(start, lineup.players, derive_seed(seed, start.task_id, sample)))
-            diagnosed = diagnose(lineup.game, rollout(lineup.game, matches), None if name == "silent" else judge)
+            ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
+            diagnosed = diagnose(lineup.game, ended, None if name == "silent" else judge)
             batch = [episode.stored(tokens=False) for episode in diagnosed]
             yield [episode for share in processes.from_all(batch) for episode in share]

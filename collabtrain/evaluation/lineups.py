@@ -44,6 +44,11 @@ def plan_lineups(
     lineups |= {"team": team, "silent": Lineup(game, (Scripted("silent"),) * game.seats)}
     if partner is not None:
         lineups["team_reversed"] = led_by(partner, player)
+    if controls and not game.informants:
+        raise UsageError(
+            f"No seat of {game.name} can be muted or swapped. Leave out --settings; where the game has the setting, "
+            """`compare` with an evaluation under --game_args '{"messages": false}'."""
+        )
     for control, seat in itertools.product(controls, game.informants):
         if control == "muted":
             seated = (*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :])

@@ -37,6 +37,7 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
         losses |= {name: difference(scores["team"], each) for name, each in scores.items() if name.startswith(control)}
     return {
         "metric": game.metric,
+        "floor": game.floor,
         "scores": {name: estimate(each) for name, each in scores.items()},
         "gap": difference(scores["solo"], scores["team"]),
         "lead": difference(scores["team"], scores["silent"]),

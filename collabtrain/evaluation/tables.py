@@ -18,6 +18,10 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
+def floor_name(results: Record) -> str:
+    return results.get("floor", "silent floor")
+
+
 def _caption(results: Record) -> str:
     return (
         f"{results['game']}/{results['level']}: {results['metric']} on {results['episodes']} {results['split']} tasks "
@@ -74,7 +78,10 @@ def cross_play(results: Record) -> Table:
 
 
 def evaluation_notes(results: Record) -> list[str]:
-    notes = [f"Gap (solo - team): {show(results['gap'])}", f"Lead (team - silent floor): {show(results['lead'])}"]
+    notes = [
+        f"Gap (solo - team): {show(results['gap'])}",
+        f"Lead (team - {floor_name(results)}): {show(results['lead'])}",
+    ]
     notes += [
         f"Loss with the less needed seat {name}: {show(loss)}"
         for name, loss in results["losses"].items()
@@ -82,6 +89,7 @@ def evaluation_notes(results: Record) -> list[str]:
     ]
     notes += [f"The team's {name}: {show(score)}" for name, score in results["details"]["team"]["other_scores"].items()]
     notes += dict.fromkeys(filter(None, (player.get("warm_start") for player in results["players"])))
+    notes += filter(None, [results.get("caveat")])
     if results["split"] == "train":
         notes.append("These are training tasks, for --warm_start_episodes. Their scores are not held-out figures.")
     lost, ungraded = (sum(details[key] for details in results["details"].values()) for key in ("lost", "ungraded"))
@@ -107,7 +115,8 @@ def stages(summary: Record) -> Table:
         ]
         for stage, results in summary["stages"].items()
     ]
-    header = ["stage", "solo", "team", "silent floor", "gap", "team - floor", "invalid"]
+    floor = floor_name(summary["stages"]["final"])
+    header = ["stage", "solo", "team", floor, "gap", f"team - {floor.split()[-1]}", "invalid"]
     return Table(_caption(summary["stages"]["final"]), header, rows)
 
 
@@ -116,7 +125,7 @@ def run_notes(summary: Record) -> list[str]:
     return [
         f"Reinforcement learning: team gain {show(summary['team_gain'])}, solo gain {show(summary['solo_gain'])}.",
         f"Share of the gap closed: {closed}. Remaining gap: {show(summary['stages']['final']['gap'])}.",
-        *filter(None, [summary["warm_start"]]),
+        *filter(None, [summary["warm_start"], summary["stages"]["final"].get("caveat")]),
     ]
 
 
@@ -125,7 +134,7 @@ def curve(record: Record) -> Table:
         [str(point["step"]), *(show(point[name]) for name in ("solo", "team", "silent", "gap"))]
         for point in record["curve"]
     ]
-    return Table(_caption(record), ["step", "solo", "team", "silent floor", "gap"], rows)
+    return Table(_caption(record), ["step", "solo", "team", floor_name(record), "gap"], rows)
 
 
 def comparison(record: Record) -> Table:

@@ -25,8 +25,8 @@ def token_logprobs(
         places, place_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
     with _projecting_only(model, places):
         logits = model(**inputs).logits[0]
-    log_softmax = (logits.float() / temperature).log_softmax(-1)
-    with torch.no_grad():
+    log_softmax = (logits if temperature == 1 else logits.float() / temperature).log_softmax(-1, dtype=torch.float32)
+    with torch.no_grad(), torch.autocast(ids.device.type, enabled=False):
         entropy = -torch.einsum("pv,pv->p", log_softmax.exp(), log_softmax)
     zeros = log_softmax.new_zeros(ids.shape)
     return (

@@ -61,28 +61,29 @@ def _seeds_section(runs: Sequence[Path]) -> list[dict[str, Any]]:
 
 def _run_section(summary: Mapping[str, Any]) -> dict[str, Any]:
     final = summary["stages"]["final"]
+    floor = tables.floor_name(final)
     scores = {
         f"{stage}: {name}": results["scores"][name]
         for stage, results in summary["stages"].items()
         for name in ("solo", "team")
     }
     pictures = {
-        "Solo, team and floor on test tasks": plots.score_plot(
-            scores | {"silent": final["scores"]["silent"]}, final["metric"]
+        f"Solo, team and {floor} on test tasks": plots.score_plot(
+            scores | {"silent": final["scores"]["silent"]}, final["metric"], floor
         )
     }
     if summary["curve"]:
-        pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"])
+        pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"], floor)
     shown = [tables.stages(summary), *tables.diagnosis(final)]
     return {"notes": tables.run_notes(summary), "plots": pictures, "tables": shown, "results": final}
 
 
 def _evaluation_section(results: Mapping[str, Any]) -> dict[str, Any]:
-    scores = results["scores"]
+    scores, floor = results["scores"], tables.floor_name(results)
     shown = {name: scores[name] for name in results["details"] if not re.match("cross_|primer_|recovery_", name)}
-    pictures = {"Solo, team and floor": plots.score_plot(shown, results["metric"])}
+    pictures = {f"Solo, team and {floor}": plots.score_plot(shown, results["metric"], floor)}
     if turns := [int(name.removeprefix("primer_")) for name in scores if name.startswith("primer_")]:
-        pictures["Relay"] = plots.relay_plot(scores, turns, results["metric"])
+        pictures["Relay"] = plots.relay_plot(scores, turns, results["metric"], floor)
     places = range(len(results["cross_play"]))
     matrix = [[scores[f"cross_{row}_{column}"] for column in places] for row in places]
     notes = tables.evaluation_notes(results)
@@ -96,5 +97,5 @@ def _evaluation_section(results: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _curve_section(record: Mapping[str, Any]) -> dict[str, Any]:
-    picture = plots.learning_curve(record["curve"], record["metric"])
+    picture = plots.learning_curve(record["curve"], record["metric"], tables.floor_name(record))
     return {"notes": [record["warm_start"]], "plots": {"Learning curve": picture}, "tables": [tables.curve(record)]}

@@ -36,7 +36,7 @@ def _band(axes: Axes, points: Mapping[int, Estimate | None], label: str, colour:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def score_plot(scores: Mapping[str, Estimate | None], metric: str) -> bytes:
+def score_plot(scores: Mapping[str, Estimate | None], metric: str, floor: str) -> bytes:
     """A dot and an interval for each label. Its last word picks the colour."""
     known = {label: value for label, value in scores.items() if value}
     axes = _new_axes(0.9 + 0.3 * len(known))
@@ -46,28 +46,28 @@ def score_plot(scores: Mapping[str, Estimate | None], metric: str) -> bytes:
         axes.plot(value["mean"], place, "o", color=colour)
         if label.endswith("silent"):
             axes.axvline(value["mean"], color=GREY, linestyle="--", linewidth=1)
-    axes.set_yticks(range(len(known)), [label.replace("silent", "silent floor") for label in known], parse_math=False)
+    axes.set_yticks(range(len(known)), [label.replace("silent", floor) for label in known], parse_math=False)
     axes.set(xlabel=f"{metric}, with 95% intervals", ylim=(len(known) - 0.5, -0.6))
     axes.grid(axis="x", alpha=0.2)
     return _png(axes)
 
 
-def learning_curve(curve: Sequence[Mapping[str, Any]], metric: str, note: str | None = None) -> bytes:
+def learning_curve(curve: Sequence[Mapping[str, Any]], metric: str, floor: str, note: str | None = None) -> bytes:
     """`note` says what the warm start taught, since the picture travels without the report."""
     axes = _new_axes()
     for name, colour in _COLOURS.items():
-        _band(axes, {point["step"]: point[name] for point in curve}, name.replace("silent", "silent floor"), colour)
+        _band(axes, {point["step"]: point[name] for point in curve}, name.replace("silent", floor), colour)
     axes.set(xlabel="reinforcement learning step", ylabel=f"{metric} (validation, 95%)")
     axes.set_title(textwrap.fill(note or "", 88), fontsize=7, color=GREY, loc="left", parse_math=False)
     axes.legend(frameon=False, ncols=3, loc="lower right")
     return _png(axes)
 
 
-def relay_plot(scores: Mapping[str, Estimate | None], turns: Sequence[int], metric: str) -> bytes:
+def relay_plot(scores: Mapping[str, Estimate | None], turns: Sequence[int], metric: str, floor: str) -> bytes:
     axes = _new_axes()
     for kind, colour in (("primer", ORANGE), ("recovery", GREEN)):
         _band(axes, {count: scores[f"{kind}_{count}"] for count in turns}, f"strong {kind}", colour)
-    _band(axes, dict.fromkeys(turns, scores["silent"]), "silent floor", GREY)
+    _band(axes, dict.fromkeys(turns, scores["silent"]), floor, GREY)
     axes.set(xlabel="K, the messages before seat 0 changes hands", ylabel=f"{metric} (95%)")
     axes.legend(frameon=False)
     return _png(axes)

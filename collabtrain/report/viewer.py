@@ -1,6 +1,7 @@
 """The episode viewer's data: each episode replayed into frames, with every string stored once."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from collabtrain.episode import Episode, Finding
@@ -10,6 +11,7 @@ from collabtrain.registry import game_of
 from collabtrain.rollout import replay, views
 
 MAX_EPISODES = 4000  # on a page, shared evenly among its settings
+MAX_DECISIONS = 400  # of an episode
 
 
 class _Strings(dict[str, int]):
@@ -34,13 +36,16 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]]) -> dict[str
                 "seats": game.seats,
                 "palette": dict(game.palette),
                 "total": len(episodes),
-                "episodes": _episodes(game, episodes[:limit], strings),
+                "episodes": _episodes(game, episodes[: min(limit, game.shown_episodes)], strings),
             }
         )
     return {"strings": list(strings), "groups": groups}
 
 
 def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[dict[str, Any]]:
+    stored = [
+        replace(each, turns=tuple(turn for turn in each.turns if turn.decision < MAX_DECISIONS)) for each in stored
+    ]
     # A frame is the state before a decision, or at the end.
     moments = [episode.decisions() for episode in replay(game, stored)]
     seen = iter(views(game, [(moment, seat) for own in moments for moment in own for seat in range(game.seats)]))

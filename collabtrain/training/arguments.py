@@ -140,7 +140,7 @@ def _as_flags(settings: Mapping[str, Any], names: Sequence[str], source: str) ->
         if name not in names:
             raise unknown(f"setting in {source}:", name, names)
         if isinstance(value, list):
-            flags += [f"--{name}", *map(str, value)]
+            flags += [f"--{name}", *(json.dumps(each) if isinstance(each, dict) else str(each) for each in value)]
         elif isinstance(value, bool) and name.endswith("_strategy"):  # YAML reads a bare `no` as false
             flags.append(f"--{name}=no")
         elif value is not None or name == "lead_in":

@@ -10,6 +10,7 @@ from collabtrain.players import Scripted
 from collabtrain.players.loading import read_fixed_seats
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
+from collabtrain.training.curriculum import read_stages
 from collabtrain.training.demonstrations import best_episodes
 from collabtrain.training.partners import read_pool
 
@@ -33,6 +34,9 @@ def check_job(game: Game, args: CollabConfig) -> None:
     for script in filter(None, (args.lead_in, args.warm_start_solo_script, args.warm_start_team_script)):
         Scripted(script).script_of(game)
     read_pool(args.partners)
+    if args.final_settings and not game.informants:
+        raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
+    read_stages(args.warm_start_curriculum, game)
     draw_tasks(game.env, "train", args.seed, args.tasks_per_step)
     if args.warm_start_episodes:
         best_episodes(game, args)

@@ -61,7 +61,8 @@ class CollabConfig(GRPOConfig):
     credit: str = _setting("episode", "'episode': a seat's messages share a return. 'message': fork at each one.")
     max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
-    lead_in: str | None = _setting(None, "A script that plays up to a random decision; the model plays only that one.")
+    lead_in: str | None = _setting(None, "A script that plays up to a random decision; the model plays from there.")
+    window: int = _setting(1, "With a lead-in, how many decisions in a row the model plays.")
     even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
     thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
     solo_share: float = _setting(0.0, "The share of starts that the policy plays alone.")
@@ -91,11 +92,14 @@ class CollabConfig(GRPOConfig):
     warm_start_team_script: str = _setting("careless", "The script that demonstrates team play.")
     warm_start_solo_share: float = _setting(0.3, "The share of warm-start rows that show solo play.")
     warm_start_hard_share: float = _setting(0.5, "As hard_share, for the warm start's team rows.")
+    warm_start_curriculum: list[str] = _setting([], "The warm start's stages, in order, each a JSON object.")
+    warm_start_bf16: bool = _setting(False, "Warm-start with bf16 products if the CPU has instructions for them.")
     warm_start_episodes: str | None = _setting(None, "An episodes.jsonl to imitate, in place of the scripts.")
     warm_start_best_share: float = _setting(0.5, "The share of that file's episodes, best first, that is imitated.")
 
     validation_episodes: int = _setting(100, "Validation tasks, played every eval_steps.")
     test_episodes: int = _setting(200, "Test tasks, played before and after each stage.")
+    final_settings: list[str] = _setting([], "Controls that the final test adds: muted, swapped.")
     eval_seed: int = _setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
     probe: bool = _setting(False, "Measure the untrained model and one step's cost, then stop.")
 
@@ -153,6 +157,7 @@ class CollabConfig(GRPOConfig):
         idle = {
             "gamma lam critic_learning_rate critic_steps": self.algo != "ppo" and "--algo ppo",
             "credit max_forks scale_rewards": self.algo == "ppo" and "--algo grpo",
+            "window": not self.lead_in and "a --lead_in",
             "primer_turns primer_share": not self.primer and "a --primer",
             "warm_start_episodes": not self.warm_start_steps and "--warm_start_steps",
             "warm_start_best_share": not self.warm_start_episodes and "--warm_start_episodes",
@@ -175,7 +180,7 @@ class CollabConfig(GRPOConfig):
         for name in """
             tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
             cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps
-            save_steps critic_steps snapshot_steps primer_turns
+            save_steps critic_steps snapshot_steps primer_turns window
         """.split():
             require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
         for name in "hard_share solo_share primer_share warm_start_solo_share warm_start_hard_share gamma lam".split():
@@ -187,6 +192,7 @@ class CollabConfig(GRPOConfig):
         require("beta", 0 <= self.beta < float("inf"), "0 or more")
         require("warm_start_best_share", 0 < self.warm_start_best_share <= 1, "above 0 and at most 1")
         require("roles", all(re.fullmatch(r"\w{1,40}", role, re.ASCII) for role in self.roles), "plain words")
+        require("final_settings", set(self.final_settings) <= {"muted", "swapped"}, "muted, swapped or both")
         require("partners", bool(self.partners), "one partner or more")
         require("seat_temperatures", all(0 < each < float("inf") for each in self.seat_temperatures), "above 0")
         require("seat_max_tokens", min(self.seat_max_tokens, default=1) >= 1, "at least 1")

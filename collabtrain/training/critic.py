@@ -71,10 +71,11 @@ class Critic:
 
     def _trajectory(self, outcome: Outcome) -> Trajectory:
         moments = [outcome.episode.at(turn) for turn in outcome.turns]
-        # A whole episode pays its score as it grows. A single decision pays when it is made.
-        so_far = [
-            0.0 if self.args.lead_in or not each.world else each.world.scores[self.game.metric] for each in moments
-        ]
+        # A whole episode pays its score as it grows. In a window, a decision pays when it is made.
+        if self.args.lead_in:
+            so_far = [sum(each.rewards[len(moments[0].rewards) :], 0.0) for each in moments]
+        else:
+            so_far = [each.world.scores[self.game.metric] if each.world else 0.0 for each in moments]
         return Trajectory(
             f"{outcome.episode.id}/{outcome.seat}",
             np.stack([features(self.game, moment, outcome.seat) for moment in moments]),

@@ -15,6 +15,7 @@ from collabtrain.rollout import replay, rollout
 from collabtrain.tasks import derive_seed, split_of, task_from_json, task_id
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.credit import Row, to_rows
+from collabtrain.training.curriculum import Stage, read_stages
 from collabtrain.training.starts import draw_starts
 
 CHUNK = 256  # starts drawn at a time
@@ -54,15 +55,31 @@ def what_it_teaches(args: CollabConfig) -> str | None:
 
 
 def demonstrations(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int) -> list[Row]:
-    """Shuffled rows of solo and team play on training tasks."""
-    rows = (_from_file if args.warm_start_episodes else _from_scripts)(game, encoder, args, count)
-    random.Random(args.seed).shuffle(rows)
-    return rows
+    """Rows of solo and team play on training tasks: stage after stage, and shuffled within each."""
+    if args.warm_start_episodes:
+        parts = [_from_file(game, encoder, args, count)]
+    else:
+        stages = read_stages(args.warm_start_curriculum, game)
+        parts = [
+            _from_scripts(stage.game(game), stage, encoder, args, share, [number] * bool(number))
+            for number, (stage, share) in enumerate(
+                zip(stages, shares(count, [each.weight for each in stages]), strict=True)
+            )
+        ]
+    for rows in parts:
+        random.Random(args.seed).shuffle(rows)
+    return [row for rows in parts for row in rows]
+
+
+def shares(count: int, weights: Sequence[float]) -> list[int]:
+    """Whole numbers that add up to `count`, in proportion to the weights."""
+    ends = [round(count * part / sum(weights)) for part in itertools.accumulate(weights, initial=0.0)]
+    return [end - start for start, end in itertools.pairwise(ends)]
 
 
 def best_episodes(game: Game, args: CollabConfig) -> list[Episode]:
     """The best share of the solo episodes and of the team episodes in `warm_start_episodes`."""
-    path = str(args.warm_start_episodes)
+    path, env = str(args.warm_start_episodes), game.env
     played = [
         episode
         for episode in read_episodes(path)
@@ -75,7 +92,7 @@ def best_episodes(game: Game, args: CollabConfig) -> list[Episode]:
         raise UsageError(
             f"{path} has no scored episode of {game.name}/{game.level} with a valid message. Check --level."
         )
-    trainable = [each for each in played if split_of(task_id(game.env, task_from_json(game.env, each.task))) == "train"]
+    trainable = [each for each in played if split_of(env, task_id(env, task_from_json(env, each.task))) == "train"]
     if not trainable:
         raise UsageError(
             f"{path} holds only validation and test tasks, which must stay unseen. "
@@ -98,20 +115,31 @@ def _from_file(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int)
     return list(itertools.islice(itertools.cycle(rows), count))
 
 
-def _from_scripts(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int) -> list[Row]:
+def _from_scripts(
+    game: Game, stage: Stage, encoder: ChatEncoder, args: CollabConfig, count: int, label: Sequence[int]
+) -> list[Row]:
     rows: list[Row] = []
+    solo_share = args.warm_start_solo_share if stage.solo_share is None else stage.solo_share
     for twin, script, wanted in [
-        (game.alone(), args.warm_start_solo_script, round(count * args.warm_start_solo_share)),
+        (game.alone(), args.warm_start_solo_script, round(count * solo_share)),
         (game, args.warm_start_team_script, count),
     ]:
         players = [Demonstrator(Scripted(script), encoder, args.sampling)] * twin.seats
         while len(rows) < wanted:
-            seed = derive_seed(args.seed, "warm start", twin.twin, len(rows))
+            seed = derive_seed(args.seed, "warm start", twin.twin, len(rows), *label)
             size = min(CHUNK, wanted - len(rows))
             starts = draw_starts(twin, size, seed, args.warm_start_hard_share, args.lead_in, even=True)
             matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
+            if stage.messages and not twin.twin:
+                matches = [replace(match, turns=len(match.start.turns) + stage.messages) for match in matches]
+            seats, before = range(twin.seats) if twin.twin or not stage.seats else stage.seats, len(rows)
             for start, episode in zip(starts, rollout(twin, matches), strict=True):
-                rows += _rows(twin, episode.turns[len(start.episode.turns) :])
+                rows += _rows(twin, [turn for turn in episode.turns[len(start.episode.turns) :] if turn.seat in seats])
+            if len(rows) == before:
+                raise UsageError(
+                    f"The script {script} gives the warm start no valid message to imitate. "
+                    "Choose another, or show more seats or messages in --warm_start_curriculum."
+                )
         del rows[wanted:]
     return rows
 

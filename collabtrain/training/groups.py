@@ -38,7 +38,7 @@ def play_step(
     ]:
         if not count:
             continue
-        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in, args.even_situations)
+        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in, args.even_situations, args.window)
         seeds = [derive_seed(own_seed, index) for index in range(count)]
         tables = [Table(start, seat(start, each), each) for start, each in zip(starts, seeds, strict=True)]
         if args.credit == "message":
@@ -90,7 +90,9 @@ def message_groups(
         turns = _sampled_turns(table, trunk)
         for turn in sorted(random.Random(table.seed).sample(turns, min(max_forks, len(turns)))):
             before = replace(trunk.at(turn), parent=trunk.id, fork_turn=turn)
-            start = Start(before, len(before.rewards) + 1 if game.interim_rewards else table.start.decisions)
+            # A window is played to its end, since it is asked for where a reward comes some decisions late.
+            just_one = game.interim_rewards and table.start.decisions is None
+            start = Start(before, len(before.rewards) + 1 if just_one else table.start.decisions)
             forks.append(Table(start, table.players, derive_seed(table.seed, "fork", turn)))
 
     branches = _distinct_messages(game, forks, size)

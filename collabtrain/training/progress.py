@@ -14,7 +14,7 @@ _SHOWN = {
     "critic/explained_variance": "explained variance",
     "eval_solo": "solo",
     "eval_team": "team",
-    "eval_silent": "silent floor",
+    "eval_silent": "silent",
     "eval_gap": "gap",
     "eval_invalid_rate": "invalid",
 }

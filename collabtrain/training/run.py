@@ -68,6 +68,7 @@ def _test(trainer: CollabTrainer, stage: str) -> dict[str, Any]:
         trainer.game,
         player,
         fixed_seats=trainer.pool.fixed,
+        settings=args.final_settings if stage == "final" else (),
         episodes=args.test_episodes,
         seed=args.eval_seed,
         output_dir=folder,
@@ -120,10 +121,14 @@ def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
     say(f"\nDone in {duration(summary['seconds'])}.")
     say(f"Adapter, from step {summary['adapter_step']}: {folder / 'adapter'}")
     if summary["curve"]:
-        (folder / "curve.png").write_bytes(learning_curve(summary["curve"], game.metric, summary["warm_start"]))
+        (folder / "curve.png").write_bytes(
+            learning_curve(summary["curve"], game.metric, game.floor, summary["warm_start"])
+        )
         say(f"Learning curve: {folder / 'curve.png'}")
     write_report([folder], folder / REPORT)
     say(f"Report: {folder / REPORT}")
+    if not game.informants:
+        return
     say("Next, check that talking did it:")
     command = ["collabtrain", "eval", str(folder), "--game", game.name, "--settings", "muted,swapped"]
     command += ["--fixed_seats", *trainer.args.fixed_seats] if trainer.args.fixed_seats else []

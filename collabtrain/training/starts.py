@@ -35,18 +35,24 @@ def play_script(game: Game, starts: Sequence[Start], script: str, seed: int) -> 
 
 
 def draw_starts(
-    game: Game, count: int, seed: int, hard_share: float = 0.0, lead_in: str | None = None, even: bool = False
+    game: Game,
+    count: int,
+    seed: int,
+    hard_share: float = 0.0,
+    lead_in: str | None = None,
+    even: bool = False,
+    window: int = 1,
 ) -> list[Start]:
-    """Starts on training tasks: whole episodes, or single decisions that the script `lead_in` has played up to.
+    """Starts on training tasks: whole episodes, or `window` decisions that the script `lead_in` has played up to.
 
-    A task is hard if `silent` scores less on it than `expert`. A decision is hard if `careless` earns less there.
+    A task is hard if `silent` scores less on it than `expert`. A window is hard if `careless` earns less there.
     With `even`, the game's kinds of decision are drawn evenly.
     """
     hard_count = 0 if game.twin else round(count * hard_share)
     hard: list[Start] = []
     rest: list[Start] = []
     for draw in range(MAX_DRAWS):
-        candidates = _candidates(game, count, derive_seed(seed, draw), lead_in, even)
+        candidates = _candidates(game, count, derive_seed(seed, draw), lead_in, even, window)
         unsorted = count - hard_count - len(rest)  # these are taken as they come, hard or not
         rest, candidates = rest + candidates[: max(0, unsorted)], candidates[max(0, unsorted) :]
         if len(hard) < hard_count:
@@ -60,12 +66,12 @@ def draw_starts(
     return starts
 
 
-def _candidates(game: Game, count: int, seed: int, lead_in: str | None, even: bool) -> list[Start]:
+def _candidates(game: Game, count: int, seed: int, lead_in: str | None, even: bool, window: int) -> list[Start]:
     starts = [Start(episode) for episode in begin(game, draw_tasks(game.env, "train", seed, count))]
     if lead_in is None:
         return starts
     decisions = [
-        Start(episode.at(index), turn.decision + 1)
+        Start(episode.at(index), turn.decision + window)
         for episode in play_script(game, starts, lead_in, seed)
         for index, turn in enumerate(episode.turns)
         if index == 0 or turn.decision > episode.turns[index - 1].decision

@@ -25,14 +25,21 @@ _INHERITED = "seed use_cpu bf16 fp16 activation_checkpointing disable_tqdm ddp_b
 
 class _Imitation(WholeCheckpoints, SFTTrainer):
     share_prefixes: bool
+    cpu_bf16: bool
 
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
         # The same cross-entropy as TRL's, which on a CPU would project every position to the vocabulary.
         wanted = inputs["labels"] != -100
-        logprobs, _ = token_logprobs(
-            model, inputs["input_ids"], inputs["attention_mask"], wanted, 1.0, self.share_prefixes
-        )
+        with torch.autocast("cpu", torch.bfloat16, self.cpu_bf16):
+            logprobs, _ = token_logprobs(
+                model, inputs["input_ids"], inputs["attention_mask"], wanted, 1.0, self.share_prefixes
+            )
         return -logprobs.sum() * self.accelerator.num_processes / kwargs["num_items_in_batch"]
+
+
+def _cpu_has_bf16() -> bool:
+    """With the instructions, bf16 products take under half the time of fp32's. Without, they take 70 times as long."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> None:
@@ -57,6 +64,7 @@ def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> No
         save_steps=SAVE_STEPS,
         save_total_limit=1,
         ddp_find_unused_parameters=False,
+        train_sampling_strategy="sequential" if args.warm_start_curriculum else "random",
         **{name: getattr(args, name) for name in _INHERITED},
     )
     dataset = Dataset.from_dict({"input_ids": [row.ids for row in rows], "labels": labels})
@@ -64,5 +72,6 @@ def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> No
     if args.warm_start_optim == "muon":
         trainer.optimizer = Muon([each for each in model.parameters() if each.requires_grad], config.learning_rate)
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
+    trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and _cpu_has_bf16()
     show_progress(trainer, "Warm start")
     trainer.train(resume_from_checkpoint=get_last_checkpoint(folder) if folder.exists() else None)

@@ -107,7 +107,7 @@ def test_without_interim_rewards_a_fork_plays_to_the_end():
 def test_training_draws_mostly_tasks_that_silence_fails(local):
     def share_lost(hard_share):
         starts = draw_starts(local, 60, 0, hard_share)
-        assert {split_of(start.episode.task_id) for start in starts} == {"train"}
+        assert {split_of(local.env, start.episode.task_id) for start in starts} == {"train"}
         played = zip(*(play_script(local, starts, script, 0) for script in ("silent", "expert")), strict=True)
         return sum(a.scores[local.metric] < b.scores[local.metric] for a, b in played) / 60
 

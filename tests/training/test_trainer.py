@@ -150,7 +150,7 @@ def test_the_warm_start_shows_both_kinds_of_play_and_trains_only_messages(local,
     said = "".join(
         encoder.decode([token for token, flag in zip(row.ids, row.trained, strict=True) if flag]) for row in rows
     )
-    assert all(local.valid(0, message) for message in said.split("<|im_end|>")[:-1]) and " wall. Move" in said
+    assert all(local.valid(0, message, ()) for message in said.split("<|im_end|>")[:-1]) and " wall. Move" in said
 
     def loss():
         return -sum(plain_logprobs(trainer.model, row.ids)[torch.tensor(row.trained[1:])].sum() for row in rows[:10])

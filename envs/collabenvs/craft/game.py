@@ -79,7 +79,7 @@ class Craft(Game):
     def read_move(self, text: str) -> Move | None:
         return read_long_form(text)
 
-    def valid(self, seat: int, text: str) -> bool:
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         return self.read_move(text) is not None if seat == BUILDER else bool(public_part(text))
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[Move]:

@@ -1,8 +1,10 @@
 """The words that the maze's levels share: move lines, agreement and maps."""
 
+import functools
 import random
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +21,20 @@ Grid = tuple[str, ...]  # rows of @ * . # ?
 _MOVE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
 
 
+class Maps(NamedTuple):
+    """A seat's view on the levels that show whole maps."""
+
+    grids: tuple[Grid, ...]
+    alone: bool
+    framed: bool = False  # each seat has a frame of its own
+
+
 def move_line(move: int) -> str:
     return f"Move {DIRECTIONS[move]}"
+
+
+def route_line(moves: Sequence[int]) -> str:
+    return "Route: " + ", ".join(DIRECTIONS[move] for move in moves)
 
 
 def read_move(text: str) -> int | None:
@@ -63,6 +77,17 @@ def to_grid(half: HalfMap) -> Grid:
     return tuple(map("".join, symbols.tolist()))
 
 
+def grid_text(grid: Grid, spaced: bool = False) -> str:
+    """With a space before it, each symbol is a token of its own."""
+    return "\n".join("".join(f" {symbol}" for symbol in row) if spaced else row for row in grid)
+
+
+def known_map(maps: Maps, seat: int, dialogue: Sequence[Message]) -> Grid:
+    """A seat's own maps, filled in from those that its partner has sent."""
+    sent = (read_grid(message.text, len(maps.grids[0])) for message in dialogue if message.seat != seat)
+    return functools.reduce(merge, [*maps.grids, *filter(None, sent)])
+
+
 def merge(first: Grid, second: Grid) -> Grid:
     """The first map, with its hidden cells filled in from the second."""
     return tuple(
@@ -71,8 +96,8 @@ def merge(first: Grid, second: Grid) -> Grid:
     )
 
 
-def read_grid(text: str, size: int) -> Grid | None:
+def read_grid(text: str, size: int, also: str = "") -> Grid | None:
     """The map in a message, with or without spaces and row labels."""
     lines = (re.sub(r"^\s*(?:row)?\s*\d+\s*:|\s", "", line.lower()) for line in text.split("\n"))
-    rows = tuple(line for line in lines if len(line) == size and set(line) <= set("@*.#?"))
+    rows = tuple(line for line in lines if len(line) == size and set(line) <= set("@*.#?" + also))
     return rows[:size] if len(rows) >= size else None

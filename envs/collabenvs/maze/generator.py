@@ -17,6 +17,7 @@ class Task(NamedTuple):
     start: Array  # int (2,): row, column
     goal: Array
     owner: Array  # int (N, N): the one seat that sees each cell, or -1 where both do
+    frames: Array | None = None  # int (2,): how each seat's view is turned, if at all
 
 
 def draw_maze(key: Array, size: int, walls: int, min_path: int, max_path: int, corner_start: bool) -> Task:

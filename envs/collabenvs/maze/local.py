@@ -54,7 +54,7 @@ class LocalMaze(Maze):
         opening = self.say("view", goal=goal, neighbours=neighbours)
         return as_chat(self.say("solo" if self.twin else "team"), opening, seat, dialogue)
 
-    def valid(self, seat: int, text: str) -> bool:
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         return read_move(text) is not None or text == PASS
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:

@@ -1,15 +1,27 @@
 """The `map` level: the paper's mazes and half maps, shown once, with a referee in place of its grader."""
 
+import random
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from collabenvs.maze import map_scripts
-from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, agreement, merge, read_grid, read_move, to_grid
+from collabenvs.maze.dialogue import (
+    DIRECTION,
+    DIRECTIONS,
+    Maps,
+    grid_text,
+    merge,
+    proposal,
+    read_grid,
+    read_move,
+    to_grid,
+)
+from collabenvs.maze.frames import aligned, true_move, turn, turn_grid
 from collabenvs.maze.game import Maze
-from collabenvs.maze.map_scripts import Maps
-from collabenvs.maze.rules import STOP, HalfMap, State
-from collabtrain import Chat, Message, as_chat
+from collabenvs.maze.rules import STOP, HalfMap, Rules, State
+from collabenvs.maze.worked import worked
+from collabtrain import Chat, Message, UsageError, as_chat
 
 MESSAGES = 50
 LEGEND = (
@@ -30,7 +42,7 @@ class MapMaze(Maze):
     """Messages are free text, and a move happens when both seats name it in turn. A solo twin replies once."""
 
     level = "map"
-    scripts = map_scripts.SCRIPTS
+    scripts = map_scripts.SCRIPTS | {"worked": worked}
     twins = ("solo", "solo_halves")
     message_limit = MESSAGES
     wording = {
@@ -40,26 +52,51 @@ class MapMaze(Maze):
         "the same move; the message after that starts afresh. Nobody tells you where the token is, so keep track.",
         "solo": f"Find a way through a maze. {LEGEND}\n"
         'You reply once. Close with a line that lists every move, like "Route: down, right, right".',
+        "frames": "Your partner's map may be turned or mirrored against yours. Name moves as they look on your map.",
         "advice": "",  # follows the team's rules
         "view": "Your map:\n$map",
         "halves": "Two maps of the same maze:\n$first\n\n$second",
     }
 
+    spaced: bool = False  # a space before each symbol of a map
+    frames: bool = False  # each seat's map is privately turned or mirrored, and it names moves as it sees them
+    patience: int = MESSAGES  # the game stops when this many messages in a row name no move
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("spaced", "frames"):
+            if type(getattr(self, name)) is not bool:
+                raise UsageError(f"The maze's {name} must be true or false, not {getattr(self, name)!r}.")
+        if self.graded and (self.frames or self.patience != MESSAGES):
+            raise UsageError("The paper's protocol has neither frames nor patience. Use --level map.")
+        if type(self.patience) is not int or self.patience < 1:
+            raise UsageError(f"The maze's patience must be a whole number of at least 1, not {self.patience!r}.")
+
+    @property
+    def env(self) -> Rules:
+        return replace(super().env, frames=self.frames)
+
+    def assent(self, view: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+        return aligned(super().assent)(view, seat, dialogue, rng)
+
     def view(self, observations: Sequence[HalfMap], seat: int) -> Maps:
-        if not self.twin:
-            return Maps((to_grid(observations[seat]),), alone=False)
-        halves = tuple(map(to_grid, observations))
-        return Maps((merge(*halves),) if self.twin == "solo" else halves, alone=True)
+        shown = [
+            (to_grid(half), int(half.frame or 0)) for half in (observations if self.twin else [observations[seat]])
+        ]
+        if self.twin == "solo":
+            shown = [(merge(shown[0][0], shown[1][0]), shown[0][1])]
+        return Maps(tuple(turn_grid(grid, frame) for grid, frame in shown), bool(self.twin), self.frames)
 
     def opening(self, view: Maps) -> str:
-        first, *second = ("\n".join(grid) for grid in view.grids)
+        first, *second = (grid_text(grid, self.spaced) for grid in view.grids)
         return self.say("halves", first=first, second=second[0]) if second else self.say("view", map=first)
 
     def prompt(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> Chat:
-        team_rules = f"{self.say('team', messages=MESSAGES)}\n{self.say('advice')}".strip()
+        parts = [self.say("team", messages=MESSAGES), self.say("frames") * self.frames, self.say("advice")]
+        team_rules = "\n".join(filter(None, parts))
         return as_chat(self.say("solo") if self.twin else team_rules, self.opening(view), seat, dialogue)
 
-    def valid(self, seat: int, text: str) -> bool:
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         if self.twin:
             return read_route(text) is not None
         last_line = text.strip().rpartition("\n")[2]
@@ -69,15 +106,29 @@ class MapMaze(Maze):
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if self.twin:
             route = read_route(messages[-1].text) if messages[-1].valid else None
-            return [*(route or []), STOP]
-        move = agreement(messages)
-        return [] if move is None else [move]
+            return [*(true_move(move, _frame(state, 0)) for move in route or []), STOP]
+        named = [(each.seat, proposal([each])) for each in messages[-2:]]
+        meant = [true_move(move, _frame(state, seat)) for seat, move in named if move is not None]
+        if len(meant) == 2 and meant[0] == meant[1]:
+            return meant[:1]
+        idle = self.patience < MESSAGES and len(messages) >= self.patience
+        return [STOP] if idle and all(proposal([each]) is None for each in messages[-self.patience :]) else []
 
     def facts(self, state: State, message: Message) -> list[bool]:
         grid = read_grid(message.text, self.size) or ()
+        walls = turn(state.task.walls, _frame(state, message.seat))
         return [
-            (symbol == "#") == bool(state.task.walls[row, column])
+            (symbol == "#") == bool(walls[row, column])
             for row, symbols in enumerate(grid)
             for column, symbol in enumerate(symbols)
             if symbol in ".#"
         ]
+
+    def picture(self, state: State) -> dict[str, list[str]]:
+        frames = [0, _frame(state, 0), _frame(state, 1)]
+        panels = zip(super().picture(state).items(), frames, strict=False)
+        return {title: list(turn_grid(tuple(rows), frame)) for (title, rows), frame in panels}
+
+
+def _frame(state: State, seat: int) -> int:
+    return 0 if state.task.frames is None else int(state.task.frames[seat])

@@ -1,36 +1,20 @@
 """Scripted players of the `map` level."""
 
-import functools
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, follow, merge, move_line, read_grid
+from collabenvs.maze.dialogue import PASS, Grid, Maps, follow, known_map, move_line, route_line
+from collabenvs.maze.frames import aligned
 from collabenvs.maze.planning import plan
 from collabtrain import Message, Script
 
 SHARING_RATE = 0.35  # how often `careless` sends its map
 
 
-class Maps(NamedTuple):
-    grids: tuple[Grid, ...]
-    alone: bool
-
-
-def known_map(maps: Maps, seat: int, dialogue: Sequence[Message]) -> Grid:
-    """A seat's own maps, filled in from those that its partner has sent."""
-    sent = (read_grid(message.text, len(maps.grids[0])) for message in dialogue if message.seat != seat)
-    return functools.reduce(merge, [*maps.grids, *filter(None, sent)])
-
-
-def _route_line(moves: Sequence[int]) -> str:
-    return "Route: " + ", ".join(DIRECTIONS[move] for move in moves)
-
-
 def _lead(grid: Grid, maps: Maps, dialogue: Sequence[Message]) -> str:
     route = plan(grid, follow(dialogue)[0])
     if maps.alone:
-        return _route_line(route)
+        return route_line(route)
     return move_line(route[0]) if route else PASS
 
 
@@ -66,9 +50,15 @@ def silent(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Rando
 
 def at_random(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     if maps.alone:
-        return _route_line([rng.randrange(4) for _ in range(2 * len(maps.grids[0]))])
+        return route_line([rng.randrange(4) for _ in range(2 * len(maps.grids[0]))])
     proposed = follow(dialogue)[1]
     return move_line(rng.randrange(4) if proposed is None else proposed)
 
 
-SCRIPTS: dict[str, Script] = {"expert": expert, "silent": silent, "careless": careless, "random": at_random}
+# With private frames, even the floor may align them. So a lead still shows that the walls were shared.
+SCRIPTS: dict[str, Script] = {
+    "expert": aligned(expert),
+    "silent": aligned(silent, outlines=True),
+    "careless": aligned(careless),
+    "random": at_random,
+}

@@ -97,7 +97,7 @@ class PaperMaze(MapMaze):
         proposed = follow(dialogue)[1]
         return "I agree with whatever you choose." if proposed is None else move_line(proposed)
 
-    def valid(self, seat: int, text: str) -> bool:
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         return read_grading(text) is not None if seat == self.seats else bool(text.strip())
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:

@@ -37,9 +37,8 @@ def _exits(grid: Grid, cell: Cell) -> Iterator[tuple[int, Cell]]:
             yield move, (row, column)
 
 
-@functools.lru_cache(maxsize=4096)
-def _policy(grid: Grid) -> dict[Cell, tuple[int, Cell]]:
-    """For each cell, the move that leaves the least distance to go, on average, when the route ends or hits a wall."""
+def distances_to_goal(grid: Grid) -> dict[Cell, int]:
+    """Of the cells that have a path, nearest first. Hidden cells count as open."""
     goal = find(grid, "*")
     distance = {goal: 0}
     for cell in (frontier := [goal]):
@@ -47,11 +46,18 @@ def _policy(grid: Grid) -> dict[Cell, tuple[int, Cell]]:
             if neighbour not in distance:
                 distance[neighbour] = distance[cell] + 1
                 frontier.append(neighbour)
+    return distance
 
+
+@functools.lru_cache(maxsize=4096)
+def _policy(grid: Grid) -> dict[Cell, tuple[int, Cell]]:
+    """For each cell, the move that leaves the least distance to go, on average, when the route ends or hits a wall."""
+    distance = distances_to_goal(grid)
+    goal, *others = distance
     cost, policy, improved = {goal: 0.0}, {}, True
     while improved:
         improved = False
-        for cell in frontier[1:]:
+        for cell in others:
             for move, (row, column) in _exits(grid, cell):
                 if (row, column) in cost:
                     chance = CHANCE_OPEN if grid[row][column] == "?" else 1

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -27,6 +28,7 @@ class HalfMap(NamedTuple):
     cells: Array  # int (N, N)
     start: Array
     goal: Array
+    frame: Array | None = None  # the game turns the map before it tells it
 
 
 class Surroundings(NamedTuple):
@@ -55,9 +57,12 @@ class Rules(Environment):
     max_moves: int
     local: bool = False  # also starts anywhere, not in the top left corner
     stop_at_goal: bool = True  # the paper scores a whole route, even one that goes on past the goal
+    frames: bool = False
 
     def draw(self, key: Array) -> Task:
-        return draw_maze(key, self.size, self.walls, self.min_path, self.max_path, corner_start=not self.local)
+        task = draw_maze(key, self.size, self.walls, self.min_path, self.max_path, corner_start=not self.local)
+        frames = (jax.random.bits(jax.random.fold_in(key, 1), (2,), jnp.uint32) % 8).astype(jnp.int32)
+        return task._replace(frames=frames) if self.frames else task
 
     def playable(self, task: Task) -> Array:
         length = distances(task.walls, task.goal)[task.start[0], task.start[1]]
@@ -90,7 +95,8 @@ class Rules(Environment):
     def observe(self, state: State, seat: int) -> HalfMap | Surroundings:
         cells = half_map(state.task, seat)
         if not self.local:
-            return HalfMap(cells, state.task.start, state.task.goal)
+            frame = None if state.task.frames is None else state.task.frames[seat]
+            return HalfMap(cells, state.task.start, state.task.goal, frame)
         around = state.position + STEPS
         neighbours = jnp.pad(cells, 1, constant_values=WALL)[around[:, 0] + 1, around[:, 1] + 1]
         came_from = (around == state.previous).all(axis=1)
@@ -106,6 +112,8 @@ class Rules(Environment):
     def disguise(self, state: State, other: Task, seat: int) -> State:
         hidden = (state.task.owner == 1 - seat) & (manhattan(self.size, state.position) > 0)
         task = state.task._replace(walls=jnp.where(hidden, other.walls, state.task.walls))
+        if task.frames is not None and other.frames is not None:
+            task = task._replace(frames=other.frames.at[seat].set(task.frames[seat]))
         return state._replace(task=task, distance=distances(task.walls, task.goal))
 
 

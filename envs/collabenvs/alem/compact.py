@@ -1,0 +1,74 @@
+"""The `compact` level: the same worlds in about a hundred tokens, for small models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from collabenvs.alem.game import Alem
+from collabenvs.alem.sights import Bodies, Cell, Sight
+from collabtrain import Chat, Message, as_chat
+
+
+@dataclass(frozen=True)
+class CompactAlem(Alem):
+    """It tells of trees and of the joint tasks on them, which need no tools. Any of ALEM's actions may be named."""
+
+    level = "compact"
+    message_tokens = 48
+    wording = {
+        "rules": "Cut trees: face one, then Do. A sync needs Do from several at once, a handover from two in turn.",
+        "team": "Reply like <action>Move East</action>",
+        "solo": "Reply with three actions like <action>Move East</action>",
+        "messages": "<communication>Meet 3,4</communication>",
+        "scratchpad": "<scratchpad>a note</scratchpad>",
+        "body": "Agent $seat at $position faces $ahead, $facing. Free: $free. Health, food, drink: $needs.",
+        "inactive": "Agent $seat cannot act.",
+    }
+
+    history: int = 1
+    scratchpad: bool = False
+
+    def prompt(self, view: Bodies, seat: int, dialogue: Sequence[Message]) -> Chat:
+        form = self.say("solo" if self.twin else "team")
+        form += self.say("messages") * (self.messages and not self.twin) + self.say("scratchpad") * self.scratchpad
+        earlier = [
+            Bodies({body: frames[: 1 - ago] for body, frames in view.frames.items()})
+            for ago in range(len(view.history()), 1, -1)
+        ]
+        lines = [self._body(sight) for each in [*earlier, view] for sight in each.sights]
+        lines += [line for heard in self.heard(dialogue, 1) for line in heard]
+        lines += [f"Note: {notes}"] if (notes := self.notes(seat, dialogue)) else []
+        return as_chat(f"{self.say('rules')} {form}", "\n".join(lines), seat, ())
+
+    def _body(self, sight: Sight) -> str:
+        if not sight.active:
+            return self.say("inactive", seat=sight.seat)
+
+        def way_to(cell: Cell) -> str:
+            down, right = cell[0] - sight.position[0], cell[1] - sight.position[1]
+            legs = [(abs(right), "east" if right > 0 else "west"), (abs(down), "south" if down > 0 else "north")]
+            return " ".join(f"{steps} {heading}" for steps, heading in legs if steps) or "here"
+
+        parts = [
+            self.say(
+                "body",
+                seat=sight.seat,
+                position=_place(sight.position),
+                ahead=sight.ahead,
+                facing=sight.facing,
+                free=" ".join(sight.free) or "none",
+                needs=" ".join(map(str, sight.needs)),
+            )
+        ]
+        parts += [f"Tree {way_to(sight.tree)}."] if sight.tree else []
+        if chance := sight.chance:
+            parts.append(
+                f"{f'Sync of {chance.hands}' if chance.hands else 'Handover'} at {_place(chance.cell)}, {way_to(chance.cell)}."
+            )
+        if sight.teammates and not self.twin:
+            parts.append(f"Team: {', '.join(map(way_to, sight.teammates.values()))}.")
+        return " ".join(parts)
+
+
+def _place(cell: Cell) -> str:
+    """As x,y, like the authors' text."""
+    return f"{cell[1]},{cell[0]}"

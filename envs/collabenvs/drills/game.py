@@ -1,0 +1,135 @@
+"""The drills' language: a round of talk, and then a round of actions."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from collabenvs.drills import drawing, scripts
+from collabenvs.drills.dialogue import BUILDINGS, COLOURS, NAMES, Briefing, briefing, read_action, read_orders
+from collabenvs.drills.generator import DRILLS, HANDOVER
+from collabenvs.drills.presets import PRESETS
+from collabenvs.drills.rules import UNKNOWN, WAIT, Observation, Rules, State
+from collabtrain import Chat, Game, Message, UsageError, as_chat
+
+_KINDS = ("chore", "start", "supply", "use", "hard_sync", "soft_sync")
+
+
+@dataclass(frozen=True)
+class Drills(Game):
+    """All agents talk at once, hear each other, and then act at once. Each step starts a fresh context."""
+
+    name = "drills"
+    level = "short"
+    metric = "coordination"
+    scripts = scripts.SCRIPTS
+    presets = PRESETS
+    palette = drawing.PALETTE
+    remembers = False
+    interim_rewards = True
+    message_tokens = 32
+    wording = {
+        "team": 'A site is a colour and a building. Share clues, then answer "Act" like "Work red mill" or "Wait".',
+        "solo": 'Give each agent a line, like "Ann: Work red mill" or "Ben: Wait".',
+        "chore": "Chore for one.",
+        "start": "Start a handover for another to finish.",
+        "finish": "Finish what $starters began, within $steps.",
+        "supply": "Fetch a tool for $recipient.",
+        "use": "$recipient must use the tool.",
+        "hard_sync": "Lift: needs $needed at once.",
+        "soft_sync": "Haul: best with $needed at once.",
+        "clue": "Site: $colour $building.",
+        "specialist": "Best: $name.",
+        "you": "You are $name.",
+        "act": "Act.",
+    }
+
+    agents: int = 2
+    alpha: float = 0.6
+    messages: bool = True  # without them, there is no round of talk
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if type(self.agents) is not int or not 2 <= self.agents <= len(NAMES):
+            raise UsageError(f"The drills' agents must be a whole number from 2 to {len(NAMES)}, not {self.agents!r}.")
+        if type(self.alpha) not in (int, float) or not 0 <= self.alpha <= 1:
+            raise UsageError(f"The drills' alpha must be a number from 0 to 1, not {self.alpha!r}.")
+        if type(self.messages) is not bool:
+            raise UsageError(f"The drills' messages must be true or false, not {self.messages!r}.")
+
+    @property
+    def env(self) -> Rules:
+        return Rules(self.agents, float(self.alpha))
+
+    @property
+    def informants(self) -> Sequence[int]:
+        return range(self.agents if self.messages else 0)
+
+    def speakers(self, state: State, dialogue: Sequence[Message]) -> Sequence[int]:
+        return range(self.seats)
+
+    def view(self, observations: Sequence[Observation], seat: int) -> Briefing:
+        return briefing(observations, seat, bool(self.twin), self.messages)
+
+    def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
+        if view.alone:
+            return as_chat(self.say("solo"), self._drill(view), seat, ())
+        opening = f"{self.say('you', name=NAMES[seat])} {self._drill(view)}"
+        if not dialogue:
+            return as_chat(self.say("team"), opening if view.talking else f"{opening}\n{self.say('act')}", seat, ())
+        # Each on one line, so that no message can pass for another seat's.
+        heard = [f"{NAMES[each.seat]}: {' '.join(each.text.split())}" for each in dialogue if each.seat != seat]
+        answer = Message(-1, "\n".join([*heard, self.say("act")]))
+        return as_chat(self.say("team"), opening, seat, [dialogue[seat], answer], label="")
+
+    def _drill(self, view: Briefing) -> str:
+        job = self.say(
+            "finish" if view.starters else _KINDS[view.kind],
+            starters=" and ".join(NAMES[seat] for seat in view.starters),
+            steps=view.steps_left,
+            recipient=NAMES[view.recipient],
+            needed=view.needed,
+        )
+        site = self.say("clue", colour=(*COLOURS, "?")[view.colour], building=(*BUILDINGS, "?")[view.building])
+        best = [] if view.specialist == UNKNOWN else [self.say("specialist", name=NAMES[view.specialist])]
+        return " ".join([job, site, *best])
+
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
+        if self.twin:
+            return read_orders(text, self.agents) is not None
+        return bool(text.strip()) if self.messages and not dialogue else read_action(text) is not None
+
+    def referee(self, state: State, messages: Sequence[Message]) -> list[list[int]]:
+        if self.twin:
+            return [(messages[-1].valid and read_orders(messages[-1].text, self.agents)) or [WAIT] * self.agents]
+        if self.messages and len(messages) == self.agents:
+            return []
+        actions = [read_action(each.text) if each.valid else None for each in messages[-self.agents :]]
+        return [[WAIT if action is None else action for action in actions]]
+
+    def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+        return scripts.assent(view, seat, dialogue, rng)
+
+    def facts(self, state: State, message: Message) -> list[bool]:
+        if self.twin or read_action(message.text) is not None:
+            return []
+        site = state.task.sites[min(state.drill, DRILLS - 1)].tolist()
+        return [
+            said == true
+            for words, true in zip((COLOURS, BUILDINGS), site, strict=True)
+            for said in scripts.named(words, message.text)
+        ]
+
+    def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
+        """The kind of drill, how far the episode has come, and which parts of the site have been said."""
+        drill = min(int(state.drill), DRILLS - 1)
+        kind, said = int(state.task.kinds[drill]), "\n".join(each.text for each in dialogue)
+        told = [
+            true in scripts.named(words, said)
+            for words, true in zip((COLOURS, BUILDINGS), state.task.sites[drill], strict=True)
+        ]
+        return [*np.eye(len(_KINDS))[kind], kind == HANDOVER and state.tries > 0, drill / DRILLS, state.done[0], *told]
+
+    def picture(self, state: State) -> dict[str, list[str]]:
+        return drawing.picture(state)

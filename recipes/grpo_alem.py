@@ -1,0 +1,28 @@
+"""Teach three agents to coordinate in ALEM, on short windows of play, with GRPO.
+
+    accelerate launch recipes/grpo_alem.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [TRL's flags]
+
+It needs the extra: pip install '.[alem]'. With no preset the hardware decides. See docs/alem.md.
+"""
+
+from peft import LoraConfig
+
+from collabtrain import CollabTrainer, GapCallback, clear_errors, load_game, parse_arguments, run
+
+
+def main() -> None:
+    args, job = parse_arguments("alem")
+    game = load_game("alem", job.level, **job.game_args)
+    peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
+
+    # The model may also be one that you have loaded yourself.
+    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config, reward_funcs=job.reward_funcs)
+    trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
+
+    # `trainer.train()` would only train. This also tests each stage, and writes the summary and the report.
+    run(trainer)
+
+
+if __name__ == "__main__":
+    with clear_errors():
+        main()
