@@ -16,8 +16,11 @@ if TYPE_CHECKING:
     from collabtrain.evaluation.comparing import aggregate, compare
     from collabtrain.evaluation.evaluate import evaluate
     from collabtrain.evaluation.regrading import regrade
-    from collabtrain.game import Chat, Environment, Game, Script, View, as_chat
+    from collabtrain.files import read_keys
+    from collabtrain.game import Chat, Environment, Game, Script, View, as_chat, choose
+    from collabtrain.hub.publish import publish
     from collabtrain.players.loading import load_player
+    from collabtrain.presets import make_presets
     from collabtrain.registry import load_game
     from collabtrain.report.page import write_report
     from collabtrain.terminal import clear_errors
@@ -43,14 +46,18 @@ __all__ = [
     "View",
     "aggregate",
     "as_chat",
+    "choose",
     "clear_errors",
     "compare",
     "evaluate",
     "evaluate_checkpoints",
     "load_game",
     "load_player",
+    "make_presets",
     "parse_arguments",
+    "publish",
     "read_episodes",
+    "read_keys",
     "regrade",
     "run",
     "write_report",
@@ -61,11 +68,14 @@ _MODULES = {
     "episode": ["Episode", "Finding", "Message", "Turn", "read_episodes"],
     "errors": ["UsageError"],
     "evaluation.checkpoints": ["evaluate_checkpoints"],
-    "evaluation.comparing": ["aggregate", "compare"],
     "evaluation.regrading": ["regrade"],
+    "evaluation.comparing": ["aggregate", "compare"],
     "report.page": ["write_report"],
     "evaluation.evaluate": ["evaluate"],
-    "game": ["Chat", "Environment", "Game", "Script", "View", "as_chat"],
+    "files": ["read_keys"],
+    "game": ["Chat", "Environment", "Game", "Script", "View", "as_chat", "choose"],
+    "hub.publish": ["publish"],
+    "presets": ["make_presets"],
     "players.loading": ["load_player"],
     "registry": ["load_game"],
     "terminal": ["clear_errors"],

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from collabtrain.errors import UsageError, first_line
+from collabtrain.errors import UsageError, first_line, misspelt
 from collabtrain.files import FORMAT, PathLike, check_format, read_lines
 
 
@@ -165,7 +165,16 @@ def read_episodes(path: PathLike) -> list[Episode]:
         try:
             episodes.append(Episode.from_json(record))
         except KeyError as error:
-            raise UsageError(f"{where}: the episode has no {error} key. Mend or remove that line.") from error
+            turns = (
+                [turn for turn in record["turns"] if isinstance(turn, dict)]
+                if isinstance(record.get("turns"), list)
+                else []
+            )
+            strange = {key for each in (record, *turns) for key in each} - {
+                each.name for kind in (Episode, Turn) for each in fields(kind)
+            }
+            fix = misspelt(error.args[0], strange) or " Mend or remove that line."
+            raise UsageError(f"{where}: the episode has no {error} key.{fix}") from error
         except (TypeError, ValueError) as error:
             raise UsageError(f"{where}: not an episode ({first_line(error)}). Mend or remove that line.") from error
     return episodes

@@ -18,5 +18,11 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
     return UsageError(f"Unknown {kind} {name!r}. {fix}")
 
 
+def misspelt(wanted: str, given: Iterable[object], likeness: float = 0.7) -> str:
+    """A sentence to follow the news that a key is missing, if one of those given looks like it."""
+    nearest = difflib.get_close_matches(wanted, [str(each) for each in given], n=1, cutoff=likeness)
+    return f" Did you mean {wanted!r} for {nearest[0]!r}?" if nearest else ""
+
+
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

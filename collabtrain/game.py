@@ -14,6 +14,7 @@ import numpy as np
 
 from collabtrain.episode import Finding, Message, Turn
 from collabtrain.errors import UsageError, unknown
+from collabtrain.presets import make_presets
 
 Chat = list[dict[str, str]]
 View = Any  # a game's own structured observation; it holds exactly what the seat's text holds
@@ -85,7 +86,7 @@ class Game(ABC):
     metric: ClassVar[str]  # the headline among the environment's scores, and the return of a whole episode
     scripts: ClassVar[Mapping[str, Script]]  # at least expert, silent, careless and random
     wording: ClassVar[Mapping[str, str]] = {}  # the default `prompts`
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}  # training flags by preset name
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = make_presets()  # training flags by preset name
     twins: ClassVar[tuple[str, ...]] = ("solo",)  # the gap is measured from "solo"
     graded: ClassVar[bool] = False  # whether a grader sits after the players, as seat number `seats`
     remembers: ClassVar[bool] = True  # if not, every decision starts with an empty dialogue
@@ -102,6 +103,11 @@ class Game(ABC):
     prompts: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.prompts, Mapping):
+            raise UsageError("prompts must map the names of a game's wording to texts.")
+        for each in fields(self):
+            if type(each.default) is bool and type(value := getattr(self, each.name)) is not bool:
+                raise UsageError(f"The setting {each.name} of {self.name} must be true or false, not {value!r}.")
         for name, text in self.prompts.items():
             if name not in self.wording:
                 raise unknown(f"prompt of {self.name}/{self.level}", name, self.wording)
@@ -199,9 +205,21 @@ class Game(ABC):
         """The same tasks, played by one seat that gets all the information."""
         return replace(self, twin=twin)
 
+    def check_range(self, name: str, low: float, high: float) -> None:
+        """For `__post_init__`: refuses a setting outside these bounds. If they are ints, it must be one too."""
+        value, whole = getattr(self, name), isinstance(low, int)
+        if type(value) not in ((int,) if whole else (int, float)) or not low <= value <= high:
+            kind = "a whole number" if whole else "a number"
+            raise UsageError(f"The setting {name} of {self.name} must be {kind} from {low} to {high}, not {value!r}.")
+
     def say(self, name: str, /, **values: object) -> str:
         """A piece of the wording, with its `$placeholders` filled in."""
         return string.Template(self.prompts.get(name, self.wording[name])).safe_substitute(values).strip()
+
+
+def choose(key: Any, count: int, shape: Sequence[int] = ()) -> Any:
+    """Random whole numbers below `count`. Unlike `jax.random.randint`'s, they are the same on every supported JAX."""
+    return (jax.random.uniform(key, shape) * count).astype(np.int32)
 
 
 def as_chat(rules: str, opening: str, seat: int, dialogue: Sequence[Message], label: str = "Partner: ") -> Chat:

@@ -1,5 +1,6 @@
 """Finding games by name. An entry point gives a `Game` class, or one for each level with the default first."""
 
+import functools
 from dataclasses import fields
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -21,7 +22,9 @@ def game_levels(name: str) -> dict[str, type[Game]]:
     try:
         found = (EntryPoint(name, name, GROUP) if ":" in name else entry_points(group=GROUP)[name.lower()]).load()
     except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"Cannot load the game {name}: {first_line(error)}.") from error
+        raise UsageError(
+            f"Cannot load the game {name}: {first_line(error)}. Install it, or put it on PYTHONPATH."
+        ) from error
     levels = found if isinstance(found, list | tuple) else [found]
     if not all(isinstance(level, type) and issubclass(level, Game) for level in levels):
         raise UsageError(f"{name} is not a subclass of collabtrain.Game.")
@@ -39,6 +42,17 @@ def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
         if setting not in settings:
             raise unknown(f"setting of {name}/{level}", setting, settings)
     return levels[level](**game_args)
+
+
+def address_of(game: Game) -> str:
+    """What `load_game` finds it by: its name if it is installed under that, and otherwise `module:Class`."""
+    return _address(type(game))
+
+
+@functools.cache
+def _address(kind: type[Game]) -> str:
+    installed = kind.name in game_names() and game_levels(kind.name).get(kind.level) is kind
+    return kind.name if installed or "<locals>" in kind.__qualname__ else f"{kind.__module__}:{kind.__qualname__}"
 
 
 def game_of(episode: Episode) -> Game:

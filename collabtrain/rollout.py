@@ -12,6 +12,7 @@ from collabtrain import worlds
 from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
+from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
@@ -38,7 +39,8 @@ def begin(game: Game, tasks: Sequence[Any]) -> list[Episode]:
     env, args = game.env, game.args
     return [
         _open_round(
-            game, Episode(game.name, game.level, args, task_id(env, task), task_to_json(task), game.twin, world=world)
+            game,
+            Episode(address_of(game), game.level, args, task_id(env, task), task_to_json(task), game.twin, world=world),
         )
         for task, world in zip(tasks, worlds.reset(env, tasks), strict=True)
     ]

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,6 +16,7 @@ from collabtrain.game import Environment, Game
 
 SPLITS = ("train", "validation", "test")
 MAX_FILE_BYTES = 16 << 20
+MAX_SEATS = 16  # each compiles an observation of its own
 PATIENCE = 2048  # draws without a new task before we give up
 
 
@@ -45,6 +45,8 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]
     """Distinct tasks of a split. Asking for more extends the list."""
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
+    if not 2 <= env.seats <= MAX_SEATS:
+        raise UsageError(f"A game needs from 2 to {MAX_SEATS} seats, but this one has {env.seats}.")
     if split == "test" and (official := list(_official(env).values())):
         if count > len(official):
             raise UsageError(f"The game has only {len(official)} official test tasks. Ask for fewer episodes.")
@@ -67,13 +69,11 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]
 
 def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Any], str]:
     """The tasks of a user's file, and what results call them in place of a split: "file" and their hash."""
-    if Path(path).is_file() and Path(path).stat().st_size > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MB for a file of tasks.")
-    text = read_text(path)
+    text = read_text(path, MAX_FILE_BYTES)
     try:
         tasks = list(game.read_tasks(text, seed))
     except UsageError as error:
-        raise UsageError(f"{path}: {str(error).rstrip('.')}.") from error
+        raise UsageError(f"{path}: {str(error).rstrip('.')}.".replace("?.", "?")) from error
     if not tasks:
         raise UsageError(f"{path} holds no task.")
     numbers: dict[str, int] = {}

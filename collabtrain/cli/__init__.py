@@ -15,6 +15,7 @@ COMMANDS = {
     "compare": "compare two evaluations, paired by task",
     "aggregate": "sum up training runs that differ in their seed",
     "report": "write one HTML page for runs and evaluations",
+    "publish": "upload an adapter with its evidence, or episodes, to the Hub",
     "play": "take a seat in the terminal, beside any player",
     "score": "score play that was recorded elsewhere",
     "games": "list the installed games, with their levels, scripts and presets",

@@ -40,6 +40,7 @@ def _parser() -> options.Parser:
     parser.add_argument("--judge", metavar="PLAYER", help="answers what a game's diagnosis cannot compute")
     parser.add_argument("--fixed_seats", nargs="+", default=[], metavar="SEAT=PLAYER", help="the same in every team")
     parser.add_argument("--fixed_temperature", type=float, default=0.0, help="of the players in --fixed_seats")
+    parser.add_argument("--drift", action="store_true", help="also measure an adapter's KL from its base model")
     parser.add_argument("--checkpoints", action="store_true", help="every checkpoint of the run, on validation tasks")
     parser.add_argument("--batch_size", type=int, default=200, help="episodes played at once, and saved together")
     options.add_player_flags(parser)
@@ -70,7 +71,7 @@ def main(argv: Sequence[str]) -> None:
     once = functools.cache(load)
     plan: dict[str, Any] = {name: getattr(flags, name) for name in ("settings", "episodes", "samples_per_task", "seed")}
     plan |= {name: once(getattr(flags, name)) for name in ("partner", "relay") if getattr(flags, name)}
-    plan |= {"cross_play": list(map(once, flags.cross_play)), "tasks": flags.tasks}
+    plan |= {"cross_play": list(map(once, flags.cross_play)), "tasks": flags.tasks, "drift": flags.drift}
     plan |= {name: options.assistant_from(getattr(flags, name), flags) for name in ("grader", "judge")}
     fixed = read_fixed_seats(flags.fixed_seats, game.seats)
     fixed_player = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))

@@ -75,12 +75,14 @@ def add_player_flags(parser: Parser) -> None:
 
 def game_from(flags: argparse.Namespace, trained: Mapping[str, Any]) -> "Game":
     """The game that the flags name. What they leave open is as the adapter was trained."""
-    from collabtrain.registry import game_levels, load_game
+    from collabtrain.registry import load_game
 
     name = flags.game or trained.get("game")
     if not name:
-        raise UsageError("Name a game with --game. `collabtrain games` lists them.")
-    same_game = trained.get("game") == next(iter(game_levels(name).values())).name
+        raise UsageError(
+            "Name a game with --game, since no adapter was found that brings one. `collabtrain games` lists them."
+        )
+    same_game = not flags.game or (flags.game if ":" in flags.game else flags.game.lower()) == trained.get("game")
     same_level = same_game and (flags.level or trained["level"]).lower() == trained["level"]
     settings = (trained["game_args"] if same_level else {}) | game_settings(flags.game_args, flags.prompts)
     return load_game(name, trained["level"] if same_level else flags.level, **settings)

@@ -38,6 +38,8 @@ def show_results(results: tables.Record) -> None:
 
 
 def show_summary(summary: tables.Record) -> None:
+    for table in tables.mixed_stages(summary):
+        _show(table)
     _show(tables.stages(summary), tables.run_notes(summary))
 
 

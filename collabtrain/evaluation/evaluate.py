@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from collabtrain import processes
@@ -20,6 +21,7 @@ from collabtrain.folders import claim
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
 from collabtrain.players.loading import load_player
+from collabtrain.registry import address_of
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 from collabtrain.tasks import derive_seed, draw_tasks, read_tasks, task_id
 
@@ -40,6 +42,7 @@ def evaluate(
     grader: Player | str | None = None,
     judge: Player | str | None = None,
     fixed_seats: Mapping[int, Player | str] | None = None,
+    drift: bool = False,
     tasks: PathLike | None = None,
     episodes: int | None = None,
     samples_per_task: int = 1,
@@ -53,6 +56,7 @@ def evaluate(
 
     `settings` adds "muted" and "swapped". `cross_play` adds a matrix over `player` and those listed. `relay` is a
     stronger player who primes or recovers the team. `judge` answers what the game's diagnosis cannot compute.
+    `drift` adds an adapter's KL from its base model to the team's scores.
     `fixed_seats` keep their own players in every team but the silent one. `tasks` is a file to play in place of a
     split; `episodes` defaults to all of it, or to the game's. With `output_dir`, the same call goes on after a kill.
     """
@@ -73,10 +77,12 @@ def evaluate(
         raise UsageError(f"The game {game.name} has no questions for a judge. Leave out --judge.")
     if isinstance(judge, Scripted):
         raise UsageError("A script cannot answer a judge's questions. Name a model, an endpoint or human.")
+    if drift and "adapter_sha256" not in first.describe().get("seats", [first.describe()])[0]:
+        raise UsageError(f"--drift compares an adapter with its base model, but {first.name} is no adapter.")
     fixed = {seat: cast.add(each) for seat, each in (fixed_seats or {}).items()}
     lineups = plan_lineups(game, first, partner, settings, others, relay, relay_turns, grader, fixed)
     job = {
-        "game": game.name,
+        "game": address_of(game),
         "level": game.level,
         "game_args": game.args,
         "prompts_hash": game.prompts_hash,
@@ -88,8 +94,11 @@ def evaluate(
         "settings": {name: [each.name for each in lineup.players] for name, lineup in lineups.items()},
         "cross_play": [each.name for each in [first, *others]] if others else [],
         "judge": judge and judge.name,
+        "drift": drift,
     }
-    batches = functools.partial(_play, lineups, judge, played, samples_per_task, seed, batch_size)
+    batches = functools.partial(
+        _play, lineups, judge, first if drift else None, played, samples_per_task, seed, batch_size
+    )
     return carry_out(game, job, batches, output_dir, progress)
 
 
@@ -136,9 +145,17 @@ class _Cast:
         return player
 
 
+def _with_drift(episode: Episode, player: Player, lineup: Lineup) -> Episode:
+    by_token = (
+        [] if episode.lost else player.drift([turn for turn in episode.turns if lineup.players[turn.seat] is player])
+    )
+    return replace(episode, scores=episode.scores | {"kl_from_base": fmean(by_token)}) if by_token else episode
+
+
 def _play(
     lineups: dict[str, Lineup],
     judge: Player | None,
+    drifting: Player | None,
     tasks: Sequence[Any],
     samples: int,
     seed: int,
@@ -161,6 +178,8 @@ def _play(
                 # The seed is the same in every setting, which sharpens the paired differences.
                 matches.append(Match(start, lineup.players, derive_seed(seed, start.task_id, sample)))
             ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
+            if drifting and name == "team":
+                ended = [_with_drift(episode, drifting, lineup) for episode in ended]
             diagnosed = diagnose(lineup.game, ended, None if name == "silent" else judge)
             batch = [episode.stored(tokens=False) for episode in diagnosed]
             yield [episode for share in processes.from_all(batch) for episode in share]

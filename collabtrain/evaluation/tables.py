@@ -120,6 +120,10 @@ def stages(summary: Record) -> Table:
     return Table(_caption(summary["stages"]["final"]), header, rows)
 
 
+def mixed_stages(summary: Record) -> list[Table]:
+    return list(map(stages, summary.get("mix", {}).values()))
+
+
 def run_notes(summary: Record) -> list[str]:
     closed = show(summary["gap_closed"]) if summary["gap_closed"] else f"none, as {summary['gap_closed_reason']}"
     return [

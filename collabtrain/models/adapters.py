@@ -1,7 +1,8 @@
 """Several adapters on one base model."""
 
 import copy
-from collections.abc import Iterator, Sequence
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,15 @@ def copy_adapter(model: Any, source: str, name: str, trainable: bool = False) ->
         model.set_requires_grad(name, trainable)
     weights = get_peft_model_state_dict(model, adapter_name=source, save_embedding_layers=False)
     set_peft_model_state_dict(model, weights, adapter_name=name)
+
+
+def weights_hash(weights: Mapping[str, Any]) -> str:
+    """Ties scores to an adapter's tensors, in memory or in a file."""
+    digest = hashlib.sha256()
+    for key, weight in sorted(weights.items()):
+        if ".base_layer." not in key:  # a saved adapter may carry a copy of the embeddings
+            digest.update(key.encode() + weight.detach().float().cpu().numpy().tobytes())
+    return digest.hexdigest()
 
 
 def load_weights(model: Any, folder: Path | str, name: str) -> None:

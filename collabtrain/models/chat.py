@@ -41,13 +41,17 @@ class ChatEncoder:
     def decode(self, ids: list[int], markers: bool = True) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=not markers, clean_up_tokenization_spaces=False)
 
+    def fitted(self, chat: Chat) -> Chat:
+        """With the system prompt moved into the first message, if the template takes none."""
+        if chat[0]["role"] == "system" and not self._takes_system:
+            return [chat[1] | {"content": chat[0]["content"] + "\n\n" + chat[1]["content"]}, *chat[2:]]
+        return chat
+
     def render(self, chat: Chat, thinking: bool = False) -> str:
         """The prompt as text. With `thinking` it ends inside an open thinking block, whatever the template."""
         # A message that spells out a control token must not become one.
         chat = [each | {"content": self._markers.sub(_break_up, each["content"])} for each in chat]
-        if chat[0]["role"] == "system" and not self._takes_system:
-            chat = [chat[1] | {"content": chat[0]["content"] + "\n\n" + chat[1]["content"]}, *chat[2:]]
-        text = self._template(chat, add_generation_prompt=True, enable_thinking=thinking)
+        text = self._template(self.fitted(chat), add_generation_prompt=True, enable_thinking=thinking)
         opened = text.rstrip().endswith(THINK)
         if opened == thinking:
             return text

@@ -1,6 +1,5 @@
 """Loading models, tokenizers and adapters, with errors that say what to mend."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from transformers.utils import find_adapter_config_file
 from transformers.utils.logging import disable_progress_bar
 
 from collabtrain.errors import UsageError, first_line
-from collabtrain.models.adapters import DEFAULT, adapter_folder
+from collabtrain.models.adapters import DEFAULT, adapter_folder, weights_hash
 from collabtrain.models.chat import require_chat_template
 
 
@@ -76,6 +75,8 @@ def load_for_play(name: str, adapters: Sequence[str] = ()) -> tuple[Any, Any]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     dtype = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported() else "float32"
     if not is_adapter(name):
+        if len(set(adapters)) > 1:
+            raise UsageError(f"{name} has merged weights for several roles. Serve each, or name the adapters instead.")
         tokenizer = load_tokenizer(name)
         return load_model(name, dtype=dtype).to(device), tokenizer
     config = adapter_config(name)
@@ -101,9 +102,6 @@ def describe_model(model: Any, adapter: str = DEFAULT) -> dict[str, Any]:
         "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
     }
     if isinstance(model, PeftModel):
-        digest = hashlib.sha256()
         weights = get_peft_model_state_dict(model, adapter_name=adapter, save_embedding_layers=False)
-        for key, weight in sorted(weights.items()):
-            digest.update(key.encode() + weight.detach().float().cpu().numpy().tobytes())
-        description["adapter_sha256"] = digest.hexdigest()
+        description["adapter_sha256"] = weights_hash(weights)
     return description

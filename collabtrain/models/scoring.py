@@ -1,12 +1,14 @@
 """Log-probabilities of given tokens, with gradients. Only the positions asked for reach the vocabulary."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
-from collabtrain.models.tree import PrefixTree, tree_inputs
+from collabtrain.episode import Tokens
+from collabtrain.models.tree import PrefixTree, tree_inputs, use_trees
 
 
 def token_logprobs(
@@ -17,6 +19,38 @@ def token_logprobs(
     Rows are padded on the right, and `present` marks their tokens. `model` may be wrapped for distribution.
     """
     rows, columns = wanted.nonzero(as_tuple=True)
+    log_softmax, place_of_token = _predictions(model, ids, present, wanted, temperature, tree)
+    with torch.no_grad(), torch.autocast(ids.device.type, enabled=False):
+        entropy = -torch.einsum("pv,pv->p", log_softmax.exp(), log_softmax)
+    zeros = log_softmax.new_zeros(ids.shape)
+    return (
+        zeros.index_put((rows, columns), log_softmax[place_of_token, ids[rows, columns]]),
+        zeros.index_put((rows, columns), entropy[place_of_token]),
+    )
+
+
+@torch.no_grad()
+def kl_from_base(model: Any, turns: Sequence[Tokens]) -> list[float]:
+    """At each token of these turns, the exact KL of the active adapter's next-token distribution from the base's."""
+    ids, present, wanted = (
+        pad_sequence([torch.tensor(row(each)) for each in turns], batch_first=True).to(model.device)
+        for row in (
+            lambda each: each.prompt + each.completion,
+            lambda each: [1] * (len(each.prompt) + len(each.completion)),
+            lambda each: [False] * len(each.prompt) + each.sampled,
+        )
+    )
+    own, place_of_token = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
+    with model.disable_adapter():
+        base, _ = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
+    return (own.exp() * (own - base)).sum(-1)[place_of_token].tolist()
+
+
+def _predictions(
+    model: Any, ids: torch.Tensor, present: torch.Tensor, wanted: torch.Tensor, temperature: float, tree: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The distinct next-token distributions before the wanted tokens, as logs, and which is each token's."""
+    rows, columns = wanted.nonzero(as_tuple=True)
     if tree:
         inputs, node_at = _as_tree(ids, wanted)
         places, place_of_token = node_at[rows, columns - 1].unique(return_inverse=True)
@@ -25,14 +59,8 @@ def token_logprobs(
         places, place_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
     with _projecting_only(model, places):
         logits = model(**inputs).logits[0]
-    log_softmax = (logits if temperature == 1 else logits.float() / temperature).log_softmax(-1, dtype=torch.float32)
-    with torch.no_grad(), torch.autocast(ids.device.type, enabled=False):
-        entropy = -torch.einsum("pv,pv->p", log_softmax.exp(), log_softmax)
-    zeros = log_softmax.new_zeros(ids.shape)
-    return (
-        zeros.index_put((rows, columns), log_softmax[place_of_token, ids[rows, columns]]),
-        zeros.index_put((rows, columns), entropy[place_of_token]),
-    )
+    scaled = logits if temperature == 1 else logits.float() / temperature
+    return scaled.log_softmax(-1, dtype=torch.float32), place_of_token
 
 
 def _as_tree(ids: torch.Tensor, wanted: torch.Tensor) -> tuple[dict[str, Any], torch.Tensor]:

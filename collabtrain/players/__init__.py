@@ -67,6 +67,10 @@ class Player(ABC):
         """What `results.json` records. An evaluation resumes only with players whose description is unchanged."""
         return {"name": self.name}
 
+    def drift(self, turns: Sequence[Turn]) -> list[float]:
+        """For each token of its own turns, an adapter's KL from its base model."""
+        return []
+
 
 class Scripted(Player):
     """One of the game's scripts. "assent" is its muted seat."""
@@ -112,6 +116,10 @@ class BySeat(Player):
     def describe(self) -> dict[str, Any]:
         seats = [player.describe() for player in self.players]
         return {"name": self.name, "warm_start": seats[0].get("warm_start"), "seats": seats}
+
+    def drift(self, turns: Sequence[Turn]) -> list[float]:
+        by_seat = ([turn for turn in turns if turn.seat == seat] for seat in range(len(self.players)))
+        return [each for player, own in zip(self.players, by_seat, strict=True) for each in player.drift(own)]
 
 
 def ask(questions: Sequence[tuple[Player, Request]]) -> list[Turn | Failure]:

@@ -1,11 +1,12 @@
 """Players by name, as the command line spells them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from collabtrain.errors import UsageError
+from collabtrain.errors import UsageError, first_line
 from collabtrain.files import read_json
 from collabtrain.players import Player, Sampling, Scripted
 
@@ -13,8 +14,15 @@ TRAINED_WITH = "collabtrain.json"  # beside an adapter's weights: the game and s
 
 
 def model_folder(name: str) -> str:
-    """A run folder means its best adapter. Anything that is no folder is taken for a Hub id."""
+    """A run folder means its best adapter. One that we published is fetched; other Hub ids stay as they are."""
     folder = Path(name)
+    if _from_hub(name, TRAINED_WITH) and _from_hub(name, "adapter_config.json"):
+        from huggingface_hub import snapshot_download
+
+        try:
+            return snapshot_download(name, ignore_patterns=["results/*", "report.html"])
+        except Exception as error:  # the Hub's client lets its HTTP library's errors through
+            raise UsageError(f"Cannot fetch {name}: {first_line(error).rstrip('.')}. Check your network.") from error
     if (folder / "adapter" / "adapter_config.json").exists():
         return str(folder / "adapter")
     if folder.exists() and not any((folder / file).exists() for file in ("adapter_config.json", "config.json")):
@@ -26,9 +34,20 @@ def model_folder(name: str) -> str:
 
 
 def trained_with(name: str) -> dict[str, Any]:
-    """What a local adapter was trained with; empty for any other player."""
-    path = Path(model_folder(name), TRAINED_WITH) if Path(name).is_dir() else None
+    """What an adapter was trained with; empty for any other player."""
+    path = Path(model_folder(name), TRAINED_WITH) if Path(name).is_dir() else _from_hub(name, TRAINED_WITH)
     return read_json(path) if path and path.exists() else {}
+
+
+def _from_hub(name: str, file: str) -> Path | None:
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) or Path(name).exists():
+        return None
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file))
+    except Exception:  # most models have no such file; if the fault is another, loading the model will name it
+        return None
 
 
 def read_fixed_seats(entries: Sequence[str], seats: int) -> dict[int, str]:

@@ -74,7 +74,7 @@ def _run_section(summary: Mapping[str, Any]) -> dict[str, Any]:
     }
     if summary["curve"]:
         pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"], floor)
-    shown = [tables.stages(summary), *tables.diagnosis(final)]
+    shown = [tables.stages(summary), *tables.mixed_stages(summary), *tables.diagnosis(final)]
     return {"notes": tables.run_notes(summary), "plots": pictures, "tables": shown, "results": final}
 
 

@@ -28,7 +28,7 @@ from collabtrain.training.config import CollabConfig
 class JobArguments(ModelConfig):
     """TRL's model flags, and those that choose the game."""
 
-    preset: str | None = field(default=None, metadata={"help": "A training budget. Default: by the hardware."})
+    preset: str | None = field(default=None, metadata={"help": "A training budget, or none. Default: by hardware."})
     config: str | None = field(default=None, metadata={"help": "A YAML file of flags, without their dashes."})
     level: str | None = field(default=None, metadata={"help": "The game's level."})
     game_args: Any = field(default=None, metadata={"help": "The game's settings, as JSON."})
@@ -83,7 +83,7 @@ def parse_arguments(
     on_gpu = torch.cuda.is_available() and not given.get("use_cpu")
     presets = next(iter(game_levels(game).values())).presets
     preset = (given.get("preset") or ("gpu" if on_gpu else "cpu")).lower()
-    if preset not in presets and given.get("preset"):
+    if preset not in (*presets, "none") and given.get("preset"):
         raise unknown("preset", preset, presets)
     algo = given.get("algo", algo).lower()
     folder = "-".join([game.rpartition(":")[2].lower(), *([algo] if algo == "ppo" else []), preset])

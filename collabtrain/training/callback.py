@@ -1,13 +1,17 @@
 """Measuring the collaboration gap while a model trains."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from transformers import TrainerCallback
 
 from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.game import Game
+from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
+from collabtrain.training.mix import Part
 
 CURVE = ("solo", "team", "silent", "gap")
 
@@ -17,7 +21,8 @@ class GapCallback(TrainerCallback):
 
     It works with any Transformers trainer of a chat model: `trainer.add_callback(GapCallback(trainer, game))`.
     It runs at the start, every `steps` steps (default: `eval_steps`) and at the end. Unless saving is off, it has
-    the step with the best team score saved and recorded as the trainer's `best_model_checkpoint`.
+    the step with the best team score saved and recorded as the trainer's `best_model_checkpoint`. In a mix it
+    plays every game, and the best step has the highest weighted mean.
     """
 
     def __init__(self, trainer: Any, game: Game, episodes: int = 100, steps: int | None = None, seed: int = 0) -> None:
@@ -45,13 +50,11 @@ class GapCallback(TrainerCallback):
             player, fixed = trainer.policy(0.0), trainer.pool.fixed
         else:
             player, fixed = LocalModel(trainer.model, trainer.processing_class), {}
-        results = evaluate(
-            self.game, player, fixed_seats=fixed, episodes=self.episodes, seed=self.seed, split="validation"
-        )
-        estimates = results["scores"] | {"gap": results["gap"]}
-        logs = {"eval_invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
-        for name in CURVE:
-            logs |= {f"eval_{name}_{part}".removesuffix("_mean"): value for part, value in estimates[name].items()}
+        mix = trainer.mix if getattr(trainer, "game", None) == self.game else [Part("", self.game, 1.0)]
+        by_game = [self._measure(part.game, player, fixed) for part in mix]
+        logs = {f"eval_{name}": value for name, value in by_game[0].items()}
+        for part, own in zip(mix, by_game, strict=True) if len(mix) > 1 else ():
+            logs |= {f"eval_{part.label}/{name}": value for name, value in own.items()}
 
         # TRL's trainers add their pending training metrics to an entry made in training mode, and any entry
         # cancels the step's own.
@@ -60,7 +63,15 @@ class GapCallback(TrainerCallback):
         trainer.log(logs)
         trainer.model.train(was_training)
         control.should_log = should_log
-        return logs["eval_team"]
+        return fmean([own["team"] for own in by_game], [part.weight for part in mix])
+
+    def _measure(self, game: Game, player: Player, fixed: Mapping[int, Player]) -> dict[str, float]:
+        results = evaluate(game, player, fixed_seats=fixed, episodes=self.episodes, seed=self.seed, split="validation")
+        estimates = results["scores"] | {"gap": results["gap"]}
+        measures = {"invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
+        for name in CURVE:
+            measures |= {f"{name}_{part}".removesuffix("_mean"): value for part, value in estimates[name].items()}
+        return measures
 
 
 def validation_curve(log_history: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,6 +1,8 @@
 """Refusing a job that cannot work, before any model is loaded."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from trl.import_utils import is_vllm_available
 
@@ -12,19 +14,43 @@ from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.curriculum import read_stages
 from collabtrain.training.demonstrations import best_episodes
+from collabtrain.training.mix import Part
 from collabtrain.training.partners import read_pool
 
+_BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_temperatures", "seat_max_tokens")
 
-def check_job(game: Game, args: CollabConfig) -> None:
+
+def check_job(mix: Sequence[Part], args: CollabConfig) -> None:
     launched = int(os.environ.get("WORLD_SIZE", 1))
     if launched != args.world_size:
         raise UsageError(
             f"{launched} processes were launched, but each would train alone. "
             "Launch with one of the Accelerate configs in recipes/accelerate/."
         )
-    _check_seats(game, args)
+    by_seat = [name for name in _BY_SEAT if getattr(args, name)] + ["thinking_tokens"] * (len(args.thinking_tokens) > 1)
+    if args.mix and by_seat:
+        raise UsageError(
+            f"A mix trains one adapter for all seats, which differ from game to game. Leave out --{by_seat[0]}."
+        )
     if args.use_vllm and not is_vllm_available():
         raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
+    read_pool(args.partners)
+    for part in mix:
+        _check_game(part.game, args)
+
+
+def check_push(model: str, args: CollabConfig) -> None:
+    from collabtrain.hub.upload import Repository, check_repo_id
+
+    if not model or Path(model).exists():
+        raise UsageError("--push_to_hub needs a base model from the Hub. Run `collabtrain publish --base_model` later.")
+    Repository(
+        check_repo_id(args.hub_model_id, "--hub_model_id"), "model", args.hub_private_repo is False, args.hub_token
+    )
+
+
+def _check_game(game: Game, args: CollabConfig) -> None:
+    _check_seats(game, args)
     if game.graded:
         raise UsageError(
             f"The level {game.level} is scored by a grader, so it is for evaluation only. Choose another --level."
@@ -33,7 +59,6 @@ def check_job(game: Game, args: CollabConfig) -> None:
         raise UsageError(f"The level {game.level} has no reward for single decisions. Add --lead_in none.")
     for script in filter(None, (args.lead_in, args.warm_start_solo_script, args.warm_start_team_script)):
         Scripted(script).script_of(game)
-    read_pool(args.partners)
     if args.final_settings and not game.informants:
         raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
     read_stages(args.warm_start_curriculum, game)

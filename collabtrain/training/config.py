@@ -27,7 +27,7 @@ _TRAINER_REFUSED = """
     use_liger_kernel torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps eval_strategy
     eval_delay eval_on_start eval_accumulation_steps per_device_eval_batch_size prediction_loss_only bf16_full_eval
     fp16_full_eval load_best_model_at_end metric_for_best_model greater_is_better save_only_model save_on_each_node
-    push_to_hub hub_model_id hub_token hub_private_repo hub_revision data_seed dataloader_num_workers
+    hub_strategy hub_always_push hub_revision data_seed dataloader_num_workers
     dataloader_drop_last train_sampling_strategy include_num_input_tokens_seen parallelism_config deepspeed fsdp
     fsdp_config do_eval do_predict
 """.split()
@@ -42,6 +42,7 @@ _FIXES = {
     "load_best_model_at_end": "A run's adapter/ is always its best checkpoint on validation.",
     "vllm_enable_sleep_mode": "The engine would reload its weights for every message.",
     "chat_template_kwargs": "Turn thinking on with --thinking_tokens.",
+    "hub_strategy": "A run is published once, at its end.",
     "data_seed": "Training tasks follow --seed.",
 }
 
@@ -58,6 +59,7 @@ class CollabConfig(GRPOConfig):
 
     algo: str = _setting("grpo", "'grpo': group baselines. 'ppo': a critic, with --num_iterations epochs.")
     tasks_per_step: int = _setting(8, "Starts played in a step, over all processes.")
+    mix: list[str] = _setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
     credit: str = _setting("episode", "'episode': a seat's messages share a return. 'message': fork at each one.")
     max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
@@ -124,6 +126,7 @@ class CollabConfig(GRPOConfig):
     if TYPE_CHECKING:  # inherited; mypy does not follow TRL
         use_cpu: bool = False
         bf16: bool = False
+        push_to_hub: bool = False
         activation_checkpointing: bool = False
 
     def __post_init__(self) -> None:
@@ -157,6 +160,7 @@ class CollabConfig(GRPOConfig):
         idle = {
             "gamma lam critic_learning_rate critic_steps": self.algo != "ppo" and "--algo ppo",
             "credit max_forks scale_rewards": self.algo == "ppo" and "--algo grpo",
+            "hub_model_id hub_private_repo": not self.push_to_hub and "--push_to_hub",
             "window": not self.lead_in and "a --lead_in",
             "primer_turns primer_share": not self.primer and "a --primer",
             "warm_start_episodes": not self.warm_start_steps and "--warm_start_steps",
@@ -166,6 +170,8 @@ class CollabConfig(GRPOConfig):
             for name in names.split():
                 if need and getattr(self, name) != getattr(CollabConfig, name):
                     raise UsageError(f"--{name} has no effect without {need}. Leave it out.")
+        if self.warm_start_episodes and self.warm_start_curriculum:
+            raise UsageError("--warm_start_curriculum orders scripted play, not a file of episodes. Give only one.")
         grpo_only = {each.name for each in fields(GRPOConfig)} - {each.name for each in fields(TrainingArguments)}
         refused = (grpo_only - set(_GRPO_HONOURED)) | set(_TRAINER_REFUSED)
         for each in fields(self):

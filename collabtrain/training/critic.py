@@ -17,7 +17,6 @@ from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.credit import TIE, Outcome, Row, gae, to_rows
 
-FILE = "critic.pt"
 BUCKETS = 128  # for hashed words and word pairs
 WIDTH = 128
 
@@ -33,8 +32,8 @@ class Trajectory(NamedTuple):
 class Critic:
     """A small network with its own optimiser. Only the first process runs it, on everyone's play."""
 
-    def __init__(self, game: Game, args: CollabConfig) -> None:
-        self.game, self.args = game, args
+    def __init__(self, game: Game, args: CollabConfig, file: str) -> None:
+        self.game, self.args, self.file = game, args, file
         (start,) = begin(game, draw_tasks(game.env, "train", args.seed, 1))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(args.seed)
@@ -62,10 +61,10 @@ class Critic:
         return rows, logs
 
     def save(self, folder: Path) -> None:
-        torch.save({"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}, folder / FILE)
+        torch.save({"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}, folder / self.file)
 
     def load(self, folder: Path) -> None:
-        saved = torch.load(folder / FILE, weights_only=True)
+        saved = torch.load(folder / self.file, weights_only=True)
         self.network.load_state_dict(saved["network"])
         self.optimizer.load_state_dict(saved["optimizer"])
 

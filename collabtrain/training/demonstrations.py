@@ -11,11 +11,13 @@ from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.models.chat import END_THINK, ChatEncoder
 from collabtrain.players import Failure, Player, Request, Sampling, Scripted
+from collabtrain.registry import address_of
 from collabtrain.rollout import replay, rollout
 from collabtrain.tasks import derive_seed, split_of, task_from_json, task_id
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.credit import Row, to_rows
 from collabtrain.training.curriculum import Stage, read_stages
+from collabtrain.training.mix import read_mix, shares
 from collabtrain.training.starts import draw_starts
 
 CHUNK = 256  # starts drawn at a time
@@ -56,25 +58,17 @@ def what_it_teaches(args: CollabConfig) -> str | None:
 
 def demonstrations(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int) -> list[Row]:
     """Rows of solo and team play on training tasks: stage after stage, and shuffled within each."""
-    if args.warm_start_episodes:
-        parts = [_from_file(game, encoder, args, count)]
-    else:
-        stages = read_stages(args.warm_start_curriculum, game)
-        parts = [
-            _from_scripts(stage.game(game), stage, encoder, args, share, [number] * bool(number))
-            for number, (stage, share) in enumerate(
-                zip(stages, shares(count, [each.weight for each in stages]), strict=True)
-            )
-        ]
-    for rows in parts:
-        random.Random(args.seed).shuffle(rows)
-    return [row for rows in parts for row in rows]
-
-
-def shares(count: int, weights: Sequence[float]) -> list[int]:
-    """Whole numbers that add up to `count`, in proportion to the weights."""
-    ends = [round(count * part / sum(weights)) for part in itertools.accumulate(weights, initial=0.0)]
-    return [end - start for start, end in itertools.pairwise(ends)]
+    mix, stages, rows = read_mix(game, args.mix), read_stages(args.warm_start_curriculum, game), []
+    for number, size in enumerate(shares(count, [stage.weight for stage in stages])):
+        stage, own = stages[number], []
+        for part, wanted in zip(mix, shares(size, [part.weight for part in mix]), strict=True):
+            if args.warm_start_episodes:
+                own += _from_file(part.game, encoder, args, wanted)
+            else:
+                own += _from_scripts(stage.game(part.game), stage, encoder, args, wanted, [number] * bool(number))
+        random.Random(args.seed).shuffle(own)
+        rows += own
+    return rows
 
 
 def best_episodes(game: Game, args: CollabConfig) -> list[Episode]:
@@ -83,7 +77,7 @@ def best_episodes(game: Game, args: CollabConfig) -> list[Episode]:
     played = [
         episode
         for episode in read_episodes(path)
-        if (episode.game, episode.level) == (game.name, game.level)
+        if (episode.game, episode.level) == (address_of(game), game.level)
         and game.metric in episode.scores
         and any(turn.valid for turn in episode.turns)
         and not episode.setting.rpartition("/")[2].startswith(_CONTROLS)

@@ -27,13 +27,13 @@ class Table:
 
 
 def play_step(
-    game: Game, args: CollabConfig, seat: Callable[[Start, int], Sequence[Player]], seed: int
+    game: Game, tasks: int, args: CollabConfig, seat: Callable[[Start, int], Sequence[Player]], seed: int
 ) -> tuple[list[Episode], list[Outcome]]:
     """This process's share of a step's team and solo groups."""
-    solo_count = math.ceil(args.tasks_per_step * args.solo_share)
+    solo_count = math.ceil(tasks * args.solo_share)
     episodes, outcomes = [], []
     for twin, count, own_seed in [
-        (game, args.tasks_per_step - solo_count, seed),
+        (game, tasks - solo_count, seed),
         (game.alone(), solo_count, derive_seed(seed, "solo")),
     ]:
         if not count:

@@ -44,18 +44,18 @@ def read_pool(entries: Sequence[str]) -> dict[str, float]:
 
 
 class Pool:
-    def __init__(self, game: Game, args: CollabConfig) -> None:
-        self.game, self.args, self.weights = game, args, read_pool(args.partners)
+    def __init__(self, games: Sequence[Game], args: CollabConfig) -> None:
+        self.games, self.args, self.weights = games, args, read_pool(args.partners)
         names = dict.fromkeys(filter(None, [*(name for name in self.weights if name not in OWN), args.primer]))
         self._guests = {name: Untrained(self._load(name, args.temperature)) for name in names}
-        fixed = read_fixed_seats(args.fixed_seats, game.seats)
+        fixed = read_fixed_seats(args.fixed_seats, games[0].seats)
         loaded = {name: self._load(name, 0.0) for name in set(fixed.values())}
         self.fixed = {seat: loaded[name] for seat, name in fixed.items()}
         self._untrained = {player: Untrained(player) for player in loaded.values()}
 
-    def seat(self, own: Mapping[str, Player], start: Start, seed: int) -> list[Player]:
+    def seat(self, game: Game, own: Mapping[str, Player], start: Start, seed: int) -> list[Player]:
         """The players of one group. `own` has the policy and its earlier selves, by their names in the pool."""
-        args, seats, rng = self.args, range(self.game.seats), random.Random(derive_seed(seed, "seating"))
+        args, seats, rng = self.args, range(game.seats), random.Random(derive_seed(seed, "seating"))
         if start.episode.twin:
             return [own[SELF]]
         (name,) = rng.choices(list(self.weights), list(self.weights.values()))
@@ -76,5 +76,6 @@ class Pool:
             raise UsageError("A person cannot sit in training, which plays many episodes at once. Try `play`.")
         player = load_player(name, temperature)
         if isinstance(player, Scripted):
-            player.script_of(self.game)
+            for game in self.games:
+                player.script_of(game)
         return player

@@ -50,7 +50,7 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
     report = {
         "results": results,
         "rows": sum(processes.from_all(len(rows))),
-        "tied_groups": trainer.recorded("frac_reward_zero_std"),
+        "tied_groups": trainer.recorded(f"{trainer.mix[0].label}/" * bool(args.mix) + "frac_reward_zero_std"),
         "step_seconds": step_seconds,
         "projected_seconds": warm_start_seconds
         + args.max_steps * step_seconds

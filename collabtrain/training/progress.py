@@ -1,5 +1,6 @@
 """Showing how far a trainer is."""
 
+import re
 import time
 from typing import Any
 
@@ -35,6 +36,9 @@ class _Progress(TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **unused: Any) -> None:
         shown = {label: logs[key] for key, label in _SHOWN.items() if logs.get(key) is not None}
+        for key, value in logs.items():  # a mix's, by game
+            if (game := re.fullmatch(r"(?:eval_)?([\w-]+)/(reward|team)", key)) and value is not None:
+                shown[" ".join(game.groups())] = value
         if "time/update" in logs:
             shown.pop("loss", None)  # a policy-gradient loss says nothing about progress
         if not shown or args.disable_tqdm or not state.is_world_process_zero:

@@ -9,12 +9,14 @@ from transformers.trainer_utils import TrainOutput, get_last_checkpoint
 
 from collabtrain.errors import UsageError
 from collabtrain.folders import JOB, claim
+from collabtrain.registry import address_of
 
 # Settings that say where and how fast a run goes, but not what it learns. A resumed run may change them.
 _FREE = """
     output_dir resume_from_checkpoint run_name report_to disable_tqdm log_ logging_ save_ dataloader_ ddp_ hub_
     trackio_ project local_rank tokens_per_batch cache_tokens share_prefixes per_device_ activation_checkpointing
     gradient_checkpointing generation_batch_size accelerator_config model_init_kwargs use_cache vllm_
+    push_to_hub
 """.split()
 
 
@@ -26,7 +28,7 @@ def claim_run(trainer: Any, resume: str | bool | None) -> Any:
     adapter = next(iter(trainer.model.peft_config.values())).to_dict()
     settings = trainer.args.to_dict()
     job = {
-        "game": trainer.game.name,
+        "game": address_of(trainer.game),
         "level": trainer.game.level,
         "game_args": trainer.game.args,
         "model": trainer.model.config.name_or_path,

@@ -16,6 +16,7 @@ from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, difference, gap_closed
 from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY
 from collabtrain.files import FORMAT, read_json, write_json, write_text
+from collabtrain.game import Game
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
 from collabtrain.tasks import draw_tasks
@@ -30,8 +31,9 @@ def run(trainer: CollabTrainer) -> dict[str, Any]:
     if trainer.args.probe:
         return probe(trainer)
     args, folder, began = trainer.args, Path(trainer.args.output_dir), time.monotonic()
-    for split, count in (("validation", args.validation_episodes), ("test", args.test_episodes)):
-        draw_tasks(trainer.game.env, split, args.eval_seed, count + 1)  # a game with too few fails now
+    for part in trainer.mix:
+        for split, count in (("validation", args.validation_episodes), ("test", args.test_episodes)):
+            draw_tasks(part.game.env, split, args.eval_seed, count + 1)  # a game with too few fails now
     with trainer.claim_output(args.resume_from_checkpoint):
         try:
             if not processes.on_first((folder / SUMMARY).exists):
@@ -42,10 +44,13 @@ def run(trainer: CollabTrainer) -> dict[str, Any]:
             raise
         summary = processes.on_first(read_json, folder / SUMMARY)
         processes.on_first(_present, trainer, summary)
+    if args.push_to_hub:
+        trainer.push_to_hub()
     return summary
 
 
-def _train(trainer: CollabTrainer) -> dict[str, Any]:
+def _train(trainer: CollabTrainer) -> dict[str, list[dict[str, Any]]]:
+    """By stage, the results of each game."""
     folder = Path(trainer.args.output_dir)
     stages = {"base": _test(trainer, "base")}
     if trainer.args.warm_start_steps:
@@ -58,14 +63,19 @@ def _train(trainer: CollabTrainer) -> dict[str, Any]:
     return stages | {"final": _test(trainer, "final")}
 
 
-def _test(trainer: CollabTrainer, stage: str) -> dict[str, Any]:
-    args, folder = trainer.args, Path(trainer.args.output_dir, "tests", stage)
+def _test(trainer: CollabTrainer, stage: str) -> list[dict[str, Any]]:
+    names = [stage, *(f"{stage}-{part.label}" for part in trainer.mix[1:])]
+    return [_test_game(trainer, stage, part.game, name) for part, name in zip(trainer.mix, names, strict=True)]
+
+
+def _test_game(trainer: CollabTrainer, stage: str, game: Game, name: str) -> dict[str, Any]:
+    args, folder = trainer.args, Path(trainer.args.output_dir, "tests", name)
     if processes.on_first((folder / RESULTS).exists):
         return processes.on_first(read_json, folder / RESULTS)
-    say(f"Testing the {stage} stage on {args.test_episodes} tasks")
+    say(f"Testing the {stage} stage on {args.test_episodes} tasks of {game.name}")
     player = trainer.policy(0.0, stage)
     return evaluate(
-        trainer.game,
+        game,
         player,
         fixed_seats=trainer.pool.fixed,
         settings=args.final_settings if stage == "final" else (),
@@ -76,7 +86,7 @@ def _test(trainer: CollabTrainer, stage: str) -> dict[str, Any]:
     )
 
 
-def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) -> None:
+def _write_up(trainer: CollabTrainer, stages: dict[str, list[dict[str, Any]]], seconds: float) -> None:
     folder, metric = Path(trainer.args.output_dir), trainer.game.metric
     played = {stage: read_episodes(folder / "tests" / stage / EPISODES) for stage in stages}
     solo_before, team_before, solo_after, team_after = (
@@ -88,7 +98,12 @@ def _write_up(trainer: CollabTrainer, stages: dict[str, Any], seconds: float) ->
     best = trainer.state.best_model_checkpoint
     summary = {
         "format": FORMAT,
-        "stages": stages,
+        "stages": {stage: results[0] for stage, results in stages.items()},
+        "mix": {
+            part.label: {"weight": part.weight, "stages": {stage: results[number] for stage, results in stages.items()}}
+            for number, part in enumerate(trainer.mix)
+            if number
+        },
         "gap_closed": closed,
         "gap_closed_reason": reason,
         "team_gain": difference(team_after, team_before),
@@ -130,6 +145,6 @@ def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
     if not game.informants:
         return
     say("Next, check that talking did it:")
-    command = ["collabtrain", "eval", str(folder), "--game", game.name, "--settings", "muted,swapped"]
+    command = ["collabtrain", "eval", str(folder), "--settings", "muted,swapped"]
     command += ["--fixed_seats", *trainer.args.fixed_seats] if trainer.args.fixed_seats else []
     say("  " + shlex.join([*command, "--output_dir", f"{folder}-eval"]))

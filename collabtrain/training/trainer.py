@@ -1,5 +1,7 @@
 """TRL's `GRPOTrainer`, fed by games."""
 
+import functools
+import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -15,6 +17,7 @@ from transformers import set_seed
 from collabtrain import processes
 from collabtrain.episode import Episode, episode_lines
 from collabtrain.errors import UsageError, first_line
+from collabtrain.evaluation.store import SUMMARY
 from collabtrain.files import whole_folder, write_json, write_text
 from collabtrain.game import Game
 from collabtrain.models.adapters import wearing
@@ -23,15 +26,18 @@ from collabtrain.models.tree import use_trees
 from collabtrain.players import Player
 from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
 from collabtrain.players.local import seat_model
+from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed
+from collabtrain.terminal import say
 from collabtrain.training import resuming
 from collabtrain.training.batching import collate, even_batches
-from collabtrain.training.checks import check_job
+from collabtrain.training.checks import check_job, check_push
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.credit import Row, group_rows
+from collabtrain.training.credit import Outcome, Row, group_rows
 from collabtrain.training.critic import Critic
 from collabtrain.training.demonstrations import what_it_teaches
 from collabtrain.training.groups import play_measures, play_step
+from collabtrain.training.mix import Part, read_mix, shares
 from collabtrain.training.origins import inherit_roles, prepare_model
 from collabtrain.training.partners import SELF, SNAPSHOTS, START, Pool, Untrained
 from collabtrain.training.progress import show_progress
@@ -65,8 +71,14 @@ class CollabTrainer(RowTrainer):
         reward_funcs: Sequence[RewardFunc | str] = (),
     ) -> None:
         self._saved_roles = inherit_roles(args, game.seats)
-        check_job(game, args)
-        self.game, self.rewards, self.pool = game, Rewards(reward_funcs, args.reward_weights), Pool(game, args)
+        self.game, self.mix = game, read_mix(game, args.mix)
+        check_job(self.mix, args)
+        if args.push_to_hub:
+            processes.on_first(check_push, model if isinstance(model, str) else model.config.name_or_path, args)
+        self.rewards, self.pool = (
+            Rewards(reward_funcs, args.reward_weights),
+            Pool([part.game for part in self.mix], args),
+        )
         model, tokenizer, peft_config = prepare_model(model, processing_class, peft_config, args)
         args.ddp_find_unused_parameters |= len(set(args.roles)) > 1  # a pass runs one role
         set_seed(args.seed)
@@ -93,7 +105,11 @@ class CollabTrainer(RowTrainer):
         # TRL's loss reads this, and a probe runs outside the loop that sets it.
         self.current_gradient_accumulation_steps = 1
         self.roles = Roles(self.model, game.seats)
-        self.critic = Critic(game, args) if args.algo == "ppo" else None
+        self.critics = {
+            part.label: Critic(part.game, args, f"critic-{part.label}.pt" if number else "critic.pt")
+            for number, part in enumerate(self.mix)
+            if args.algo == "ppo"
+        }
         self._vllm = VllmSampler(self.vllm_generation) if args.use_vllm else None
         self._rows: list[Row] = []
         self._warm = self._claimed = False
@@ -145,9 +161,31 @@ class CollabTrainer(RowTrainer):
         with self.claim_output(resume):
             checkpoint = resuming.find_checkpoint(self.args.output_dir, resume)
             self.warm_start()
-            if checkpoint and resuming.step_of(checkpoint) >= self.args.max_steps:
-                return resuming.restore_finished(self, checkpoint)
-            return super().train(checkpoint, **options)
+            finished = checkpoint and resuming.step_of(checkpoint) >= self.args.max_steps
+            output = (
+                resuming.restore_finished(self, str(checkpoint)) if finished else super().train(checkpoint, **options)
+            )
+        if self.args.push_to_hub and not self._claimed:  # `run` holds the folder, and publishes after its tests
+            self.push_to_hub()
+        return output
+
+    def push_to_hub(self) -> str:
+        """Publishes the policy to `hub_model_id`, with the run's tests if they are of these weights."""
+        from collabtrain.hub.publish import publish
+
+        args, folder = self.args, Path(self.args.output_dir)
+        if not processes.on_first((folder / SUMMARY).exists):
+            self.save_adapter(folder / "adapter")
+        options = {"public": args.hub_private_repo is False, "token": args.hub_token}
+        try:
+            url = processes.on_first(functools.partial(publish, folder, args.hub_model_id, **options))
+        except UsageError as error:
+            error.add_note(
+                f"The run is saved. Try again with: collabtrain publish {folder} --repo_id {args.hub_model_id}"
+            )
+            raise
+        say(f"Published: {url}")
+        return url
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         # A step's tasks follow from the seed and the step's number, so the loader has only to count.
@@ -169,20 +207,33 @@ class CollabTrainer(RowTrainer):
     def collect(self, number: int) -> list[Row]:
         """Plays this process's share of a rollout, and gives credit for it."""
         args, seed = self.args, derive_seed(self.args.seed, "rollout", number)
-        selves = self._selves(seed)
-        with self._vllm.serving() if self._vllm else nullcontext():
-            episodes, outcomes = play_step(self.game, args, lambda *table: self.pool.seat(selves, *table), seed)
-        measures = play_measures(outcomes)
-        outcomes, own_rewards = self.rewards.add_to(outcomes)
-        if self.critic:
-            rows, logs = self.critic.rows(outcomes)
-            measures |= {name: [value] for name, value in logs.items()}
-        else:
-            rows, measures["frac_reward_zero_std"] = group_rows(outcomes, scale=args.scale_rewards == "group")
-        self.record_means(measures | own_rewards)
+        selves, episodes, rows = self._selves(seed), [], []
+        counts = shares(args.tasks_per_step, [part.weight for part in self.mix], random.Random(seed).random())
+        for index, (part, count) in enumerate(zip(self.mix, counts, strict=True)):
+            seat, own_seed = (
+                functools.partial(self.pool.seat, part.game, selves),
+                derive_seed(seed, part.label) if index else seed,
+            )
+            with self._vllm.serving() if self._vllm else nullcontext():
+                played, outcomes = play_step(part.game, count, args, seat, own_seed)
+            episodes += played
+            rows += self._credit(part, outcomes)
         if args.log_completions and not args.probe:
             self._write_episodes(episodes)
         return rows
+
+    def _credit(self, part: Part, outcomes: Sequence[Outcome]) -> list[Row]:
+        measures = play_measures(outcomes)
+        outcomes, own_rewards = self.rewards.add_to(outcomes)
+        if self.critics:
+            rows, logs = self.critics[part.label].rows(outcomes)
+            measures |= {name: [value] for name, value in logs.items()}
+        else:
+            rows, measures["frac_reward_zero_std"] = group_rows(outcomes, scale=self.args.scale_rewards == "group")
+        # The games' rewards are on different scales, so a mix logs no mean over them.
+        prefix = f"{part.label}/" if self.args.mix else ""
+        self.record_means({prefix + name: values for name, values in (measures | own_rewards).items()})
+        return [replace(row, seat=0) for row in rows] if self.args.mix else rows
 
     def update(self, model: Any, rows: Sequence[Row]) -> torch.Tensor:
         """Accumulates the gradient of TRL's loss over the rows, however they are spread over processes."""
@@ -226,9 +277,10 @@ class CollabTrainer(RowTrainer):
         self.model.save_pretrained(folder, selected_adapters=self.roles.distinct)
         self.processing_class.save_pretrained(folder)
         trained = {
-            "game": self.game.name,
+            "game": address_of(self.game),
             "level": self.game.level,
             "game_args": self.game.args,
+            "mix": self.args.mix,
             "roles": self.roles.names,
             "max_new_tokens": [each.max_new_tokens for each in self.args.seat_sampling(self.game.seats)],
             "thinking_tokens": self.args.thinking_tokens,
@@ -246,13 +298,13 @@ class CollabTrainer(RowTrainer):
         processes.on_first(save)
 
     def save_extras(self, folder: Path) -> None:
-        if self.critic and self.args.should_save:
-            self.critic.save(folder)
+        for critic in self.critics.values() if self.args.should_save else ():
+            critic.save(folder)
 
     def load_checkpoint(self, folder: Path) -> None:
         self.roles.load(folder)
-        if self.critic:
-            self.critic.load(folder)
+        for critic in self.critics.values():
+            critic.load(folder)
 
     def _begin_reinforcement(self) -> None:
         args = self.args

@@ -68,6 +68,15 @@ class WholeCheckpoints:
                 if str(old) != self.state.best_model_checkpoint:
                     discard_folder(old)
 
+    def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
+        """The Trainer would create a public repository, and fill it with checkpoints."""
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        """A run is published once, with its evidence."""
+
+    def _finish_current_push(self) -> None:
+        pass
+
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         """TRL's card would say that this is its own method, trained on a dataset."""
 

@@ -95,7 +95,9 @@ def test_the_protocol_keeps_what_it_should_and_shares_only_messages(official):
     assert "Agent 0: leak" not in last
 
 
-@pytest.mark.parametrize(("switch", "word"), [("messages", "said"), ("scratchpad", "note 1"), ("reasoning", "thought 1")])
+@pytest.mark.parametrize(
+    ("switch", "word"), [("messages", "said"), ("scratchpad", "note 1"), ("reasoning", "thought 1")]
+)
 def test_each_ablation_removes_its_part(switch, word):
     last = prompts(OfficialAlem(**{switch: False}), steps=3)[-2]
     assert [each in last for each in ("said", "note 1", "thought 1")].count(True) == 2 and word not in last
@@ -144,7 +146,9 @@ def test_windows_begin_near_a_chance_to_coordinate(compact):
 
 @pytest.mark.parametrize("algo", ["grpo", "ppo"])
 def test_a_step_of_training_plays_windows(compact, tmp_path, algo):
-    trainer = tiny.trainer(compact, tmp_path, algo=algo, lead_in="expert", window=2, num_generations=2, log_completions=True)
+    trainer = tiny.trainer(
+        compact, tmp_path, algo=algo, lead_in="expert", window=2, num_generations=2, log_completions=True
+    )
     trainer.train()
     episodes = read_episodes(tmp_path / "rollouts" / "step-1.jsonl")
     assert {sum(turn.tokens is not None for turn in episode.turns) for episode in episodes} <= {3, 6}

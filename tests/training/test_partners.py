@@ -13,7 +13,13 @@ from tests.training.test_trainer import logged
 
 def step(trainer):
     selves = trainer._selves(0)
-    return play_step(trainer.game, trainer.args, lambda *table: trainer.pool.seat(selves, *table), 0)
+    return play_step(
+        trainer.game,
+        trainer.args.tasks_per_step,
+        trainer.args,
+        lambda *table: trainer.pool.seat(trainer.game, selves, *table),
+        0,
+    )
 
 
 @pytest.mark.parametrize("credit", ["episode", "message"])

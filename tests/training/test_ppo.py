@@ -37,8 +37,8 @@ def advantages(padding):
         return Turn("ex"[request.seed % 2], tokens=tokens)
 
     args = CollabConfig(algo="ppo", gamma=0.9, lam=0.5, tasks_per_step=2, num_generations=2, hard_share=0)
-    _, outcomes = play_step(Chorus(), args, lambda start, seed: [Says(answer)] * 4, 0)
-    rows, _ = Critic(Chorus(), args).rows(outcomes)
+    _, outcomes = play_step(Chorus(), args.tasks_per_step, args, lambda start, seed: [Says(answer)] * 4, 0)
+    rows, _ = Critic(Chorus(), args, "critic.pt").rows(outcomes)
     assert all(len(set(np.array(row.advantages)[row.trained])) == 1 for row in rows)
     assert not any(np.array(row.advantages)[~np.array(row.trained)].any() for row in rows)
     return [row.advantages[-1] for row in rows]
@@ -56,8 +56,8 @@ def test_every_seat_is_paid_the_final_reward_whoever_spoke_last(local):
         return replace(Scripted("expert").reply([request])[0], tokens=Tokens([7], [8], [0.0], [True]))
 
     args = CollabConfig(algo="ppo", tasks_per_step=4, num_generations=2, hard_share=0)
-    _, outcomes = play_step(local, args, lambda start, seed: [Says(answer)] * 2, 0)
-    critic = Critic(local, args)
+    _, outcomes = play_step(local, args.tasks_per_step, args, lambda start, seed: [Says(answer)] * 2, 0)
+    critic = Critic(local, args, "critic.pt")
     assert {outcome.seat for outcome in outcomes} == {0, 1} and any(outcome.reward == 1 for outcome in outcomes)
     for outcome in outcomes:
         assert sum(critic._trajectory(outcome).rewards) == pytest.approx(outcome.episode.scores[local.metric])

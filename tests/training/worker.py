@@ -39,7 +39,7 @@ def ppo(folder, kind=CollabTrainer, resume=None):
     settings = {"algo": "ppo", "num_iterations": 2, "save_steps": 2, "roles": ["a", "b", "b", "a"], "beta": 0.1}
     trainer = tiny.trainer(Chorus(), folder, kind=kind, max_steps=4, tasks_per_step=3, **settings, **SGD)
     trainer.train(resume)
-    return tiny.weights(trainer.model), trainer.critic.network.state_dict()
+    return tiny.weights(trainer.model), next(iter(trainer.critics.values())).network.state_dict()
 
 
 def work(folder, patch):

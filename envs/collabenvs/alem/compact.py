@@ -61,9 +61,8 @@ class CompactAlem(Alem):
         ]
         parts += [f"Tree {way_to(sight.tree)}."] if sight.tree else []
         if chance := sight.chance:
-            parts.append(
-                f"{f'Sync of {chance.hands}' if chance.hands else 'Handover'} at {_place(chance.cell)}, {way_to(chance.cell)}."
-            )
+            kind = f"Sync of {chance.hands}" if chance.hands else "Handover"
+            parts.append(f"{kind} at {_place(chance.cell)}, {way_to(chance.cell)}.")
         if sight.teammates and not self.twin:
             parts.append(f"Team: {', '.join(map(way_to, sight.teammates.values()))}.")
         return " ".join(parts)

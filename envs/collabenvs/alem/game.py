@@ -48,12 +48,8 @@ class Alem(Game):
         is_alpha = type(self.difficulty) in (int, float) and 0 <= float(self.difficulty) <= 1
         if not is_alpha and self.difficulty not in DIFFICULTIES:
             raise UsageError(f"ALEM's difficulty must be easy, medium, hard or from 0 to 1, not {self.difficulty!r}.")
-        for name, most in (("steps", MAX_STEPS), ("history", MAX_HISTORY)):
-            if type(value := getattr(self, name)) is not int or not 1 <= value <= most:
-                raise UsageError(f"ALEM's {name} must be a whole number from 1 to {most}, not {value!r}.")
-        for name in ("messages", "scratchpad", "reasoning"):
-            if type(value := getattr(self, name, False)) is not bool:
-                raise UsageError(f"ALEM's {name} must be true or false, not {value!r}.")
+        self.check_range("steps", 1, MAX_STEPS)
+        self.check_range("history", 1, MAX_HISTORY)
         upstream.require()
 
     @property

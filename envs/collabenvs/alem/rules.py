@@ -56,6 +56,9 @@ class Rules(Environment):
     steps: int
     history: int
 
+    def __post_init__(self) -> None:
+        upstream.wrapper(self.difficulty)  # an import under `jit` would leave tracers in the package's constants
+
     @property
     def _env(self) -> Any:
         return upstream.wrapper(self.difficulty).env

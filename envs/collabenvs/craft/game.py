@@ -16,7 +16,7 @@ from collabenvs.craft.presets import PRESETS
 from collabenvs.craft.records import score_record
 from collabenvs.craft.rules import BUILDER, DIRECTORS, Observation, Rules, State
 from collabenvs.craft.views import Sight, Yard, stacks_text, wall_text, walls_text, yard_of
-from collabtrain import Chat, Finding, Game, Message, Turn, UsageError, as_chat
+from collabtrain import Chat, Finding, Game, Message, Turn, as_chat
 
 MAX_TURNS = 100
 
@@ -37,8 +37,7 @@ class Craft(Game):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if type(self.turns) is not int or not 1 <= self.turns <= MAX_TURNS:
-            raise UsageError(f"CRAFT's turns must be a whole number from 1 to {MAX_TURNS}, not {self.turns!r}.")
+        self.check_range("turns", 1, MAX_TURNS)
 
     @property
     @abstractmethod

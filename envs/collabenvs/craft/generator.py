@@ -7,10 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from collabenvs.craft.board import ADJACENT, CELLS, HIDDEN, MAX_CODE, NO_CELL, Blocks
-
-
-def choose(key: Array, count: int, shape: tuple[int, ...]) -> Array:
-    return (jax.random.uniform(key, shape) * count).astype(jnp.int32)
+from collabtrain import choose
 
 
 def draw_structure(key: Array, layers: int, large_share: float, hidden_stacks: bool) -> Blocks:

@@ -26,7 +26,7 @@ from collabenvs.craft.board import (
 from collabenvs.craft.metrics import move_metrics, reference_metrics
 from collabenvs.craft.notation import CODES, cell_name, read_cell, read_code
 from collabenvs.craft.oracle import FAILURE_CLASSES, classify, oracle
-from collabtrain import UsageError
+from collabtrain import UsageError, read_keys
 
 HEIGHT = 3
 MAX_MOVES = 1000
@@ -41,7 +41,7 @@ def read_structures(text: str) -> list[Blocks]:
         raise UsageError('expected a JSON list of structures, each with "structure" and "spans"')
     targets = []
     for number, entry in enumerate(entries, start=1):
-        record = _lower_keys(entry) if isinstance(entry, dict) else {}
+        record = read_keys(entry, [])
         try:
             targets.append(read_target(record))
         except UsageError as error:
@@ -51,7 +51,7 @@ def read_structures(text: str) -> list[Blocks]:
 
 
 def read_target(record: Mapping[str, Any]) -> Blocks:
-    target = read_blocks(record, "structure", "spans")
+    target = read_blocks(read_keys(record, ["structure", "spans"], ["board_spans"]), "structure", "spans")
     if not target.codes.any():
         raise UsageError('"structure" holds no block')
     return target
@@ -108,13 +108,9 @@ def _grid_cell(name: Any, field: str) -> int:
     return cell
 
 
-def _lower_keys(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.strip().lower(): value for key, value in record.items()}
-
-
 def read_recorded_move(entry: Any) -> Move:
     """Whatever a builder may have named is a move, if perhaps a rejected one. Only the JSON's shape is an error."""
-    move = _lower_keys(entry) if isinstance(entry, dict) else {}
+    move = read_keys(entry, ["action"], ["block", "position", "layer", "span_to"])
     action, block, position, span_to = texts = [move.get(name) for name in ("action", "block", "position", "span_to")]
     if isinstance(layer := move.get("layer"), float) and layer.is_integer():  # pandas writes 2.0 in a column with nulls
         layer = int(layer)
@@ -140,7 +136,7 @@ def play_move(board: Blocks, target: Blocks, move: Move, hidden_span_ban: Any) -
 
 def score_record(record: Mapping[str, Any]) -> dict[str, Any]:
     """Plays every move, with no turn limit and no early end."""
-    record = _lower_keys(record)
+    record = read_keys(record, ["moves"], ["board", "board_spans", "hidden_span_ban"])
     target, moves, ban = read_target(record), record.get("moves"), record.get("hidden_span_ban", True)
     board = read_blocks(record | {"board": record.get("board") or {}}, "board", "board_spans")
     if not isinstance(moves, list) or len(moves) > MAX_MOVES:

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from collabenvs.craft.board import ACCEPTED, CELLS, WALLS, Blocks, Move, apply, empty, wall_views
-from collabenvs.craft.generator import choose, draw_structure
+from collabenvs.craft.generator import draw_structure
 from collabenvs.craft.metrics import COMPLETE, reference_metrics, right_slots
 from collabenvs.craft.oracle import attempted, classify, oracle, same_slot, shortlist
-from collabtrain import Environment
+from collabtrain import Environment, choose
 
 BUILDER, DIRECTORS = 0, (1, 2, 3)  # seats; director N has seat N
 ARCHETYPES = ("assertive", "cautious", "observant", "skeptical", "synthesizer")

@@ -11,7 +11,7 @@ from collabenvs.drills.dialogue import BUILDINGS, COLOURS, NAMES, Briefing, brie
 from collabenvs.drills.generator import DRILLS, HANDOVER
 from collabenvs.drills.presets import PRESETS
 from collabenvs.drills.rules import UNKNOWN, WAIT, Observation, Rules, State
-from collabtrain import Chat, Game, Message, UsageError, as_chat
+from collabtrain import Chat, Game, Message, as_chat
 
 _KINDS = ("chore", "start", "supply", "use", "hard_sync", "soft_sync")
 
@@ -51,12 +51,8 @@ class Drills(Game):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if type(self.agents) is not int or not 2 <= self.agents <= len(NAMES):
-            raise UsageError(f"The drills' agents must be a whole number from 2 to {len(NAMES)}, not {self.agents!r}.")
-        if type(self.alpha) not in (int, float) or not 0 <= self.alpha <= 1:
-            raise UsageError(f"The drills' alpha must be a number from 0 to 1, not {self.alpha!r}.")
-        if type(self.messages) is not bool:
-            raise UsageError(f"The drills' messages must be true or false, not {self.messages!r}.")
+        self.check_range("agents", 2, len(NAMES))
+        self.check_range("alpha", 0.0, 1.0)
 
     @property
     def env(self) -> Rules:

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from collabtrain import choose
+
 CHORE, HANDOVER, SUPPLY, USE, HARD_SYNC, SOFT_SYNC = range(6)  # kinds of drill
 TRADES = 3  # the first three kinds each have a specialist
 SIDE = 6  # a site is one of six colours and one of six buildings
@@ -28,26 +30,25 @@ def draw_drills(key: Array, agents: int) -> Task:
     """A supply opens the episode and its use closes it. Between them come a chore, a sync, a handover and one more."""
     keys = iter(jax.random.split(key, 11))
 
-    # Only `uniform` is used, which is the same on every supported JAX.
-    def choose(count: int, *shape: int) -> Array:
-        return (jax.random.uniform(next(keys), shape) * count).astype(jnp.int32)
+    def pick(count: int, *shape: int) -> Array:
+        return choose(next(keys), count, shape)
 
     def other_than(seats: Array) -> Array:
-        return (seats + 1 + choose(agents - 1, *seats.shape)) % agents
+        return (seats + 1 + pick(agents - 1, *seats.shape)) % agents
 
-    extra = jnp.array([HANDOVER, HARD_SYNC, SOFT_SYNC])[choose(3)]
-    middle = jnp.array([CHORE, HANDOVER, HARD_SYNC + choose(2), extra])
+    extra = jnp.array([HANDOVER, HARD_SYNC, SOFT_SYNC])[pick(3)]
+    middle = jnp.array([CHORE, HANDOVER, HARD_SYNC + pick(2), extra])
     middle = middle[jnp.argsort(jax.random.uniform(next(keys), middle.shape))]
     kinds = jnp.concatenate([jnp.array([SUPPLY]), middle, jnp.array([USE])])
-    colour_knowers = choose(agents, DRILLS)
+    colour_knowers = pick(agents, DRILLS)
     building_knowers = jnp.where(kinds == CHORE, colour_knowers, other_than(colour_knowers))
-    specialists = choose(agents, TRADES)
+    specialists = pick(agents, TRADES)
     return Task(
         kinds,
-        choose(SIDE, DRILLS, 2),
+        pick(SIDE, DRILLS, 2),
         jnp.stack([colour_knowers, building_knowers], 1),
         specialists,
-        choose(agents, TRADES),
+        pick(agents, TRADES),
         other_than(specialists[SUPPLY]),
         jax.random.uniform(next(keys), (DRILLS,)),
         jax.random.uniform(next(keys), (DRILLS, MAX_TRIES)),

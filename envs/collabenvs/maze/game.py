@@ -37,10 +37,8 @@ class Maze(Game):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if type(self.size) is not int or not 3 <= self.size <= MAX_DRAWN_SIZE:
-            raise UsageError(f"The maze's size must be a whole number from 3 to {MAX_DRAWN_SIZE}, not {self.size!r}.")
-        if type(self.wall_density) not in (int, float) or not 0 <= self.wall_density < 1:
-            raise UsageError(f"The maze's wall_density must be at least 0 and below 1, not {self.wall_density!r}.")
+        self.check_range("size", 3, MAX_DRAWN_SIZE)
+        self.check_range("wall_density", 0.0, 0.99)
         if any(type(bound) is not int or bound < 1 for bound in (self.min_path, self.max_path) if bound is not None):
             raise UsageError("The maze's min_path and max_path must be whole numbers of at least 1.")
         shortest, longest = self.path_bounds

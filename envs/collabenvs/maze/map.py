@@ -64,13 +64,9 @@ class MapMaze(Maze):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("spaced", "frames"):
-            if type(getattr(self, name)) is not bool:
-                raise UsageError(f"The maze's {name} must be true or false, not {getattr(self, name)!r}.")
+        self.check_range("patience", 1, MESSAGES)
         if self.graded and (self.frames or self.patience != MESSAGES):
             raise UsageError("The paper's protocol has neither frames nor patience. Use --level map.")
-        if type(self.patience) is not int or self.patience < 1:
-            raise UsageError(f"The maze's patience must be a whole number of at least 1, not {self.patience!r}.")
 
     @property
     def env(self) -> Rules:

@@ -9,7 +9,7 @@ import numpy as np
 
 from collabenvs.maze.generator import FAR, STEPS, Task
 from collabenvs.maze.rules import JUMP, STOP, Rules, State
-from collabtrain import UsageError
+from collabtrain import UsageError, read_keys
 
 MAX_SIZE = 64
 MAX_ROUTE = 10_000
@@ -43,7 +43,7 @@ def _walk(rules: Rules, task: Task, actions: jax.Array) -> tuple[State, jax.Arra
 
 
 def score_record(record: Mapping[str, Any]) -> dict[str, Any]:
-    record = {key.strip().lower(): value for key, value in record.items()}
+    record = read_keys(record, ["maze", "route"])
     return score_route(_read_maze(record.get("maze")), _read_route(record.get("route")))
 
 

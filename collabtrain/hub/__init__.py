@@ -1,0 +1,1 @@
+"""Publishing adapters with their evidence, and episodes as datasets."""

@@ -1,0 +1,197 @@
+"""The cards of a model and of a dataset."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from collabtrain.evaluation import tables
+from collabtrain.evaluation.statistics import show
+from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.hub.evidence import Adapter, Outcome
+from collabtrain.hub.recipe import is_complete
+from collabtrain.models.chat import ChatEncoder
+from collabtrain.models.loading import load_tokenizer
+from collabtrain.registry import load_game
+from collabtrain.rollout import begin, views
+from collabtrain.tasks import draw_tasks
+from collabtrain.terminal import plain
+
+Record = Mapping[str, Any]
+TAGS = ["collabtrain", "multi-agent", "collaboration"]
+
+
+def model_card(
+    repo_id: str,
+    adapter: Adapter,
+    evidence: Sequence[Outcome],
+    base: Record,
+    config: dict[str, Any] | None,
+    folder: Path,
+    merged: bool,
+) -> str:
+    """`base` has the base model's `id`, `revision` and `licence` metadata, and `folder` the files to be published."""
+    every = [outcome.results for outcome in evidence]
+    self_play = [results for results in every if len(set(results["settings"]["team"])) == 1]
+    metadata = ModelCardData(
+        base_model=base["id"],
+        library_name="transformers" if merged else "peft",
+        pipeline_tag="text-generation",
+        tags=[*TAGS, "lora"],
+        model_name=repo_id.rpartition("/")[2],
+        eval_results=[each for results in self_play[:1] for each in _eval_results(results)] or None,
+        **base["licence"],
+    )
+    trained = adapter.trained
+    return _render(
+        "model_card.md",
+        metadata,
+        repo_id=repo_id,
+        base=base,
+        merged=merged,
+        trained=trained,
+        hashes=adapter.hashes,
+        sections=list(map(_section, evidence)),
+        measures=_measures(self_play, every, base["id"]),
+        first=every[0] if every else None,
+        eval_command=_eval_command(repo_id, self_play[0], trained) if self_play else None,
+        train_command=config and shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml"]),
+        complete=config and is_complete(config),
+        seed=config and config.get("seed", 42),
+        chat=json.dumps(_example_chat(trained, folder), indent=4),
+        max_new_tokens=int(trained.get("max_new_tokens", [None])[0] or 64),
+    )
+
+
+def dataset_card(repo_id: str, outcome: Outcome, count: int) -> str:
+    split = outcome.results["split"].split()[0]
+    files = [{"split": split, "path": EPISODES}]
+    metadata = DatasetCardData(tags=TAGS, configs=[{"config_name": "default", "data_files": files}])
+    values = {"repo_id": repo_id, "count": count, "split": split, "results": outcome.results}
+    return _render("dataset_card.md", metadata, sections=[_section(outcome)], **values)
+
+
+def _render(template: str, metadata: Any, **values: Any) -> str:
+    loader = PackageLoader("collabtrain.hub", ".")
+    cards = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True)
+    # Inside a fenced block nothing is markup, so only a fence could break out.
+    cards.filters |= {"code": lambda text: Markup(plain(text).replace("`", "\\u0060")), "estimate": show}
+    cards.filters["literal"] = lambda value: cards.filters["code"](repr(value))
+    return f"---\n{metadata.to_yaml()}\n---\n\n{cards.get_template(template).render(values)}\n"
+
+
+def _as_text(value: Any) -> Any:
+    """Autoescaping deals with HTML, and this with Markdown."""
+    if isinstance(value, Markup) or not isinstance(value, str):
+        return value
+    return re.sub(r"[\\`*|~$#]|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(plain(value).split()))
+
+
+def _section(outcome: Outcome) -> dict[str, Any]:
+    record, team = outcome.record, outcome.results["settings"]["team"]
+    seating = [f"The team's seats: {', '.join(team)}."] * (len(set(team)) > 1)
+    if outcome.file == SUMMARY:
+        return {
+            "tables": [tables.stages(record), *tables.mixed_stages(record)],
+            "notes": tables.run_notes(record) + seating,
+        }
+    return {"tables": [tables.settings(record)], "notes": tables.evaluation_notes(record) + seating}
+
+
+def _measures(self_play: Sequence[Record], every: Sequence[Record], base: str) -> tables.Table:
+    """Each from the first evaluation that has it, and beside that evaluation's own team and floor."""
+
+    def row(label: str, values: Iterator[tuple[str, Record]]) -> list[str]:
+        value, results = next(values, ("not measured", None))
+        if results is None:
+            return [label, value, "", "", ""]
+        where = (
+            f"{results['game']}/{results['level']}, {results['episodes']} {results['split']}, seed {results['seed']}"
+        )
+        return [label, value, show(results["scores"]["team"]), show(results["scores"]["silent"]), where]
+
+    def scores(name: str) -> Iterator[tuple[str, Record]]:
+        return ((show(each["scores"][name]), each) for each in self_play if name in each["scores"])
+
+    def with_base(first: bool) -> Iterator[tuple[str, Record]]:
+        for each in every:
+            for name, seats in each["settings"].items():
+                own = each["players"][0]["name"]
+                lead, others = (own, base) if first else (base, own)
+                if re.match("team|cross_", name) and seats[0] == lead and set(seats[1:]) == {others}:
+                    yield show(each["scores"][name]), each
+
+    teams = [(each["details"]["team"], each) for each in self_play]
+    drift = (
+        (show(team["other_scores"]["kl_from_base"]), each)
+        for team, each in teams
+        if "kl_from_base" in team["other_scores"]
+    )
+    lengths = (
+        (f"{team['output_tokens_per_episode'] / team['messages_per_episode']:.1f}", each)
+        for team, each in teams
+        if team["messages_per_episode"]
+    )
+    rows = [
+        row("Score with the less needed seat muted", scores("muted")),
+        row("Score with the less needed seat swapped", scores("swapped")),
+        row("Score in seat 0, beside the base model", with_base(first=True)),
+        row("Score with the base model in seat 0", with_base(first=False)),
+        row("KL from the base model, in nats a token", drift),
+        row("Tokens in a message", lengths),
+    ]
+    floor = tables.floor_name(every[0]) if every else "silent floor"
+    return tables.Table("", ["measure", "value", "team", floor, "tasks"], rows)
+
+
+def _eval_results(results: Record) -> list[EvalResult]:
+    return [
+        EvalResult(
+            task_type="text-generation",
+            dataset_type=re.sub(r"[^\w-]+", "-", f"collabtrain-{results['game']}"),
+            dataset_name=f"collabtrain {results['game']}",
+            dataset_config=results["level"],
+            dataset_split=results["split"],
+            metric_type=f"{name}_{results['metric']}",
+            metric_name=f"{label} {results['metric']}",
+            metric_value=round(results["scores"][name]["mean"], 4),
+        )
+        for name, label in (("solo", "solo"), ("team", "team"), ("silent", tables.floor_name(results)))
+        if results["scores"][name]
+    ]
+
+
+def _eval_command(repo_id: str, results: Record, trained: Record) -> str:
+    words = ["collabtrain", "eval", repo_id, "--episodes", results["episodes"], "--seed", results["seed"]]
+    if any(results[key] != trained.get(key) for key in ("game", "level", "game_args")):
+        words += [
+            "--game",
+            results["game"],
+            "--level",
+            results["level"],
+            "--game_args",
+            json.dumps(results["game_args"]),
+        ]
+    words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
+    words += ["--samples_per_task", results["samples_per_task"]] * (results["samples_per_task"] > 1)
+    sampling = results["players"][0].get("seats", results["players"])[0]["sampling"]
+    words += ["--temperature", sampling["temperature"]]
+    if sampling["max_new_tokens"] not in (None, trained.get("max_new_tokens", [None])[0]):
+        words += ["--max_new_tokens", sampling["max_new_tokens"]]
+    if list(sampling["thinking_tokens"]) != trained.get("thinking_tokens", [0]):
+        words += ["--thinking_tokens", ",".join(map(str, sampling["thinking_tokens"]))]
+    return shlex.join(map(str, [*words, "--output_dir", "check"]))
+
+
+def _example_chat(trained: Record, folder: Path) -> list[dict[str, str]]:
+    if "game" not in trained:
+        return [{"role": "user", "content": "Hello"}]
+    game = load_game(trained["game"], trained["level"], **trained["game_args"]).alone()
+    (start,) = begin(game, draw_tasks(game.env, "train", 0, 1))
+    return ChatEncoder(load_tokenizer(str(folder))).fitted(game.prompt(views(game, [(start, 0)])[0], 0, ()))

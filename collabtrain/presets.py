@@ -1,0 +1,51 @@
+"""The training budgets of a game that names none, and the parts that the games' own are built from.
+
+The keys are flags of `collabtrain train`.
+"""
+
+from typing import Any
+
+# A 135M model cannot follow rules unaided, so it is warm-started.
+_CPU = {
+    "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "warm_start_steps": 240,
+    "warm_start_batch_size": 10,
+    "warm_start_optim": "muon",
+    "warm_start_learning_rate": 1.5e-3,
+    "credit": "message",
+    "tasks_per_step": 16,
+    "max_steps": 10,
+    "eval_steps": 5,
+    "save_steps": 5,
+    "learning_rate": 1e-4,
+    "tokens_per_batch": 768,
+}
+_GPU = {
+    "model_name_or_path": "Qwen/Qwen3-1.7B",
+    "dtype": "bfloat16",
+    "bf16": True,
+    "max_steps": 200,
+    "learning_rate": 2e-5,
+    "tokens_per_batch": 4096,
+    "eval_steps": 20,
+    "save_steps": 20,
+}
+_SMOKE = {
+    "warm_start_steps": 10,
+    "warm_start_batch_size": 8,
+    "tasks_per_step": 4,
+    "max_steps": 2,
+    "validation_episodes": 2,
+    "test_episodes": 4,
+    "eval_steps": 2,
+    "save_steps": 2,
+}
+
+Flags = dict[str, Any]
+
+
+def make_presets(cpu: Flags | None = None, gpu: Flags | None = None, smoke: Flags | None = None) -> dict[str, Flags]:
+    """The presets `smoke`, `cpu` and `gpu`, with these flags changed. `smoke` is `cpu` cut down to a few minutes."""
+    cpu = _CPU | (cpu or {})
+    cut_down = {name: value for name, value in cpu.items() if name != "ppo"} | _SMOKE
+    return {"smoke": cut_down | (smoke or {}), "cpu": cpu, "gpu": _GPU | (gpu or {})}
