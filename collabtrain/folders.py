@@ -50,8 +50,9 @@ def _difference(stored: Any, wanted: Any, name: str) -> str | None:
     if isinstance(stored, list) and isinstance(wanted, list) and len(stored) == len(wanted):
         stored, wanted = dict(enumerate(stored)), dict(enumerate(wanted))
     if isinstance(stored, dict) and isinstance(wanted, dict):
-        # A setting that a later release added cannot have been stored, and must not lock a job out of its folder.
-        keys = stored if name in ("settings", "game_args", "adapter") else wanted | stored
+        # A setting that only one release knows must not lock a job out of its folder.
+        lenient = name in ("settings", "game_args", "adapter")
+        keys = [key for key in wanted | stored if not lenient or (key in wanted and key in stored)]
         inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in keys)
         return next(filter(None, inner), None)
     return None if stored == wanted else f"its {name} is {str(stored)[:70]}, not {str(wanted)[:70]}"

@@ -15,11 +15,11 @@ def runs_folder(description: str) -> Path:
     return parser.parse_args().runs
 
 
-def trained(folder: Path, recipe: str, *flags: object) -> Path:
-    """A finished run of the `cpu` preset. One that was stopped goes on."""
+def trained(folder: Path, recipe: str, *flags: object, preset: str = "cpu") -> Path:
+    """A finished run of a preset. One that was stopped goes on."""
     if not (folder / "summary.json").exists():
         resume = ["--resume_from_checkpoint"] if (folder / "job.json").exists() else []
-        launch = [sys.executable, "-m", "accelerate.commands.launch", f"recipes/{recipe}.py", "--preset", "cpu"]
+        launch = [sys.executable, "-m", "accelerate.commands.launch", f"recipes/{recipe}.py", "--preset", preset]
         subprocess.run([*launch, "--output_dir", str(folder), *map(str, flags), *resume], check=True)
     return folder
 

@@ -24,7 +24,7 @@ def main(argv: Sequence[str]) -> None:
         try:
             scores.append(game.score_record(record))
         except UsageError as error:
-            raise UsageError(f"{flags.file}, line {number}: {str(error).rstrip('.')}.") from error
+            raise UsageError(f"{flags.file}, line {number}: {str(error).rstrip('.')}.".replace("?.", "?")) from error
     if not scores:
         raise UsageError(f"{flags.file} is empty. It should hold one JSON object a line.")
     print("\n".join(map(json.dumps, scores)))

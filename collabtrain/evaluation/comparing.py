@@ -14,6 +14,8 @@ from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY, read_outcom
 from collabtrain.files import FORMAT, PathLike
 
 _SAME_TASKS = ("game", "level", "split", "seed", "game_args")
+# Settings that change how a task is told and not which it is, so that ablations of them can be compared.
+_HOW_TOLD = ("prompts", "spaced", "messages", "scratchpad", "reasoning", "history")
 
 
 def _scores(folder: PathLike) -> tuple[dict[str, Any], dict[str, ByTask]]:
@@ -26,7 +28,7 @@ def _scores(folder: PathLike) -> tuple[dict[str, Any], dict[str, ByTask]]:
 
 def _require_same_tasks(folders: Sequence[PathLike], results: Sequence[dict[str, Any]]) -> None:
     def tasks(each: dict[str, Any]) -> dict[str, Any]:
-        return {key: each[key] for key in _SAME_TASKS} | {"game_args": each["game_args"] | {"prompts": None}}
+        return {key: each[key] for key in _SAME_TASKS} | {"game_args": each["game_args"] | dict.fromkeys(_HOW_TOLD)}
 
     for folder, each in zip(folders, results, strict=True):
         for key, value in tasks(each).items():

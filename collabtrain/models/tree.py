@@ -20,6 +20,7 @@ from transformers.masking_utils import sdpa_mask
 ATTENTION = "collabtrain_tree"
 # Architectures in which tokens meet only in plain causal attention, unless their config asks for a window.
 FAMILIES = ("llama", "qwen2", "qwen3", "gemma", "mistral", "smollm3", "granite", "olmo2")
+CPU_GATHER_BYTES = 1 << 20
 
 logger = logging.getLogger(__name__)
 
@@ -147,13 +148,24 @@ def _attention(
     # Query heads that share a key head go in as extra queries, so that the keys are not copied for each.
     query = torch.nn.functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
-    key, value = (
-        each.index_select(0, tiles.keys.flatten()).view(count, width, key_heads, -1).transpose(1, 2)
-        for each in (key, value)
-    )
-    output = torch.nn.functional.scaled_dot_product_attention(
-        query, key, value, tiles.bias(query, group), options.get("dropout", 0.0), scale=options.get("scaling")
-    )
+
+    def attend(queries: torch.Tensor, keys: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        states = (
+            each.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
+            for each in (key, value)
+        )
+        return torch.nn.functional.scaled_dot_product_attention(
+            queries, *states, bias, options.get("dropout", 0.0), scale=options.get("scaling")
+        )
+
+    # Sampling on a CPU is bound by copying keys, which is far quicker in pieces that stay in its cache.
+    in_pieces = tiles.store is not None and query.device.type == "cpu"
+    piece = max(1, CPU_GATHER_BYTES // (width * key[0].nbytes)) if in_pieces else count
+    pieces = [
+        attend(*each)
+        for each in zip(*(part.split(piece) for part in (query, tiles.keys, tiles.bias(query, group))), strict=True)
+    ]
+    output = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
     output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
     return output[:, :nodes], None
 

@@ -1,12 +1,9 @@
 """What test_publish.py runs, with the Hub's client pointed at a stand-in."""
 
 import json
-import os
 import re
 import shlex
 import shutil
-import socket
-import threading
 from pathlib import Path
 
 import pytest
@@ -17,10 +14,11 @@ from huggingface_hub import ModelCard
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from collabtrain import evaluate, load_game, publish
+from collabtrain import evaluate, load_game, publish, read_episodes
 from collabtrain.cli import main
 from collabtrain.evaluation.statistics import show
-from tests.hub.stand_in import TOKEN, Hub, Repo
+from tests.hub import stand_in
+from tests.hub.stand_in import TOKEN, Repo
 from tests.test_report import HOSTILE
 from tests.toy import Says
 from tests.training.test_runs import chorus, read, refusal, weights
@@ -30,12 +28,10 @@ BASE = "tiny/llama"
 
 @pytest.fixture(scope="module")
 def hub(llama_folder):
-    hub = Hub(socket.socket(fileno=int(os.environ["HUB_SOCKET"])))
+    hub = stand_in.HUB
     files = {path.name: path.read_bytes() for path in Path(llama_folder).iterdir()}
     hub.repos[BASE] = Repo(False, files | {"README.md": b"---\nlicense: apache-2.0\n---\n"})
-    threading.Thread(target=hub.serve_forever, daemon=True).start()
-    yield hub
-    hub.shutdown()
+    return hub
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +72,7 @@ def test_the_card_has_valid_metadata_and_says_what_was_not_measured(hub, run):
     assert (card.data.base_model, card.data.license, card.data.library_name) == (BASE, "apache-2.0", "peft")
     values = {each.metric_type: each.metric_value for each in card.data.eval_results}
     assert values == {f"{name}_points": round(final["scores"][name]["mean"], 4) for name in ("solo", "team", "silent")}
-    assert card.text.count("not measured") == 5 and "induced the gap" in card.text
+    assert card.text.count("| not measured |") == 5 and "induced the gap" in card.text
     assert all(f"| {stage} |" in card.text for stage in ("base", "warm_start", "final"))
 
 
@@ -87,6 +83,11 @@ def test_eval_fetches_it_and_gives_the_cards_scores_and_the_snippet_runs(hub, ru
     results = read(tmp_path / "check" / "results.json")
     assert results["scores"] == read(run / "summary.json")["stages"]["final"]["scores"]
     assert f"| final | {' | '.join(show(results['scores'][name]) for name in ('solo', 'team', 'silent'))} |" in card
+    said = [
+        [episode.turns for episode in read_episodes(folder / "episodes.jsonl")]
+        for folder in (tmp_path / "check", run / "tests" / "final", run / "tests" / "base")
+    ]
+    assert said[0] == said[1] != said[2]
     assert len({seat["adapter_sha256"] for seat in results["players"][0]["seats"]}) == 2
 
     variables = {}
@@ -112,7 +113,7 @@ def test_a_dry_run_writes_what_is_uploaded_and_evaluations_fill_the_card(hub, ru
 
     card, results = card_of(hub, "user/full"), read(controls / "results.json")
     drift = results["details"]["team"]["other_scores"]["kl_from_base"]
-    assert "not measured" not in card and drift["low"] > 0
+    assert "| not measured |" not in card and drift["low"] > 0
     for label, value in [("muted", "muted"), ("swapped", "swapped"), ("beside the base model", "cross_0_1")]:
         assert f"{label} | {show(results['scores'][value])} |" in card
     assert f"a token | {show(drift)} |" in card

@@ -3,7 +3,10 @@
 import base64
 import hashlib
 import json
+import os
 import re
+import socket
+import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -126,3 +129,9 @@ class _Handler(BaseHTTPRequestHandler):
                 del repo.files[value["path"]]
         repo.commits += 1
         self.answer(200, {"commitUrl": f"{self.server.url}/{name}/commit/{repo.sha}", "commitOid": repo.sha})
+
+
+# It must answer before anything else is imported, since on some CPUs bitsandbytes then asks the Hub for a kernel.
+if "HUB_SOCKET" in os.environ:
+    HUB = Hub(socket.socket(fileno=int(os.environ["HUB_SOCKET"])))
+    threading.Thread(target=HUB.serve_forever, daemon=True).start()

@@ -20,5 +20,14 @@ def test_publishing_against_a_stand_in_hub(tmp_path):
             "HUB_SOCKET": str(listener.fileno()),
         }
         scenarios = Path(__file__).with_name("scenarios.py")
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--basetemp={tmp_path / 'work'}", scenarios]
-        assert subprocess.run(command, env=environment, pass_fds=[listener.fileno()]).returncode == 0
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "tests.hub.stand_in",
+            "--tb=short",
+            f"--basetemp={tmp_path / 'work'}",
+            scenarios,
+        ]
+        assert subprocess.run(command, env=environment, pass_fds=[listener.fileno()], timeout=600).returncode == 0

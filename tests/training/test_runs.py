@@ -2,6 +2,8 @@
 
 import errno
 import json
+import multiprocessing
+import random
 import shutil
 import subprocess
 import sys
@@ -194,6 +196,51 @@ def test_a_run_killed_at_every_stage_ends_with_the_same_weights(unbroken, llama_
     assert read_episodes(tmp_path / "episodes.jsonl") == read_episodes(unbroken / "episodes.jsonl")
 
 
+@pytest.mark.slow
+def test_twenty_runs_killed_at_random_each_resume_to_the_same_weights(unbroken, llama_folder, tmp_path):
+    """Half die at any moment of their work, and half at any moment of a checkpoint's writing."""
+    # Forking from a server that has the imports saves ten seconds a run.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["collabtrain.training.run"])
+
+    def launch(folder, sign):
+        process = context.Process(target=main, args=[chorus(llama_folder, folder)])
+        process.start()
+        while process.is_alive() and not (folder / sign).exists():
+            time.sleep(0.0005)
+        return process, time.monotonic()
+
+    process, began = launch(tmp_path / "timed", "job.json")
+    process.join()
+    seconds, rng, kills, in_saves = time.monotonic() - began, random.Random(0), 0, 0
+    for number in range(60):
+        folder, saving = tmp_path / str(number), kills % 2
+        sign = rng.choice(["warm_start/.saving", *(f".saving/checkpoint-{step}" for step in range(1, 5))])
+        process, _ = launch(folder, sign if saving else "job.json")
+        time.sleep(rng.uniform(0, 0.02 if saving else seconds))
+        process.kill()
+        process.join()
+        if (folder / "summary.json").exists():  # too late to count
+            continue
+        assert process.exitcode < 0
+        kills, in_saves = kills + 1, in_saves + any(folder.rglob(".saving"))
+        main(chorus(llama_folder, folder, "--resume_from_checkpoint"))
+        for name in ("checkpoint-4", "adapter"):
+            assert torch.equal(weights(folder / name), weights(unbroken / name))
+        if kills == 20:
+            break
+    assert kills == 20 and in_saves >= 3
+
+
+def test_a_setting_that_a_later_release_adds_does_not_stop_a_resume(unbroken, llama_folder, tmp_path):
+    folder = shutil.copytree(unbroken, tmp_path / "run")
+    job = read(folder / "job.json")
+    del job["settings"]["window"]
+    (folder / "job.json").write_text(json.dumps(job))
+    main(chorus(llama_folder, folder, "--resume_from_checkpoint"))
+    assert read(folder / "job.json")["settings"]["window"] == 1
+
+
 def test_old_checkpoints_go_but_the_best_stays(unbroken, llama_folder, tmp_path):
     main(chorus(llama_folder, tmp_path, "--save_total_limit", "2"))
     best = read(tmp_path / "summary.json")["adapter_step"]
@@ -281,7 +328,7 @@ def test_a_probe_reports_and_writes_nothing(llama_folder, tmp_path, capsys):
     [
         (["--max_stpes", "3"], "Did you mean '--max_steps'"),
         (["--max_steps", "many"], "--max_steps"),
-        (["--preset", "huge"], "smoke, cpu, gpu"),
+        (["--preset", "huge"], "smoke, cpu, gpu, cpu-long"),
         (["--level", "paper"], "evaluation only"),
         (["--level", "map"], "--lead_in none"),
         (["--model_name_or_path", "./nowhere"], "no folder ./nowhere"),

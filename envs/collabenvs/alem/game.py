@@ -86,7 +86,7 @@ class Alem(Game):
         actions: list[int] = []
         for each in messages:
             bodies = self._bodies(each.seat)
-            actions += read_actions(each.text, bodies) or [UNREAD] * len(bodies)
+            actions += (each.valid and read_actions(each.text, bodies)) or [UNREAD] * len(bodies)
         return [actions]
 
     def assent(self, view: Bodies, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:

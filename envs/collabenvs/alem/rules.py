@@ -108,12 +108,13 @@ class Rules(Environment):
         return {name: 100 * shares[f"Team/{key}reward_pct_of_max"][0] for name, key in _SCORES.items()}
 
     def disguise(self, state: State, other: Task, seat: int) -> State:
-        world, elsewhere = state.world, self.reset(other).world
+        """Tiles out of sight are shifted by the other seed, since generating its world would compile for minutes."""
+        world, shift = state.world, 1 + other.seed % (SIDE - 1)
         away = jnp.abs(jnp.indices((SIDE, SIDE)) - world.player_position[seat][:, None, None])
         seen = (away <= SIGHT[:, None, None] // 2).all(0)
         maps = ("map", "item_map", "coordination_map", "soft_coordination_mask")
         world = world.replace(
-            **{name: jnp.where(seen, getattr(world, name), getattr(elsewhere, name)) for name in maps}
+            **{name: jnp.where(seen, getattr(world, name), jnp.roll(getattr(world, name), shift, 1)) for name in maps}
         )
         # A frame that has been seen stays as it was, so only a partner's newest one changes.
         newest = _packed(first_frames(self._env, world)).at[seat].set(state.frames[seat, -1])

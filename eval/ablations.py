@@ -1,0 +1,120 @@
+"""What GRPO adds on `local`: other ways to spend its CPU time, all from one warm start."""
+
+import re
+import time
+from dataclasses import replace
+
+from training_runs import RESULTS, SEEDS, runs_folder, self_play
+from transformers import TrainerCallback
+
+from collabtrain import CollabTrainer, evaluate, load_game, parse_arguments, read_episodes
+from collabtrain.evaluation.results import by_setting, provenance
+from collabtrain.evaluation.statistics import by_task, difference, estimate, show
+from collabtrain.files import read_json, write_json
+from collabtrain.models.chat import ChatEncoder
+from collabtrain.models.loading import load_tokenizer
+from collabtrain.rollout import replay, views
+from collabtrain.tasks import derive_seed
+from collabtrain.training.demonstrations import demonstrations
+
+SEED, UNLIMITED = SEEDS[-1], 10_000
+IMITATED_ROWS = 16  # in a step
+
+
+class Imitation(CollabTrainer):
+    """With an advantage of 1 on every token, the policy gradient is that of the cross-entropy."""
+
+    def collect(self, number):
+        shown = replace(self.args, seed=derive_seed(SEED, number) % 2**32, warm_start_team_script="expert")
+        rows = demonstrations(self.game, ChatEncoder(self.processing_class), shown, IMITATED_ROWS)
+        return [replace(row, advantages=list(map(float, row.trained))) for row in rows]
+
+
+class Budget(TrainerCallback):
+    """Ends training after so many CPU seconds, over which the learning rate falls to zero as the preset's does."""
+
+    def __init__(self, seconds):
+        self.seconds, self.used = seconds, 0.0
+
+    def on_step_begin(self, args, state, control, optimizer, **unused):
+        self.began = time.process_time()
+        for group in optimizer.param_groups if self.seconds else ():
+            group["lr"] = args.learning_rate * (1 - self.used / self.seconds)
+
+    def on_step_end(self, args, state, control, **unused):
+        self.used += time.process_time() - self.began
+        # Stop where another step would overshoot by more than stopping falls short.
+        control.should_training_stop |= bool(self.seconds) and self.used * (1 + 0.5 / state.global_step) > self.seconds
+
+
+ARMS = {
+    "grpo": (CollabTrainer, []),  # the preset, whose time is the others' budget
+    "episode_credit": (CollabTrainer, ["--credit", "episode"]),
+    "solo_only": (CollabTrainer, ["--solo_share", "1"]),
+    "imitation": (Imitation, []),
+}
+
+
+def train_and_test(name, start, folder, seconds):
+    if not (folder / "cost.json").exists():
+        kind, flags = ARMS[name]
+        flags = [*flags, "--init_adapter", start, "--seed", SEED, "--save_strategy", "no", "--log_completions"]
+        flags += ["--output_dir", folder / "training", "--threads", 1] + ["--max_steps", UNLIMITED] * bool(seconds)
+        args, job = parse_arguments("maze", ["--preset", "cpu", *map(str, flags)])
+        trainer, budget = kind(job.model_name_or_path, load_game("maze"), args), Budget(seconds)
+        trainer.add_callback(budget)
+        trainer.train()
+        evaluate(trainer.game, trainer.policy(0.0, name), output_dir=folder / "test")
+        write_json(folder / "cost.json", {"cpu_seconds": budget.used, "steps": trainer.state.global_step})
+    return read_json(folder / "cost.json")
+
+
+def observations(episodes):
+    """For each episode, what its seats were told before each decision."""
+    game = load_game("maze")
+    return {
+        episode.id + episode.task_id: [
+            game.prompt(view, 0, ())[-1]["content"]
+            for view in views(game, [(moment, seat) for moment in episode.decisions()[:-1] for seat in (0, 1)])
+        ]
+        for episode in replay(game, episodes)
+    }
+
+
+def overlap(folder, tested):
+    args, job = parse_arguments("maze", ["--preset", "cpu", "--seed", str(SEED), "--threads", "1"])
+    encoder, count = (
+        ChatEncoder(load_tokenizer(job.model_name_or_path)),
+        args.warm_start_steps * args.warm_start_batch_size,
+    )
+    rows = [row.ids for row in demonstrations(load_game("maze"), encoder, args, count)]
+    played = [each for path in sorted(folder.glob("training/rollouts/*.jsonl")) for each in read_episodes(path)]
+    rows += [turn.tokens.prompt for episode in played for turn in episode.turns if turn.tokens]
+    seen = {re.search(r"Goal: [^<]*", encoder.decode(ids))[0] for ids in rows}
+    told = observations(tested)
+    shares = {key: sum(text in seen for text in own) / len(own) for key, own in told.items()}
+    return {"share_seen": estimate(shares), "distinct_in_test": len({text for own in told.values() for text in own})}
+
+
+def main() -> None:
+    runs = runs_folder(__doc__)
+    run, folder, costs = self_play(runs, SEED), runs / "ablations", {}
+    for name in ARMS:
+        seconds = costs["grpo"]["cpu_seconds"] if costs else None
+        costs[name] = train_and_test(name, run / "warm_start" / "adapter", folder / name, seconds)
+    tests = {"warm_start": run / "tests" / "warm_start"} | {name: folder / name / "test" for name in ARMS}
+    played = {name: by_setting(read_episodes(path / "episodes.jsonl")) for name, path in tests.items()}
+    scores = {name: {each: by_task(own[each], "weighted_outcome") for each in own} for name, own in played.items()}
+    arms = {}
+    for name, own in scores.items():
+        figures = {setting: estimate(each) for setting, each in own.items()}
+        figures["grpo_minus_team"] = difference(scores["grpo"]["team"], own["team"])
+        arms[name] = figures | {key: costs[name][key] for key in ("cpu_seconds", "steps") if name in costs}
+        print(name, {key: show(each) for key, each in figures.items()}, costs.get(name), flush=True)
+    record = {"seed": SEED, "episodes": 200, "arms": arms, "overlap": overlap(folder / "grpo", played["grpo"]["team"])}
+    print(record["overlap"])
+    write_json(RESULTS / "ablations.json", record | provenance())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""The drills: the `cpu` preset or, with --scripts, the scripts at each difficulty."""
+
+import argparse
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from training_runs import RESULTS, trained
+
+from collabtrain import evaluate, load_game
+from collabtrain.evaluation.results import provenance
+from collabtrain.evaluation.statistics import show
+from collabtrain.files import write_json
+from collabtrain.processes import prepare_process
+
+SEED, EPISODES = 0, 200
+
+
+def scripts() -> None:
+    prepare_process()
+    rows = []
+    for game in (load_game("drills", agents=agents, alpha=alpha) for agents in (2, 3, 4) for alpha in (0.3, 0.6, 0.9)):
+        talking = evaluate(game, "scripted:expert", settings=["muted"], episodes=EPISODES, seed=SEED)
+        muted = evaluate(replace(game, messages=False), "scripted:expert", episodes=EPISODES, seed=SEED)
+        figures = {name: talking["scores"][name] for name in ("solo", "team", "silent")}
+        figures |= {"lead": talking["lead"], "one_seat_muted": talking["scores"]["muted"]}
+        figures |= {"all_muted": muted["scores"]["team"], "lead_all_muted": muted["lead"]}
+        figures |= {f"base_{name}": talking["details"][name]["other_scores"]["base"] for name in ("team", "silent")}
+        rows.append({"agents": game.agents, "alpha": game.alpha, **figures})
+        print(game.agents, game.alpha, {name: show(each) for name, each in figures.items()}, flush=True)
+    write_json(RESULTS / "drills_scripts.json", {"seed": SEED, "episodes": EPISODES, "rows": rows} | provenance())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scripts", action="store_true")
+    parser.add_argument("--runs", type=Path, default=Path("runs"), help="finished runs found here are not repeated")
+    flags = parser.parse_args()
+    if flags.scripts:
+        return scripts()
+    shutil.copy(trained(flags.runs / "drills-cpu", "grpo_drills") / "summary.json", RESULTS / "drills_grpo.json")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""Installing into a new environment, and working from an empty folder with nothing of the checkout in reach."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+def test_an_installed_package_trains_evaluates_and_publishes(source, tmp_path):
+    folder, programs = tmp_path / "empty", tmp_path / "venv" / "bin"
+    folder.mkdir()
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+
+    def call(*words):
+        subprocess.run(list(map(str, words)), cwd=folder, env=environment, check=True)
+
+    package = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        call(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+        names = zipfile.ZipFile(package).namelist()
+        assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"collabtrain", "collabenvs"}
+        assert {"collabtrain/py.typed", "collabenvs/py.typed"} <= set(names)
+    call(sys.executable, "-m", "venv", tmp_path / "venv")
+    # From git, pip is free to pick any versions that the package declares.
+    pins = ["--constraint", ROOT / "constraints.txt"] * (source == "wheel")
+    call(programs / "pip", "install", "--quiet", "--no-compile", *pins, package)
+
+    call(programs / "collabtrain", "train", "maze", "--preset", "smoke", "--threads", "1")
+    call(
+        programs / "collabtrain",
+        "eval",
+        "runs/maze-smoke",
+        "--episodes",
+        "8",
+        "--threads",
+        "1",
+        "--output_dir",
+        "check",
+    )
+    call(
+        programs / "collabtrain",
+        "publish",
+        "runs/maze-smoke",
+        "--repo_id",
+        "user/name",
+        "--results",
+        "check",
+        "--dry_run",
+        "out",
+    )
+    summary, results = (
+        json.loads((folder / path).read_text()) for path in ("runs/maze-smoke/summary.json", "check/results.json")
+    )
+    assert results["scores"] == summary["stages"]["final"]["scores"]
+    assert "base_model: HuggingFaceTB/SmolLM2-135M-Instruct" in (folder / "out" / "README.md").read_text()
