@@ -29,7 +29,8 @@ def public_name(name: str) -> str:
 
 def scrubbed(outcome: Outcome, own_name: Callable[[Mapping[str, Any]], str | None]) -> tuple[Outcome, list[Any]]:
     """The outcome and its episodes with public names for the players. `own_name` may give one for a description."""
-    record, names = copy.deepcopy(outcome.record), {}
+    record = copy.deepcopy(outcome.record)
+    names: dict[str, str] = {}
     runs = [record, *record.get("mix", {}).values()] if outcome.file == SUMMARY else []
     every = [results for run in runs for results in run["stages"].values()] or [record]
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard, get_token
 from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
@@ -51,7 +52,7 @@ class Repository:
         with self._explained():
             self.api.whoami()
             try:
-                info = self.api.repo_info(repo_id, repo_type=kind)
+                info: Any = self.api.repo_info(repo_id, repo_type=kind)
             except RepositoryNotFoundError:
                 info = None
         self.files = [each.rfilename for each in info.siblings or []] if info else []
@@ -67,7 +68,10 @@ class Repository:
         stale = [
             name for name in self.files if name not in files and any(fnmatch.fnmatch(name, each) for each in _OURS)
         ]
-        operations = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*each) for each in files.items())]
+        operations: list[Any] = [
+            *map(CommitOperationDelete, stale),
+            *(CommitOperationAdd(*each) for each in files.items()),
+        ]
         with self._explained():
             url = self.api.create_repo(self.repo_id, private=not self.public, repo_type=self.kind, exist_ok=True)
             self.api.create_commit(

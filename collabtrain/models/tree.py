@@ -150,12 +150,12 @@ def _attention(
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
 
     def attend(queries: torch.Tensor, keys: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        states = (
+        own_key, own_value = (
             each.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
             for each in (key, value)
         )
         return torch.nn.functional.scaled_dot_product_attention(
-            queries, *states, bias, options.get("dropout", 0.0), scale=options.get("scaling")
+            queries, own_key, own_value, bias, options.get("dropout", 0.0), scale=options.get("scaling")
         )
 
     # Sampling on a CPU is bound by copying keys, which is far quicker in pieces that stay in its cache.

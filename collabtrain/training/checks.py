@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from trl.import_utils import is_vllm_available
 
@@ -37,16 +36,6 @@ def check_job(mix: Sequence[Part], args: CollabConfig) -> None:
     read_pool(args.partners)
     for part in mix:
         _check_game(part.game, args)
-
-
-def check_push(model: str, args: CollabConfig) -> None:
-    from collabtrain.hub.upload import Repository, check_repo_id
-
-    if not model or Path(model).exists():
-        raise UsageError("--push_to_hub needs a base model from the Hub. Run `collabtrain publish --base_model` later.")
-    Repository(
-        check_repo_id(args.hub_model_id, "--hub_model_id"), "model", args.hub_private_repo is False, args.hub_token
-    )
 
 
 def _check_game(game: Game, args: CollabConfig) -> None:

@@ -28,10 +28,9 @@ from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
 from collabtrain.players.local import seat_model
 from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed
-from collabtrain.terminal import say
 from collabtrain.training import resuming
 from collabtrain.training.batching import collate, even_batches
-from collabtrain.training.checks import check_job, check_push
+from collabtrain.training.checks import check_job
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.credit import Outcome, Row, group_rows
 from collabtrain.training.critic import Critic
@@ -41,6 +40,7 @@ from collabtrain.training.mix import Part, read_mix, shares
 from collabtrain.training.origins import inherit_roles, prepare_model
 from collabtrain.training.partners import SELF, SNAPSHOTS, START, Pool, Untrained
 from collabtrain.training.progress import show_progress
+from collabtrain.training.pushing import check_push, push
 from collabtrain.training.rewards import RewardFunc, Rewards
 from collabtrain.training.roles import Roles, seat_roles
 from collabtrain.training.trl_private import RowTrainer, disk_errors
@@ -171,21 +171,10 @@ class CollabTrainer(RowTrainer):
 
     def push_to_hub(self) -> str:
         """Publishes the policy to `hub_model_id`, with the run's tests if they are of these weights."""
-        from collabtrain.hub.publish import publish
-
-        args, folder = self.args, Path(self.args.output_dir)
+        folder = Path(self.args.output_dir)
         if not processes.on_first((folder / SUMMARY).exists):
             self.save_adapter(folder / "adapter")
-        options = {"public": args.hub_private_repo is False, "token": args.hub_token}
-        try:
-            url = processes.on_first(functools.partial(publish, folder, args.hub_model_id, **options))
-        except UsageError as error:
-            error.add_note(
-                f"The run is saved. Try again with: collabtrain publish {folder} --repo_id {args.hub_model_id}"
-            )
-            raise
-        say(f"Published: {url}")
-        return url
+        return processes.on_first(push, self.args)
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         # A step's tasks follow from the seed and the step's number, so the loader has only to count.

@@ -63,7 +63,7 @@ class OfficialAlem(Alem):
         feedback = {
             "reward": float(reward),
             "new_achievements": [achievements[index].name for index in np.flatnonzero(unlocked)],
-            "last_action": action_names(seat)[max(action, 0)],
+            "last_action": action_names(seat)[max(int(action), 0)],
             "action_failed": bool(refused),
         }
         describe = upstream.wrapper(self.difficulty).describe_frame
@@ -75,7 +75,7 @@ class OfficialAlem(Alem):
     def caveat(self, job: Mapping[str, Any]) -> str:
         seats = [seat for player in job["players"] for seat in player.get("seats", [player])]
         sampling = [seat["sampling"] for seat in seats if "sampling" in seat]
-        defaults = {each.name: each.default for each in fields(self)} | {"prompts": {}}
+        defaults: dict[str, Any] = {each.name: each.default for each in fields(self)} | {"prompts": {}}
         changed = [name for name, value in self.args.items() if name != "difficulty" and value != defaults[name]]
         changed += ["difficulty"] * (self.difficulty not in DIFFICULTIES)
         changed += ["seeds"] * (

@@ -43,7 +43,10 @@ def briefing(observations: Sequence[Observation], seat: int, alone: bool, talkin
         colour,
         building,
         max(UNKNOWN, *(int(each.specialist) for each in known)),
-        *map(int, (own.recipient, own.needed, own.tries, own.steps_left)),
+        int(own.recipient),
+        int(own.needed),
+        int(own.tries),
+        int(own.steps_left),
         tuple(own.starters.nonzero()[0].tolist()),
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from collabenvs.drills import drawing, scripts
 from collabenvs.drills.dialogue import BUILDINGS, COLOURS, NAMES, Briefing, briefing, read_action, read_orders
-from collabenvs.drills.generator import DRILLS, HANDOVER
+from collabenvs.drills.generator import DRILLS
 from collabenvs.drills.presets import PRESETS
 from collabenvs.drills.rules import UNKNOWN, WAIT, Observation, Rules, State
 from collabtrain import Chat, Game, Message, as_chat
@@ -125,7 +125,7 @@ class Drills(Game):
             true in scripts.named(words, said)
             for words, true in zip((COLOURS, BUILDINGS), state.task.sites[drill], strict=True)
         ]
-        return [*np.eye(len(_KINDS))[kind], kind == HANDOVER and state.tries > 0, drill / DRILLS, state.done[0], *told]
+        return [*np.eye(len(_KINDS))[kind], bool(state.tries), drill / DRILLS, bool(state.done[0]), *told]
 
     def picture(self, state: State) -> dict[str, list[str]]:
         return drawing.picture(state)
