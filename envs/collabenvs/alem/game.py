@@ -92,6 +92,10 @@ class Alem(Game):
     def assent(self, view: Bodies, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         return "<action>Noop</action>" * len(view.frames)
 
+    def situation(self, state: State) -> int:
+        """How many agents face a tree. Most steps are walks, which alone would teach a small model never to act."""
+        return sum(sight.ahead == "tree" for sight in Bodies(dict(enumerate(state.frames))).sights)
+
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
         """How near each agent is to a tree and to a joint task, and what has been achieved."""
         near: list[float] = []

@@ -3,7 +3,7 @@
 from collabtrain import make_presets
 
 # A script walks towards joint tasks, and the model takes over for a few steps where a careless one would lose points.
-_WINDOWS = {"level": "compact", "lead_in": "expert", "hard_share": 1.0, "credit": "episode"}
+_WINDOWS = {"level": "compact", "lead_in": "expert", "hard_share": 1.0, "even_situations": True, "credit": "episode"}
 
 PRESETS = make_presets(
     cpu={
@@ -24,14 +24,17 @@ PRESETS = make_presets(
         "max_completion_length": 32,
     },
     smoke={
-        "game_args": {"steps": 4, "messages": False},
+        "game_args": {"steps": 6, "messages": False},
         "window": 2,
-        "warm_start_steps": 24,
-        "warm_start_batch_size": 3,
+        "warm_start_team_script": "silent",  # the game has no messages
+        "warm_start_solo_script": "silent",
+        "warm_start_hard_share": 0.8,  # so that even this short a warm start often says Do
+        "warm_start_steps": 15,
+        "warm_start_batch_size": 4,
         "warm_start_learning_rate": 3e-3,
-        "warm_start_team_script": "silent",
         "warm_start_solo_share": 0.0,
-        "tasks_per_step": 2,
+        "tasks_per_step": 3,
+        "num_generations": 6,
         "validation_episodes": 1,
         "test_episodes": 1,
         "max_completion_length": 12,
