@@ -39,7 +39,7 @@ def test_one_adapter_trains_on_a_weighted_mix_with_scores_by_game(llama_folder, 
 
 def test_another_games_seats_are_trained_too(local, tmp_path):
     """The maze's random play all ties, so any change comes from the four seats of the other game."""
-    trainer = tiny.trainer(local, tmp_path, mix=["tests.toy:Chorus"], learning_rate=0.1)
+    trainer = tiny.trainer(local, tmp_path, mix=["tests.toy:Chorus"], learning_rate=0.1, tasks_per_step=6)
     before = tiny.weights(trainer.model)
     trainer.train()
     assert not torch.equal(before, tiny.weights(trainer.model))

@@ -30,6 +30,8 @@ def chorus(model, folder, *flags):
     return [
         "train",
         "tests.toy:Chorus",
+        "--preset",
+        "none",
         "--model_name_or_path",
         model,
         "--output_dir",
