@@ -36,7 +36,7 @@ def test_the_page_is_self_contained_and_text_stays_text(local, tmp_path):
     page = report(local, tmp_path, 3).read_text()
     assert page.count("<script") == page.count("</script>") == 2 and "<img src=x" not in page
     assert "http://" not in page and "https://" not in page
-    assert all(part in page for part in ("Solo, team and floor", "Relay", "Cross-play"))
+    assert all(part in page for part in ("Solo, team and silent floor", "Relay", "Cross-play"))
 
 
 def test_another_file_is_not_overwritten(local, tmp_path):

@@ -31,11 +31,11 @@ def check_job(mix: Sequence[Part], args: CollabConfig) -> None:
         raise UsageError(
             f"A mix trains one adapter for all seats, which differ from game to game. Leave out --{by_seat[0]}."
         )
-    if args.use_vllm and not is_vllm_available():
-        raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
     read_pool(args.partners)
     for part in mix:
         _check_game(part.game, args)
+    if args.use_vllm and not is_vllm_available():
+        raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
 
 
 def _check_game(game: Game, args: CollabConfig) -> None:

@@ -62,7 +62,7 @@ def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
         {"credit": "message", "algo": "ppo"},
         {"roles": ["../up", "down"]},
         {"sync_ref_model": True},
-        {"push_to_hub": True},
+        {"hub_model_id": "user/name"},
         {"num_train_epochs": 1},
         {"temperature": 0},
         {"credit": "both"},
@@ -86,7 +86,7 @@ def test_what_cannot_be_honoured_is_refused(settings):
 )
 def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, settings):
     """Known bug 15, against an unpadded update written by hand."""
-    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.03, **SGD, **settings)
+    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.03, tasks_per_step=6, **SGD, **settings)
     rows, reference = trainer.collect(0), tiny.adapted()
     assert any(row.weight > 1 and any(row.advantages) for row in rows) and not all(any(row.advantages) for row in rows)
     objective = sum(
