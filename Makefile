@@ -12,7 +12,7 @@ train: .venv/installed
 	$(BIN)/accelerate launch recipes/grpo_maze.py $(ARGS)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-slow: .venv/installed-dev .venv-alem/installed
 	test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium

@@ -14,6 +14,11 @@ prepare_process(threads=1)  # tiny models gain nothing from more, and test worke
 torch.set_num_interop_threads(1)
 
 
+def pytest_collection_modifyitems(items):
+    """The install takes as long as half of the rest, so one worker must start on it at once."""
+    items.sort(key=lambda item: item.path.name != "test_install.py")
+
+
 @pytest.fixture(scope="session")
 def local():
     return load_game("maze", "local")

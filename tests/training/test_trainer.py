@@ -86,11 +86,11 @@ def test_what_cannot_be_honoured_is_refused(settings):
 )
 def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, settings):
     """Known bug 15, against an unpadded update written by hand."""
-    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.03, tasks_per_step=6, **SGD, **settings)
+    trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.05, tasks_per_step=6, **SGD, **settings)
     rows, reference = trainer.collect(0), tiny.adapted()
     assert any(row.weight > 1 and any(row.advantages) for row in rows) and not all(any(row.advantages) for row in rows)
     objective = sum(
-        row.weight * plain_logprobs(reference, row.ids, 0.03) @ torch.tensor(row.advantages[1:]) for row in rows
+        row.weight * plain_logprobs(reference, row.ids, 0.05) @ torch.tensor(row.advantages[1:]) for row in rows
     )
     step = 0.5 * gradient(reference, objective / sum(row.weight * sum(row.trained) for row in rows))
     trainer.train()
