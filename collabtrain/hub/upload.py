@@ -34,8 +34,8 @@ def licence_of(model: str) -> dict[str, str]:
     """The licence keys of a base model's card."""
     try:
         data = ModelCard.load(model, ignore_metadata_errors=True).data.to_dict()
-    except Exception as error:  # the Hub's client lets its HTTP library's errors through
-        say(f"Cannot read the card of {model} ({first_line(error)}), so its licence is given as unknown.")
+    except Exception:  # the Hub's client lets its HTTP library's errors through
+        say(f"Cannot fetch the card of {model}, so its licence is given as unknown.")
         data = {}
     return {"license": "unknown"} | {
         key: data[key] for key in ("license", "license_name", "license_link") if key in data
