@@ -1,10 +1,12 @@
 """What GRPO adds on `local`: other ways to spend its CPU time, all from one warm start."""
 
 import re
+import shutil
 import time
 from dataclasses import replace
 
-from training_runs import RESULTS, SEEDS, runs_folder, self_play
+from peft import LoraConfig
+from training_runs import RESULTS, SEEDS, runs_folder
 from transformers import TrainerCallback
 
 from collabtrain import CollabTrainer, evaluate, load_game, parse_arguments, read_episodes
@@ -55,12 +57,26 @@ ARMS = {
 }
 
 
+def preset(folder, *flags):
+    flags = ["--preset", "cpu", "--seed", SEED, "--threads", 1, "--output_dir", folder / "training", *flags]
+    return parse_arguments("maze", list(map(str, flags)))
+
+
+def warm_start(folder):
+    if not (folder / "test" / "results.json").exists():
+        args, job = preset(folder)
+        trainer = CollabTrainer(job.model_name_or_path, load_game("maze"), args, LoraConfig(**job.lora))
+        trainer.warm_start()
+        evaluate(trainer.game, trainer.policy(0.0, "warm_start"), output_dir=folder / "test")
+    return folder / "training" / "warm_start" / "adapter"
+
+
 def train_and_test(name, start, folder, seconds):
     if not (folder / "cost.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)  # an arm's time counts only if it ran unbroken
         kind, flags = ARMS[name]
-        flags = [*flags, "--init_adapter", start, "--seed", SEED, "--save_strategy", "no", "--log_completions"]
-        flags += ["--output_dir", folder / "training", "--threads", 1] + ["--max_steps", UNLIMITED] * bool(seconds)
-        args, job = parse_arguments("maze", ["--preset", "cpu", *map(str, flags)])
+        flags = [*flags, "--init_adapter", start, "--save_strategy", "no", "--log_completions"]
+        args, job = preset(folder, *flags, *["--max_steps", UNLIMITED] * bool(seconds))
         trainer, budget = kind(job.model_name_or_path, load_game("maze"), args), Budget(seconds)
         trainer.add_callback(budget)
         trainer.train()
@@ -82,11 +98,9 @@ def observations(episodes):
 
 
 def overlap(folder, tested):
-    args, job = parse_arguments("maze", ["--preset", "cpu", "--seed", str(SEED), "--threads", "1"])
-    encoder, count = (
-        ChatEncoder(load_tokenizer(job.model_name_or_path)),
-        args.warm_start_steps * args.warm_start_batch_size,
-    )
+    args, job = preset(folder)
+    encoder = ChatEncoder(load_tokenizer(job.model_name_or_path))
+    count = args.warm_start_steps * args.warm_start_batch_size
     rows = [row.ids for row in demonstrations(load_game("maze"), encoder, args, count)]
     played = [each for path in sorted(folder.glob("training/rollouts/*.jsonl")) for each in read_episodes(path)]
     rows += [turn.tokens.prompt for episode in played for turn in episode.turns if turn.tokens]
@@ -97,12 +111,12 @@ def overlap(folder, tested):
 
 
 def main() -> None:
-    runs = runs_folder(__doc__)
-    run, folder, costs = self_play(runs, SEED), runs / "ablations", {}
+    folder, costs = runs_folder(__doc__) / "ablations", {}
+    start = warm_start(folder / "warm_start")
     for name in ARMS:
         seconds = costs["grpo"]["cpu_seconds"] if costs else None
-        costs[name] = train_and_test(name, run / "warm_start" / "adapter", folder / name, seconds)
-    tests = {"warm_start": run / "tests" / "warm_start"} | {name: folder / name / "test" for name in ARMS}
+        costs[name] = train_and_test(name, start, folder / name, seconds)
+    tests = {name: folder / name / "test" for name in ("warm_start", *ARMS)}
     played = {name: by_setting(read_episodes(path / "episodes.jsonl")) for name, path in tests.items()}
     scores = {name: {each: by_task(own[each], "weighted_outcome") for each in own} for name, own in played.items()}
     arms = {}

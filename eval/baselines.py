@@ -17,12 +17,14 @@ EPISODES, SEED = 2000, 0
 def main() -> None:
     prepare_process()
     levels = {}
-    for level in ("map", "local"):
-        game = load_game("maze", level)
+    games = {level: load_game("maze", level) for level in ("map", "local")}
+    for level, game in (games | {"frames": load_game("maze", "map", frames=True)}).items():
         tasks = draw_tasks(game.env, "test", SEED, EPISODES)
         states = {each.task_id: each.world.state for each in begin(game, tasks)}
         figures = {"shortest_path": estimate({task: int(s.distance[tuple(s.position)]) for task, s in states.items()})}
         lineups = {"expert_solo": (game.alone(), "expert")} | {script: (game, script) for script in game.scripts}
+        if level == "frames":
+            del lineups["worked"]  # it needs the start in the top left corner
         for name, (twin, script) in lineups.items():
             players = [Scripted(script)] * twin.seats
             played = rollout(twin, [Match(start, players, seed) for seed, start in enumerate(begin(twin, tasks))])

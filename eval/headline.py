@@ -30,12 +30,15 @@ def transfer(run: Path, name: str, game_args: dict) -> tuple[dict, list]:
 
 
 def training_seconds(run: Path) -> dict:
-    """Of the steps alone, without validations and tests."""
+    """The warm start's are read off the files' times, so they hold only if it ran unbroken."""
+    ended = (run / "warm_start" / "adapter" / "adapter_config.json").stat().st_mtime
+    earlier = [(run / name).stat().st_mtime for name in ("job.json", "tests/base/results.json")]
+    began = max(time for time in earlier if time < ended)
     last = max(run.glob("checkpoint-*"), key=lambda path: int(path.name.partition("-")[2]))
     log = json.loads((last / "trainer_state.json").read_text())["log_history"]
     steps = sum(entry.get("time/rollout", 0) + entry.get("time/update", 0) for entry in log)
     tests = sum(read_json(path)["seconds"] for path in run.glob("tests/*/results.json"))
-    return {"reinforcement_learning": steps, "tests": tests}
+    return {"warm_start": ended - began, "reinforcement_learning": steps, "tests": tests}
 
 
 def plot(summary: dict) -> bytes:
