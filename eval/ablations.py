@@ -1,9 +1,11 @@
-"""What GRPO adds on `local`: other ways to spend its CPU time, all from one warm start."""
+"""What GRPO adds on `local`: other ways to spend its CPU time, from the same warm start."""
 
+import copy
 import re
 import shutil
 import time
 from dataclasses import replace
+from statistics import fmean
 
 from peft import LoraConfig
 from training_runs import RESULTS, SEEDS, runs_folder
@@ -19,7 +21,7 @@ from collabtrain.rollout import replay, views
 from collabtrain.tasks import derive_seed
 from collabtrain.training.demonstrations import demonstrations
 
-SEED, UNLIMITED = SEEDS[-1], 10_000
+UNLIMITED = 10_000  # steps
 IMITATED_ROWS = 16  # in a step
 
 
@@ -27,7 +29,8 @@ class Imitation(CollabTrainer):
     """With an advantage of 1 on every token, the policy gradient is that of the cross-entropy."""
 
     def collect(self, number):
-        shown = replace(self.args, seed=derive_seed(SEED, number) % 2**32, warm_start_team_script="expert")
+        shown = copy.copy(self.args)
+        shown.seed, shown.warm_start_team_script = derive_seed(self.args.seed, number) % 2**32, "expert"
         rows = demonstrations(self.game, ChatEncoder(self.processing_class), shown, IMITATED_ROWS)
         return [replace(row, advantages=list(map(float, row.trained))) for row in rows]
 
@@ -57,26 +60,26 @@ ARMS = {
 }
 
 
-def preset(folder, *flags):
-    flags = ["--preset", "cpu", "--seed", SEED, "--threads", 1, "--output_dir", folder / "training", *flags]
+def preset(seed, folder, *flags):
+    flags = ["--preset", "cpu", "--seed", seed, "--threads", 1, "--output_dir", folder / "training", *flags]
     return parse_arguments("maze", list(map(str, flags)))
 
 
-def warm_start(folder):
+def warm_start(seed, folder):
     if not (folder / "test" / "results.json").exists():
-        args, job = preset(folder)
+        args, job = preset(seed, folder)
         trainer = CollabTrainer(job.model_name_or_path, load_game("maze"), args, LoraConfig(**job.lora))
         trainer.warm_start()
         evaluate(trainer.game, trainer.policy(0.0, "warm_start"), output_dir=folder / "test")
     return folder / "training" / "warm_start" / "adapter"
 
 
-def train_and_test(name, start, folder, seconds):
+def train_and_test(name, seed, start, folder, seconds):
     if not (folder / "cost.json").exists():
         shutil.rmtree(folder, ignore_errors=True)  # an arm's time counts only if it ran unbroken
         kind, flags = ARMS[name]
         flags = [*flags, "--init_adapter", start, "--save_strategy", "no", "--log_completions"]
-        args, job = preset(folder, *flags, *["--max_steps", UNLIMITED] * bool(seconds))
+        args, job = preset(seed, folder, *flags, *["--max_steps", UNLIMITED] * bool(seconds))
         trainer, budget = kind(job.model_name_or_path, load_game("maze"), args), Budget(seconds)
         trainer.add_callback(budget)
         trainer.train()
@@ -97,8 +100,8 @@ def observations(episodes):
     }
 
 
-def overlap(folder, tested):
-    args, job = preset(folder)
+def overlap(seed, folder, tested):
+    args, job = preset(seed, folder)
     encoder = ChatEncoder(load_tokenizer(job.model_name_or_path))
     count = args.warm_start_steps * args.warm_start_batch_size
     rows = [row.ids for row in demonstrations(load_game("maze"), encoder, args, count)]
@@ -110,24 +113,42 @@ def overlap(folder, tested):
     return {"share_seen": estimate(shares), "distinct_in_test": len({text for own in told.values() for text in own})}
 
 
-def main() -> None:
-    folder, costs = runs_folder(__doc__) / "ablations", {}
-    start = warm_start(folder / "warm_start")
+def run_seed(seed, folder):
+    """Each arm's scores by setting and task, and the seed's costs and overlap."""
+    start, costs = warm_start(seed, folder / "warm_start"), {}
     for name in ARMS:
         seconds = costs["grpo"]["cpu_seconds"] if costs else None
-        costs[name] = train_and_test(name, start, folder / name, seconds)
-    tests = {name: folder / name / "test" for name in ("warm_start", *ARMS)}
-    played = {name: by_setting(read_episodes(path / "episodes.jsonl")) for name, path in tests.items()}
+        cost = train_and_test(name, seed, start, folder / name, seconds)
+        costs[name] = {key: cost[key] for key in ("cpu_seconds", "steps")}
+    tests = {name: folder / name / "test" / "episodes.jsonl" for name in ("warm_start", *ARMS)}
+    played = {name: by_setting(read_episodes(path)) for name, path in tests.items()}
     scores = {name: {each: by_task(own[each], "weighted_outcome") for each in own} for name, own in played.items()}
-    arms = {}
-    for name, own in scores.items():
-        figures = {setting: estimate(each) for setting, each in own.items()}
-        figures["grpo_minus_team"] = difference(scores["grpo"]["team"], own["team"])
-        arms[name] = figures | {key: costs[name][key] for key in ("cpu_seconds", "steps") if name in costs}
-        print(name, {key: show(each) for key, each in figures.items()}, costs.get(name), flush=True)
-    record = {"seed": SEED, "episodes": 200, "arms": arms, "overlap": overlap(folder / "grpo", played["grpo"]["team"])}
-    print(record["overlap"])
-    write_json(RESULTS / "ablations.json", record | provenance())
+    return scores, {"costs": costs, "overlap": overlap(seed, folder / "grpo", played["grpo"]["team"])}
+
+
+def figures(scores):
+    return {
+        name: {setting: estimate(each) for setting, each in own.items()}
+        | {"grpo_minus_team": difference(scores["grpo"]["team"], own["team"])}
+        for name, own in scores.items()
+    }
+
+
+def mean_of(seeds):
+    """The mean of dictionaries of one shape."""
+    return {key: mean_of([each[key] for each in seeds]) for key in seeds[0]} if type(seeds[0]) is dict else fmean(seeds)
+
+
+def main() -> None:
+    folder, seeds, scores = runs_folder(__doc__) / "ablations", {}, []
+    for seed in reversed(SEEDS):
+        own, facts = run_seed(seed, folder / str(seed))
+        scores.append(own)
+        seeds[seed] = {"arms": figures(own), **facts}
+        print(seed, {name: show(arm["team"]) for name, arm in seeds[seed]["arms"].items()}, facts, flush=True)
+    write_json(
+        RESULTS / "ablations.json", {"episodes": 200, "mean": figures(mean_of(scores)), "seeds": seeds} | provenance()
+    )
 
 
 if __name__ == "__main__":

@@ -16,13 +16,13 @@ from collabtrain.processes import prepare_process
 from collabtrain.report.plots import score_plot
 
 TRANSFERS = {"8x8": {"size": 8}, "frames": {"frames": True}}
-TRANSFER_EPISODES, TRANSFER_TOKENS = 40, 192  # a larger map needs a longer message
+TRANSFER_TOKENS = 192  # a larger map needs a longer message
 
 
 def transfer(run: Path, name: str, game_args: dict) -> tuple[dict, list]:
     game, folder = load_game("maze", "map", **game_args | TRANSFERS[name]), run.with_name(f"{run.name}-{name}")
     player = load_player(str(run), max_new_tokens=TRANSFER_TOKENS)
-    results = evaluate(game, player, episodes=TRANSFER_EPISODES, output_dir=folder)
+    results = evaluate(game, player, output_dir=folder)
     print(name, {setting: show(each) for setting, each in results["scores"].items()}, flush=True)
     return results, [
         replace(each, setting=f"{name}/{each.setting}") for each in read_episodes(folder / "episodes.jsonl")
@@ -30,15 +30,12 @@ def transfer(run: Path, name: str, game_args: dict) -> tuple[dict, list]:
 
 
 def training_seconds(run: Path) -> dict:
-    """The warm start's are read off the files' times, so they hold only if it ran unbroken."""
-    ended = (run / "warm_start" / "adapter" / "adapter_config.json").stat().st_mtime
-    earlier = [(run / name).stat().st_mtime for name in ("job.json", "tests/base/results.json")]
-    began = max(time for time in earlier if time < ended)
+    """Of the RL steps and the tests. The summary's own `seconds` cover only a resumed run's last launch."""
     last = max(run.glob("checkpoint-*"), key=lambda path: int(path.name.partition("-")[2]))
     log = json.loads((last / "trainer_state.json").read_text())["log_history"]
     steps = sum(entry.get("time/rollout", 0) + entry.get("time/update", 0) for entry in log)
     tests = sum(read_json(path)["seconds"] for path in run.glob("tests/*/results.json"))
-    return {"warm_start": ended - began, "reinforcement_learning": steps, "tests": tests}
+    return {"reinforcement_learning": steps, "tests": tests}
 
 
 def plot(summary: dict) -> bytes:
