@@ -107,7 +107,7 @@ def overlap(seed, folder, tested):
     rows = [row.ids for row in demonstrations(load_game("maze"), encoder, args, count)]
     played = [each for path in sorted(folder.glob("training/rollouts/*.jsonl")) for each in read_episodes(path)]
     rows += [turn.tokens.prompt for episode in played for turn in episode.turns if turn.tokens]
-    seen = {re.search(r"Goal: [^<]*", encoder.decode(ids))[0] for ids in rows}
+    seen = {re.search(r"Goal: [^<\n]*", encoder.decode(ids))[0] for ids in rows}
     told = observations(tested)
     shares = {key: sum(text in seen for text in own) / len(own) for key, own in told.items()}
     return {"share_seen": estimate(shares), "distinct_in_test": len({text for own in told.values() for text in own})}
