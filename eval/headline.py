@@ -22,7 +22,8 @@ TRANSFER_TOKENS = 192  # a larger map needs a longer message
 def transfer(run: Path, name: str, game_args: dict) -> tuple[dict, list]:
     game, folder = load_game("maze", "map", **game_args | TRANSFERS[name]), run.with_name(f"{run.name}-{name}")
     player = load_player(str(run), max_new_tokens=TRANSFER_TOKENS)
-    results = evaluate(game, player, output_dir=folder)
+    player.sampler.cache_tokens = 120_000
+    results = evaluate(game, player, batch_size=67, output_dir=folder)
     print(name, {setting: show(each) for setting, each in results["scores"].items()}, flush=True)
     return results, [
         replace(each, setting=f"{name}/{each.setting}") for each in read_episodes(folder / "episodes.jsonl")

@@ -66,7 +66,9 @@ class GapCallback(TrainerCallback):
         return fmean([own["team"] for own in by_game], [part.weight for part in mix])
 
     def _measure(self, game: Game, player: Player, fixed: Mapping[int, Player]) -> dict[str, float]:
-        results = evaluate(game, player, fixed_seats=fixed, episodes=self.episodes, seed=self.seed, split="validation")
+        tasks: dict[str, Any] = {"episodes": self.episodes, "seed": self.seed, "split": "validation"}
+        at_once = self.trainer.args.per_device_eval_batch_size
+        results = evaluate(game, player, fixed_seats=fixed, batch_size=at_once, **tasks)
         estimates = results["scores"] | {"gap": results["gap"]}
         measures = {"invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
         for name in CURVE:

@@ -25,7 +25,7 @@ _GRPO_HONOURED = """
 _TRAINER_REFUSED = """
     num_train_epochs gradient_accumulation_steps label_smoothing_factor neftune_noise_alpha auto_find_batch_size
     use_liger_kernel torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps eval_strategy
-    eval_delay eval_on_start eval_accumulation_steps per_device_eval_batch_size prediction_loss_only bf16_full_eval
+    eval_delay eval_on_start eval_accumulation_steps prediction_loss_only bf16_full_eval
     fp16_full_eval load_best_model_at_end metric_for_best_model greater_is_better save_only_model save_on_each_node
     hub_strategy hub_always_push hub_revision data_seed dataloader_num_workers
     dataloader_drop_last train_sampling_strategy include_num_input_tokens_seen parallelism_config deepspeed fsdp
@@ -38,7 +38,6 @@ _FIXES = {
     **dict.fromkeys(["top_k", "top_p", "min_p", "repetition_penalty", "generation_kwargs"], _SOFTMAX),
     "num_train_epochs": "Tasks are generated, so there are no epochs; use --max_steps.",
     "eval_strategy": "Validation runs every --eval_steps.",
-    "per_device_eval_batch_size": "Evaluation sizes its own batches.",
     "load_best_model_at_end": "A run's adapter/ is always its best checkpoint on validation.",
     "vllm_enable_sleep_mode": "The engine would reload its weights for every message.",
     "chat_template_kwargs": "Turn thinking on with --thinking_tokens.",
@@ -115,6 +114,7 @@ class CollabConfig(GRPOConfig):
     beta: float = _setting(0.0, "The weight of the KL from the policy that reinforcement learning began with.")
     max_completion_length: int | None = _setting(None, "Tokens in one message. Default: the game's limit.")
     per_device_train_batch_size: int = _setting(256, "The most rows in one forward and backward pass.")
+    per_device_eval_batch_size: int = _setting(200, "Validation and test episodes played at once.")
     logging_steps: float = _setting(1, "Steps between log entries.")
     save_steps: float = _setting(10, "Steps between checkpoints.")
     eval_steps: float | None = _setting(10, "Steps between validations.")
@@ -186,7 +186,7 @@ class CollabConfig(GRPOConfig):
         for name in """
             tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
             cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps
-            save_steps critic_steps snapshot_steps primer_turns window
+            save_steps critic_steps snapshot_steps primer_turns window per_device_eval_batch_size
         """.split():
             require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
         for name in "hard_share solo_share primer_share warm_start_solo_share warm_start_hard_share gamma lam".split():

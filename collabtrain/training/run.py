@@ -81,6 +81,7 @@ def _test_game(trainer: CollabTrainer, stage: str, game: Game, name: str) -> dic
         settings=args.final_settings if stage == "final" else (),
         episodes=args.test_episodes,
         seed=args.eval_seed,
+        batch_size=args.per_device_eval_batch_size,
         output_dir=folder,
         progress=ProgressLines(),
     )

@@ -64,5 +64,6 @@ PRESETS["cpu-long"] = {
     "learning_rate": 2e-5,
     "tokens_per_batch": 1024,
     "max_completion_length": 128,
-    "cache_tokens": 100_000,
+    "cache_tokens": 120_000,
+    "per_device_eval_batch_size": 100,  # more dialogues would not fit the cache, and be recomputed for every message
 }
