@@ -16,14 +16,14 @@ from collabtrain.processes import prepare_process
 from collabtrain.report.plots import score_plot
 
 TRANSFERS = {"8x8": {"size": 8}, "frames": {"frames": True}}
-TRANSFER_TOKENS = 192  # a larger map needs a longer message
+TRANSFER_EPISODES, TRANSFER_TOKENS = 100, 192  # a larger map needs a longer message
 
 
 def transfer(run: Path, name: str, game_args: dict) -> tuple[dict, list]:
     game, folder = load_game("maze", "map", **game_args | TRANSFERS[name]), run.with_name(f"{run.name}-{name}")
     player = load_player(str(run), max_new_tokens=TRANSFER_TOKENS)
     player.sampler.cache_tokens = 120_000
-    results = evaluate(game, player, batch_size=67, output_dir=folder)
+    results = evaluate(game, player, episodes=TRANSFER_EPISODES, output_dir=folder)
     print(name, {setting: show(each) for setting, each in results["scores"].items()}, flush=True)
     return results, [
         replace(each, setting=f"{name}/{each.setting}") for each in read_episodes(folder / "episodes.jsonl")
