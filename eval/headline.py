@@ -1,7 +1,6 @@
 """The `cpu-long` preset on the paper's mazes, with its controls, and its transfer to 8×8 and to private frames."""
 
 import gzip
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -30,15 +29,6 @@ def transfer(run: Path, name: str, game_args: dict) -> tuple[dict, list]:
     ]
 
 
-def training_seconds(run: Path) -> dict:
-    """Of the RL steps and the tests. The summary's own `seconds` cover only a resumed run's last launch."""
-    last = max(run.glob("checkpoint-*"), key=lambda path: int(path.name.partition("-")[2]))
-    log = json.loads((last / "trainer_state.json").read_text())["log_history"]
-    steps = sum(entry.get("time/rollout", 0) + entry.get("time/update", 0) for entry in log)
-    tests = sum(read_json(path)["seconds"] for path in run.glob("tests/*/results.json"))
-    return {"reinforcement_learning": steps, "tests": tests}
-
-
 def plot(summary: dict) -> bytes:
     base, warm, final = (summary["stages"][stage]["scores"] for stage in ("base", "warm_start", "final"))
     scores = {"base model: team": base["team"], "supervised warm start: team": warm["team"]}
@@ -55,7 +45,7 @@ def main() -> None:
         record[name], played = transfer(run, name, summary["stages"]["final"]["game_args"])
         episodes += played
     shutil.copy(run / "summary.json", RESULTS / "map_summary.json")
-    write_json(RESULTS / "map_transfer.json", record | {"seconds": training_seconds(run)})
+    write_json(RESULTS / "map_transfer.json", record)
     (RESULTS / "map_episodes.jsonl.gz").write_bytes(gzip.compress(episode_lines(episodes).encode(), mtime=0))
     Path("docs/headline.png").write_bytes(plot(summary))
 

@@ -40,6 +40,8 @@ def show_results(results: tables.Record) -> None:
 def show_summary(summary: tables.Record) -> None:
     for table in tables.mixed_stages(summary):
         _show(table)
+    if summary["stages"]["final"]["losses"]:
+        _show(tables.settings(summary["stages"]["final"]))
     _show(tables.stages(summary), tables.run_notes(summary))
 
 

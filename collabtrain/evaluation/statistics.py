@@ -71,4 +71,4 @@ def closed_share(solo: Any, team: Any, solo_later: Any, team_later: Any) -> Any:
 
 
 def show(value: Estimate | None) -> str:
-    return "not measured" if value is None else f"{value['mean']:.2f} [{value['low']:.2f}, {value['high']:.2f}]"
+    return "not measured" if value is None else "{mean:z.2f} [{low:z.2f}, {high:z.2f}]".format_map(value)

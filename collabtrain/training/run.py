@@ -143,7 +143,7 @@ def _present(trainer: CollabTrainer, summary: dict[str, Any]) -> None:
         say(f"Learning curve: {folder / 'curve.png'}")
     write_report([folder], folder / REPORT)
     say(f"Report: {folder / REPORT}")
-    if not game.informants:
+    if not game.informants or summary["stages"]["final"]["losses"]:
         return
     say("Next, check that talking did it:")
     command = ["collabtrain", "eval", str(folder), "--settings", "muted,swapped"]

@@ -70,6 +70,14 @@ def unbroken(llama_folder, tmp_path_factory):
     return folder
 
 
+def test_the_final_test_can_hold_the_controls(unbroken, llama_folder, tmp_path, capsys):
+    main(chorus(llama_folder, tmp_path, "--final_settings", "muted", "--per_device_eval_batch_size", "3"))
+    stages, said = read(tmp_path / "summary.json")["stages"], capsys.readouterr().out
+    assert "muted" in stages["final"]["losses"] and not stages["warm_start"]["losses"]
+    assert "muted_0" in said and "check that talking did it" not in said
+    assert stages["final"]["scores"]["team"] == read(unbroken / "summary.json")["stages"]["final"]["scores"]["team"]
+
+
 def test_a_run_writes_its_files(unbroken):
     summary = read(unbroken / "summary.json")
     assert list(summary["stages"]) == ["base", "warm_start", "final"] and "induced" in summary["warm_start"]
