@@ -34,7 +34,7 @@ def plot(summary: dict) -> bytes:
     scores = {"base model: team": base["team"], "supervised warm start: team": warm["team"]}
     scores |= {"final: solo": final["solo"], "final: team": final["team"]}
     scores |= {f"final: seat {seat} {how}": final[f"{how}_{seat}"] for how in ("muted", "swapped") for seat in (0, 1)}
-    return score_plot(scores | {"silent": final["silent"]}, "weighted outcome on 200 test mazes", "silent floor")
+    return score_plot(scores | {"silent": final["silent"]}, "weighted outcome", "silent floor")
 
 
 def main() -> None:

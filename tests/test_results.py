@@ -1,0 +1,97 @@
+"""The headline figures, worked out anew from the messages of the published episodes."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from collabtrain import evaluate, load_game, read_episodes
+from collabtrain.evaluation.results import by_setting
+from collabtrain.evaluation.statistics import by_task, difference, estimate, show
+from collabtrain.rollout import replay
+from collabtrain.tasks import draw_tasks, task_id
+
+ROOT = Path(__file__).parents[1]
+METRIC = "weighted_outcome"
+STAGES = {"base": "Base model", "warm_start": "Warm start", "final": "Final", "8x8": "8×8", "frames": "`frames`"}
+CONTROLS = {f"{how}_{seat}": f"Seat {seat} {how}" for how in ("muted", "swapped") for seat in (0, 1)}
+
+
+def game_of(episode):
+    return load_game("maze", episode.level, **episode.game_args).alone(episode.twin)
+
+
+def row(label, *figures):
+    return f"| {' | '.join([label, *map(show, figures)])} |"
+
+
+def page(name):
+    return (ROOT / name).read_text().replace("−0", "-0")
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return by_setting(read_episodes(ROOT / "eval" / "results" / "map_episodes.jsonl.gz"))
+
+
+@pytest.fixture(scope="module")
+def rescored(stored):
+    return {setting: replay(game_of(own[0]), own) for setting, own in stored.items()}
+
+
+@pytest.fixture(scope="module")
+def scores(rescored):
+    return {setting: by_task(own, METRIC) for setting, own in rescored.items()}
+
+
+def test_the_messages_give_the_stored_moves_and_scores(stored, rescored):
+    for setting, own in stored.items():
+        for old, new in zip(own, rescored[setting], strict=True):
+            assert (new.actions, new.ending) == (old.actions, old.ending)
+            assert new.scores == pytest.approx(old.scores)
+
+
+def test_no_test_maze_is_left_out(rescored):
+    for setting, own in rescored.items():
+        env, count = game_of(own[0]).env, 100 if setting.startswith(("8x8", "frames")) else 200
+        drawn = [task_id(env, task) for task in draw_tasks(env, "test", 0, count)]
+        assert sorted(episode.task_id for episode in own) == sorted(drawn), setting
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stages_row(stage, scores, rescored):
+    solo, halves, team, silent = (scores[f"{stage}/{name}"] for name in ("solo", "solo_halves", "team", "silent"))
+    success = estimate(by_task(rescored[f"{stage}/team"], "success"))
+    means = map(estimate, (solo, halves, team, silent))
+    assert row(STAGES[stage], *means, difference(team, silent), success) in page("docs/results.md")
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_a_controls_row(control, scores):
+    own, team, silent = (scores[f"final/{name}"] for name in (control, "team", "silent"))
+    figures = estimate(own), difference(team, own), difference(own, silent)
+    assert row(CONTROLS[control], *figures) in page("docs/results.md")
+
+
+def test_the_pair_solves_the_mazes_that_its_script_solves(rescored, tmp_path):
+    evaluate(game_of(rescored["final/team"][0]), "scripted:worked", output_dir=tmp_path)
+    solved = by_task(by_setting(read_episodes(tmp_path / "episodes.jsonl"))["team"], "success")
+    assert by_task(rescored["final/team"], "success") == solved
+    assert f"exactly the {sum(solved.values()):.0f} mazes" in page("docs/results.md")
+
+
+def test_the_gap_and_the_gain_of_rl(scores):
+    gap = difference(scores["final/solo"], scores["final/team"])
+    gain = difference(scores["final/team"], scores["warm_start/team"])
+    assert f"gap is {show(gap)}" in page("docs/results.md")
+    assert f"gain over the warm start is {show(gain)}" in page("docs/results.md")
+    assert ("result is supervised" in page("README.md")) == (gain["low"] <= 0 <= gain["high"])
+    assert json.loads(page("eval/results/map_summary.json"))["team_gain"] == pytest.approx(gain)
+
+
+def test_the_readme_shows_these_figures_and_a_real_dialogue(scores, stored):
+    readme = page("README.md")
+    for setting in ("solo", "team", "silent"):
+        assert show(estimate(scores[f"final/{setting}"])) in readme
+    for turn in stored["final/team"][0].turns[:4]:
+        assert all(line.strip() in readme for line in turn.text.splitlines())
