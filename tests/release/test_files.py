@@ -1,0 +1,96 @@
+"""What commit 1f0007e wrote opens, resumes and publishes, and its seeded runs give the same weights."""
+
+import json
+import shutil
+import tarfile
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from collabtrain import compare, publish, read_episodes, write_report
+from collabtrain.cli import main
+from tests.release import record
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    with tarfile.open(record.HERE / "1f0007e" / "files.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    record.move_root(tmp_path, record.ROOT_MARK, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def weights(checkpoint):
+    return [load_file(path) for path in sorted(checkpoint.rglob("adapter_model.safetensors"))]
+
+
+def assert_same_weights(ours, released):
+    """To within rounding, which differs from one kind of CPU to another."""
+    torch.testing.assert_close(weights(ours), weights(released), atol=2e-4, rtol=0)
+    with pytest.raises(AssertionError):  # so the tolerance is well below what two steps change
+        torch.testing.assert_close(weights(ours), weights(released.with_name("checkpoint-2")), atol=2e-3, rtol=0)
+
+
+def means(results):
+    return {setting: score["mean"] for setting, score in results["scores"].items()}
+
+
+@pytest.mark.parametrize("name", record.RUNS)
+def test_a_seeded_run_gives_the_released_weights(stored, name):
+    main([*record.RUNS[name].split(), "--output_dir", "again"])
+    assert_same_weights(stored / "again" / "checkpoint-4", stored / name / "checkpoint-4")
+
+
+@pytest.mark.parametrize("name", record.RUNS)
+def test_an_interrupted_run_resumes(stored, name):
+    run = stored / f"{name}-interrupted"
+    assert [path.name for path in run.glob("checkpoint-*")] == ["checkpoint-2"]
+    main([*record.RUNS[name].split(), "--output_dir", run.name, "--resume_from_checkpoint"])
+    assert_same_weights(run / "checkpoint-4", stored / name / "checkpoint-4")
+    assert [point["step"] for point in read(run / "summary.json")["curve"]] == [0, 2, 4]
+
+
+@pytest.mark.parametrize("name", [*record.RUNS, "evaluation"])
+def test_episodes_open_whole_and_get_a_report(stored, name):
+    lines = (stored / name / "episodes.jsonl").read_text().splitlines()
+    for line, episode in zip(lines, read_episodes(stored / name / "episodes.jsonl"), strict=True):
+        written = json.loads(json.dumps(episode.to_json()))
+        assert {key: written[key] for key in json.loads(line)} == json.loads(line)
+    write_report([name], "page.html")
+    assert "silent floor" in (stored / "page.html").read_text()
+
+
+def test_a_finished_run_is_shown_again_and_left_as_it_is(stored, capsys):
+    before = (stored / "episodes" / "summary.json").read_bytes()
+    main([*record.RUNS["episodes"].split(), "--output_dir", "episodes", "--resume_from_checkpoint"])
+    assert "Share of the gap closed" in capsys.readouterr().out
+    assert (stored / "episodes" / "summary.json").read_bytes() == before
+
+
+def test_an_evaluation_goes_on_repeats_and_compares(stored):
+    old = read(stored / "evaluation" / "results.json")
+    shutil.copytree(stored / "evaluation", stored / "released")
+    lines = (stored / "evaluation" / "episodes.jsonl").read_text().splitlines(keepends=True)
+    (stored / "evaluation" / "episodes.jsonl").write_text("".join(lines[:9]))
+    (stored / "evaluation" / "results.json").unlink()
+    main(record.EVALUATION.split())
+    assert means(read(stored / "evaluation" / "results.json")) == means(old)
+    for other in ("evaluation", "episodes"):
+        team = compare("released", other)["settings"]["team"]
+        assert (team["tasks"], team["difference"]["mean"]) == (4, 0)
+
+
+@pytest.mark.parametrize(("name", "results"), [("episodes", ["evaluation"]), ("ppo", [])])
+def test_a_finished_run_is_published(stored, monkeypatch, name, results):
+    monkeypatch.setattr("collabtrain.hub.publish.licence_of", lambda model: {"license": "mit"})
+    publish(name, "user/name", results=results, base_model="some/base", dry_run="out")
+    torch.testing.assert_close(weights(stored / "out"), weights(stored / name / "adapter"), atol=0, rtol=0)
+    team = read(stored / name / "summary.json")["stages"]["final"]["scores"]["team"]
+    assert f"{team['mean']:.2f} [" in (stored / "out" / "README.md").read_text()
+    assert (stored / "out" / "training.yaml").exists()
