@@ -95,6 +95,7 @@ class Game(ABC):
     message_tokens: ClassVar[int] = 256  # the default length limit of a model's message
     temperature: ClassVar[float] = 0.0  # the default in evaluation
     episodes: ClassVar[int] = 200  # the default in evaluation
+    score_range: ClassVar[tuple[float, float]] = (0.0, 1.0)  # the bounds of `metric`, which its intervals rely on
     floor: ClassVar[str] = "silent floor"  # what tables call `silent`; another name if it is not the best silent play
     shown_episodes: ClassVar[int] = 4000  # the most of one setting in a report's viewer
     palette: ClassVar[Mapping[str, tuple[str, str]]] = {}  # a picture's symbol -> its meaning and CSS colour

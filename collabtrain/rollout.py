@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from collabtrain import worlds
 from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
 from collabtrain.registry import address_of
+from collabtrain.simulators import worlds
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")

@@ -9,10 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from collabtrain import worlds
 from collabtrain.errors import UsageError, unknown
 from collabtrain.files import PathLike, read_text
 from collabtrain.game import Environment, Game
+from collabtrain.simulators import worlds
 
 SPLITS = ("train", "validation", "test")
 MAX_FILE_BYTES = 16 << 20
@@ -88,7 +88,7 @@ def _candidates(env: Environment, seed: int) -> Iterator[tuple[Any, bool]]:
         words = [divmod(derive_seed("task", seed, index), 1 << 32) for index in range(start, start + env.batch)]
         # Newer JAX splits keys differently by default; this is the scheme that 0.4.38 has too.
         with jax.threefry_partitionable(False):
-            drawn = worlds.each(
+            drawn = worlds.in_batches(
                 functools.partial(_draw, env), [(np.array(pair, np.uint32),) for pair in words], env.batch
             )
         yield from drawn

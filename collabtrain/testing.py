@@ -9,12 +9,12 @@ import chex
 import jax
 import numpy as np
 
-from collabtrain import worlds
 from collabtrain.episode import Episode
 from collabtrain.evaluation.statistics import by_task, difference
 from collabtrain.game import Game
 from collabtrain.players import Scripted
 from collabtrain.rollout import Match, begin, replay, rollout
+from collabtrain.simulators import worlds
 from collabtrain.tasks import draw_tasks, task_to_json
 
 __all__ = ["check_game"]
@@ -116,7 +116,7 @@ def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Any
         def disguised(state: Any, other: Any, seat: int = seat) -> Any:
             return [env.observe(env.disguise(state, other, seat), each) for each in range(env.seats)]
 
-        changed = worlds.each(
+        changed = worlds.in_batches(
             jax.jit(jax.vmap(disguised)), [(world.state, other) for world, other in moments], env.batch
         )
         noticed = {

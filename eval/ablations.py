@@ -17,9 +17,9 @@ from collabtrain.evaluation.statistics import by_task, difference, estimate, sho
 from collabtrain.files import read_json, write_json
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
+from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rollout import replay, views
 from collabtrain.tasks import derive_seed
-from collabtrain.training.demonstrations import demonstrations
 
 UNLIMITED = 10_000  # steps
 IMITATED_ROWS = 16  # in a step

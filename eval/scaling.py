@@ -14,7 +14,7 @@ from collabtrain.evaluation.results import provenance
 from collabtrain.files import write_json
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.processes import prepare_process
-from collabtrain.training.probe import peak_memory_gb
+from collabtrain.runs.probe import peak_memory_gb
 
 
 def cost(began: float) -> dict[str, float | None]:

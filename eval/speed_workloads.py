@@ -16,16 +16,16 @@ from trl import GRPOConfig, GRPOTrainer
 
 from collabenvs.maze import MapMaze
 from collabtrain import Chat, CollabConfig, CollabTrainer, Game, Message, View, as_chat, load_game
-from collabtrain.models.decoding import Continuation
 from collabtrain.models.loading import load_model, load_tokenizer
+from collabtrain.models.sampler import Continuation
 from collabtrain.models.tree import new_tokens
 from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
+from collabtrain.rl.credit import Row, group_rows
+from collabtrain.rl.groups import Table, episode_groups
+from collabtrain.rl.starts import draw_starts
+from collabtrain.runs.probe import peak_memory_gb
 from collabtrain.tasks import derive_seed
-from collabtrain.training.credit import Row, group_rows
-from collabtrain.training.groups import Table, episode_groups
-from collabtrain.training.probe import peak_memory_gb
-from collabtrain.training.starts import draw_starts
 
 WORKLOADS = ("map8", "map24", "rules", "local", "preset")
 PRESET = {name: value for name, value in MapMaze.presets["cpu"].items() if name != "ppo"}

@@ -6,11 +6,12 @@ import jax
 import pytest
 
 from collabenvs.maze import LocalMaze
-from collabtrain import read_episodes, worlds
+from collabtrain import read_episodes
 from collabtrain.episode import Turn, episode_lines
 from collabtrain.players import Failure, Scripted
 from collabtrain.players.local import LocalModel
 from collabtrain.rollout import Match, replay, rollout
+from collabtrain.simulators import worlds
 from collabtrain.testing import check_game
 from tests import tiny
 from tests.toy import Chorus, Says, Tally, play
@@ -32,7 +33,7 @@ def test_a_fork_in_mid_round_keeps_what_was_said_before_it():
 
 
 def test_an_ended_episode_gets_no_further_call(local, monkeypatch):
-    """Known bug 22. The first episode ends between two seats' turns."""
+    """A finished episode must not be asked for another turn. The first episode ends between two seats' turns."""
     stepped, step = [], worlds.step
     monkeypatch.setattr(
         worlds, "step", lambda env, states, actions: stepped.extend(actions) or step(env, states, actions)

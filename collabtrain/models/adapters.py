@@ -22,7 +22,7 @@ def adapter_folder(folder: Path | str, adapter: str) -> str:
 
 
 @contextmanager
-def wearing(model: Any, adapter: str | None) -> Iterator[None]:
+def active_adapter(model: Any, adapter: str | None) -> Iterator[None]:
     """Makes an adapter the active one. A backward pass must run inside too, since it may recompute the forward."""
     if adapter is None or adapter == model.active_adapter:
         yield

@@ -1,36 +1,18 @@
 """Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
-from collabtrain.models.adapters import wearing
-from collabtrain.models.merged import Forwards, merged_forwards, using
+from collabtrain.models.adapters import active_adapter
+from collabtrain.models.merged import Forwards, merged_forwards, replaced_forwards
+from collabtrain.models.sampler import Continuation
 from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
 
 CPU_CACHE_BYTES = 1 << 30
 GPU_CACHE_SHARE = 0.4  # of the memory that is free when sampling starts
-
-
-@dataclass
-class Continuation:
-    """A request for tokens; a sampler fills in `ids` and `logprobs`."""
-
-    prompt: list[int]
-    budget: int
-    temperature: float
-    seed: int
-    finished: Callable[[list[int]], bool]
-    stop_ids: tuple[int, ...] = ()  # tokens that always finish it, for engines that cannot call `finished`
-    ids: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-
-
-class Sampler(Protocol):
-    def sample(self, continuations: Sequence[Continuation]) -> None: ...
 
 
 class ModelSampler:
@@ -57,7 +39,7 @@ class ModelSampler:
         self.model.eval()
         try:
             self._merged = merged_forwards(self.model) if self._merged is None else self._merged
-            with using(self._merged), wearing(self.model, self.adapter):
+            with replaced_forwards(self._merged), active_adapter(self.model, self.adapter):
                 for batch in self._batches(sorted(continuations, key=lambda each: each.prompt)):
                     self._decode(batch)
         finally:

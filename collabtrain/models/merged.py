@@ -39,7 +39,7 @@ def merged_forwards(model: Any) -> Forwards:
 
 
 @contextmanager
-def using(forwards: Forwards) -> Iterator[None]:
+def replaced_forwards(forwards: Forwards) -> Iterator[None]:
     for layer, forward in forwards.items():
         vars(layer)["forward"] = forward
     try:

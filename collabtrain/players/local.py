@@ -5,10 +5,11 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from collabtrain.episode import Tokens, Turn
-from collabtrain.models.adapters import DEFAULT, wearing
+from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import END_THINK, ChatEncoder
-from collabtrain.models.decoding import Continuation, ModelSampler, Sampler
+from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.loading import describe_model
+from collabtrain.models.sampler import Continuation, Sampler
 from collabtrain.models.scoring import kl_from_base
 from collabtrain.players import BySeat, Failure, Player, Request, Sampling, split_thinking
 from collabtrain.tasks import derive_seed
@@ -50,7 +51,7 @@ class LocalModel(Player):
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
         sampled = [turn.tokens for turn in turns if turn.tokens]
-        with wearing(self.model, self.adapter):
+        with active_adapter(self.model, self.adapter):
             parts = [kl_from_base(self.model, sampled[start : start + 8]) for start in range(0, len(sampled), 8)]
         return [each for part in parts for each in part]
 

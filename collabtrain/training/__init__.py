@@ -1,1 +1,1 @@
-"""Warm start and reinforcement learning, through TRL."""
+"""Rows in, an update by TRL out; adapters by role; checkpoints."""

@@ -8,8 +8,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from collabtrain import processes
 from collabtrain.models.tree import new_tokens
+from collabtrain.rl.credit import Row
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.credit import Row
 
 FILLER = Row([0, 0], [False, False], [0.0, 0.0], [0.0, 0.0])  # evens out the processes' batches, and trains nothing
 

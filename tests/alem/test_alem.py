@@ -10,10 +10,10 @@ from collabenvs.alem.replies import action_names, read_actions
 from collabtrain import UsageError, evaluate, read_episodes, write_report
 from collabtrain.episode import Turn
 from collabtrain.evaluation.tables import evaluation_notes
+from collabtrain.rl.starts import draw_starts, play_script
 from collabtrain.rollout import views
 from collabtrain.tasks import draw_tasks, split_of, task_id
 from collabtrain.testing import check_game
-from collabtrain.training.starts import draw_starts, play_script
 from tests import tiny
 from tests.toy import Says, play
 

@@ -7,8 +7,9 @@ from scipy.sparse.csgraph import shortest_path
 
 from collabenvs.maze import LocalMaze, MapMaze
 from collabenvs.maze.rules import DOWN, LEFT, RIGHT, STOP, UP, Task
-from collabtrain import UsageError, load_game, worlds
+from collabtrain import UsageError, load_game
 from collabtrain.cli import main
+from collabtrain.simulators import worlds
 from collabtrain.tasks import draw_tasks
 from collabtrain.testing import check_game
 from tests.toy import mean_score, play

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from collabtrain.models import tree
-from collabtrain.models.decoding import Continuation, ModelSampler
+from collabtrain.models.decoding import ModelSampler
+from collabtrain.models.sampler import Continuation
 from collabtrain.models.scoring import token_logprobs
 from tests import tiny
 
@@ -120,7 +121,7 @@ def test_a_fallback_says_so(caplog):
 
 
 def test_the_checkpoints_generation_defaults_have_no_effect():
-    """Known bug 6."""
+    """A checkpoint's sampling defaults must not win."""
     model = tiny.model(initializer_range=0.5)
     model.generation_config.update(do_sample=True, top_k=1, repetition_penalty=5.0)
     batch = [Continuation([1, 2, 3], 1, 1.0, seed, lambda ids: False) for seed in range(4000)]

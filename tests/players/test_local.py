@@ -1,4 +1,4 @@
-"""Token exactness. The numbers are those of the known bugs in docs/architecture.md."""
+"""Token exactness."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from collabenvs.maze import MapMaze
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.players import Sampling, split_thinking
 from collabtrain.players.local import LocalModel
-from collabtrain.training.credit import to_rows
+from collabtrain.rl.credit import to_rows
 from tests import tiny
 from tests.toy import Dictation, Says, play
 
@@ -30,7 +30,7 @@ def trained(rows):
 
 
 def test_sampled_ids_are_never_encoded_again():
-    """Known bug 1."""
+    """Re-encoding a turn would change its ids."""
     spelled = [token for letter in "Move" for token in encode(letter)] + encode("<|im_end|>")
     assert spelled != encode("Move<|im_end|>")
     _, (row,), prompts, _ = three_turns("llama", spelled)
@@ -41,7 +41,7 @@ def test_sampled_ids_are_never_encoded_again():
 
 @pytest.mark.parametrize("thinking", [0, 8])
 def test_a_template_that_rewrites_history_opens_new_rows(thinking):
-    """Known bug 2."""
+    """A template may drop earlier reasoning."""
     replies = [encode("hm</think>", "qwen3")] * bool(thinking) + [encode("Hello<|im_end|>", "qwen3")]
     turns, rows, prompts, _ = three_turns("qwen3", *replies, thinking_tokens=(thinking,))
     assert len(rows) == 3 and trained(rows) == sum(replies, []) * 3
@@ -52,7 +52,7 @@ def test_a_template_that_rewrites_history_opens_new_rows(thinking):
 
 @pytest.mark.parametrize("cut", [False, True])
 def test_a_row_decodes_to_the_templates_own_rendering(cut):
-    """Known bug 3."""
+    """Joining turns can lose the newline between them."""
     reply, tokenizer = encode("Hello<|im_end|>"), tiny.tokenizer()
     turns, (row,), _, partner = three_turns("llama", reply, max_new_tokens=len(reply) - cut)
     chat = GAME.prompt(GAME.view(play(GAME, ["expert"] * 2)[0].world.observations, 0), 0, partner.requests[-1].dialogue)
@@ -64,7 +64,7 @@ def test_a_row_decodes_to_the_templates_own_rendering(cut):
 
 @pytest.mark.parametrize("stop", ["<eos>", "<end_of_turn>"])
 def test_either_stop_token_ends_a_turn_and_is_trained(stop):
-    """Known bug 4. Gemma's template also refuses a system message, and here padding is the EOS."""
+    """A second stop token is no cut. Gemma's template also refuses a system message, and here padding is the EOS."""
     reply = encode("Hello" + stop, "gemma")
     turns, rows, _, _ = three_turns("gemma", reply + encode(" more", "gemma"))
     assert trained(rows) == reply * 3
@@ -105,7 +105,7 @@ def test_a_message_cannot_forge_a_turn():
 
 @pytest.mark.parametrize("seat", [0, 1])
 def test_an_overflow_ends_only_its_episode(seat):
-    """Known bug 21: on the model's first turn, and in mid-episode."""
+    """One overlong prompt must not end the run: on the model's first turn, and in mid-episode."""
     player = LocalModel(tiny.model(max_position_embeddings=600), tiny.tokenizer(), Sampling(1.0, 4))
     wordy = Says(lambda request: "so " * (600 if request is wordy.requests[0] else 1))
     episodes = play(GAME, [player, wordy][:: -1 if seat else 1], 3, turns=4)

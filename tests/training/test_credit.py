@@ -8,11 +8,11 @@ from collabenvs.maze import MapMaze
 from collabtrain.episode import Episode, Tokens, Turn
 from collabtrain.players import Sampling
 from collabtrain.players.local import LocalModel
+from collabtrain.rl.credit import Outcome, Row, group_advantages, group_rows
+from collabtrain.rl.groups import Table, episode_groups, message_groups
+from collabtrain.rl.starts import draw_starts, play_script
 from collabtrain.tasks import split_of
 from collabtrain.training.batching import micro_batches
-from collabtrain.training.credit import Outcome, Row, group_advantages, group_rows
-from collabtrain.training.groups import Table, episode_groups, message_groups
-from collabtrain.training.starts import draw_starts, play_script
 from tests import tiny
 from tests.toy import Chorus
 
@@ -25,19 +25,19 @@ def group(rewards, key=0):
 
 @pytest.mark.parametrize("rewards", [[0.1] * 8, [0.35] * 7, [0.7], [0.1 + 0.2, 0.3]])
 def test_ties_give_exactly_zero(rewards):
-    """Known bug 8."""
+    """Dividing by a tie's deviation would give huge advantages."""
     assert group_advantages(group(rewards), scale=True) == ([0.0] * len(rewards), [True])
 
 
 @pytest.mark.parametrize("odd", [1.0, 0.35001])
 def test_seven_against_one_stays_bounded(odd):
-    """Known bug 8."""
+    """Dividing by a tie's deviation would give huge advantages."""
     advantages, tied = group_advantages(group([0.35] * 7 + [odd]), scale=True)
     assert tied == [False] and 0 < advantages[-1] < 2.5
 
 
 def test_each_task_and_seat_has_its_own_baseline():
-    """Known bug 9."""
+    """A group of one would have no baseline."""
     rng = random.Random(0)
     outcomes = [
         each for task in range(3) for seat in range(2) for each in group([rng.random() for _ in range(4)], (task, seat))
@@ -53,7 +53,7 @@ def test_each_task_and_seat_has_its_own_baseline():
 
 
 def test_more_rows_change_no_advantage():
-    """Known bug 10."""
+    """A long episode must not count several times."""
 
     def advantages(second_prompt):
         turns = [Turn("", tokens=Tokens(prompt, [9], [-1.0], [True])) for prompt in ([1], second_prompt)]

@@ -8,7 +8,7 @@ import torch
 from transformers import BitsAndBytesConfig
 
 from collabtrain import CollabConfig, CollabTrainer
-from collabtrain.training.credit import Row
+from collabtrain.rl.credit import Row
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus
@@ -23,7 +23,7 @@ def engine(monkeypatch):
 
 
 def test_the_engine_gets_the_new_weights_before_each_rollout(engine, tmp_path):
-    """Known bug 16."""
+    """A sampler can miss the adapter, and merging can erode the base."""
     trainer = tiny.trainer(Chorus(), tmp_path, use_vllm=True, max_steps=2, learning_rate=0.1, temperature=0.7)
     trainer.train()
     assert engine.calls == ["synced", "generated", "generated"] * 2
@@ -36,7 +36,7 @@ def test_the_engine_gets_the_new_weights_before_each_rollout(engine, tmp_path):
 
 @pytest.mark.parametrize("iterations", [1, 2])
 def test_a_small_drift_over_a_long_row_keeps_its_gradient(engine, tmp_path, iterations):
-    """Known bug 7."""
+    """A sampler's drift must not mask whole rows."""
     trainer = tiny.trainer(Chorus(), tmp_path, use_vllm=True, num_iterations=iterations)
     ids = list(range(201))
     exact = Row(ids, [False] + [True] * 200, [0.0, *plain_logprobs(trainer.model, ids).tolist()], [0.0] + [1.0] * 200)

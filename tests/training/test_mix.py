@@ -7,8 +7,8 @@ from collabenvs.maze import MapMaze
 from collabtrain import CollabConfig, UsageError, read_episodes
 from collabtrain.cli import main
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.training.demonstrations import demonstrations
-from collabtrain.training.mix import read_mix, shares
+from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.rl.mix import read_mix, shares
 from tests import tiny
 from tests.toy import Chorus
 from tests.training.test_runs import chorus, read, weights

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from collabtrain import CollabConfig, CollabTrainer, UsageError, read_episodes
-from collabtrain.training.groups import play_step
+from collabtrain.rl.groups import play_step
 from tests import tiny
 from tests.toy import Chorus
 from tests.training.test_trainer import logged

@@ -13,9 +13,9 @@ from collabtrain import CollabConfig, CollabTrainer
 from collabtrain.cli import main
 from collabtrain.episode import Tokens, Turn
 from collabtrain.players import Scripted
-from collabtrain.training.credit import gae
-from collabtrain.training.critic import Critic, features
-from collabtrain.training.groups import play_step
+from collabtrain.rl.credit import gae
+from collabtrain.rl.critic import Critic, features
+from collabtrain.rl.groups import play_step
 from tests import tiny
 from tests.toy import Chorus, Says, play
 from tests.training.test_runs import ROOT, chorus, fail_once, read
@@ -23,7 +23,7 @@ from tests.training.test_trainer import LEARNING, logged
 
 
 def test_gae_by_hand():
-    """Known bug 11. The errors are 0.9 * 0.2 - 0.5, 1 + 0.9 * 0.4 - 0.2 and 2 - 0.4."""
+    """Observations must not discount the return. The errors are 0.9 * 0.2 - 0.5, 1 + 0.9 * 0.4 - 0.2 and 2 - 0.4."""
     expected = [-0.32 + 0.45 * (1.16 + 0.45 * 1.6), 1.16 + 0.45 * 1.6, 1.6]
     assert gae([0, 1, 2], [0.5, 0.2, 0.4], 0.9, 0.5) == pytest.approx(expected)
     assert gae([0, 1, 2], [0.5, 0.2, 0.4], 1, 1) == pytest.approx([2.5, 2.8, 1.6])
@@ -45,12 +45,12 @@ def advantages(padding):
 
 
 def test_advantages_do_not_depend_on_the_length_of_prompts_or_messages():
-    """Known bug 11."""
+    """Observations must not discount the return."""
     assert advantages(0) == advantages(9) and len(set(advantages(0))) > 4
 
 
 def test_every_seat_is_paid_the_final_reward_whoever_spoke_last(local):
-    """Known bug 11."""
+    """Observations must not discount the return."""
 
     def answer(request):
         return replace(Scripted("expert").reply([request])[0], tokens=Tokens([7], [8], [0.0], [True]))
@@ -92,7 +92,7 @@ def state(folder):
 
 
 def test_roles_the_pool_and_the_critic_resume_in_a_new_process(llama_folder, tmp_path, monkeypatch):
-    """Known bug 17."""
+    """The Trainer alone does not resume several adapters."""
     flags = "--algo ppo --roles a b b c --frozen_seats 3 --beta 0.1 --save_steps 2 --max_steps 6 --snapshot_steps 2"
     flags = [*flags.split(), "--partners", "self", "snapshots", "start"]
     main(chorus(llama_folder, tmp_path / "whole", *flags))

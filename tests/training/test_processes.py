@@ -30,7 +30,7 @@ def outcomes(tmp_path_factory):
 
 @pytest.mark.parametrize("job", ["uneven", "played"])
 def test_two_processes_give_the_one_process_update(outcomes, job):
-    """Known bug 12: "uneven" has 8 rows against 1, then 8 against none."""
+    """Uneven rows must not hang the processes: "uneven" has 8 rows against 1, then 8 against none."""
     one, two, _ = outcomes
     assert (one[job] - tiny.weights(tiny.adapted())).abs().max() > 1e-3
     torch.testing.assert_close(two[job], one[job], atol=1e-5, rtol=1e-4)
@@ -49,12 +49,12 @@ def test_the_processes_stay_in_step_through_a_warm_start(outcomes):
 
 
 def test_a_step_plays_tasks_times_group_size(outcomes):
-    """Known bug 14."""
+    """TRL's own loader would repeat each prompt again."""
     assert outcomes[0]["episodes"] == outcomes[1]["episodes"] == [12, 12]
 
 
 def test_each_reply_of_a_server_returns_to_its_own_episode(outcomes):
-    """Known bug 13."""
+    """A server may answer from a neighbour's context."""
     assert outcomes[1]["echoed"] == [True] * ((3 + 1) * 4 * 8)
 
 

@@ -7,9 +7,9 @@ import torch
 from peft import PeftModel, get_peft_model_state_dict
 
 from collabtrain import CollabConfig, CollabTrainer, UsageError, evaluate, load_player
-from collabtrain.models.adapters import wearing
+from collabtrain.models.adapters import active_adapter
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.training.demonstrations import best_episodes, demonstrations
+from collabtrain.rl.demonstrations import best_episodes, demonstrations
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus, play
@@ -30,7 +30,7 @@ def by_seat(trainer):
 @pytest.mark.parametrize("beta", [0.0, 0.1])
 @pytest.mark.parametrize("frozen", [[], [0], [2]])
 def test_every_role_moves_and_a_frozen_seat_does_not(tmp_path, frozen, beta):
-    """Known bug 18."""
+    """PEFT alone trains only the active adapter."""
     trainer = tiny.trainer(Chorus(), tmp_path, roles=ROLES, frozen_seats=frozen, beta=beta, max_steps=2, **SGD)
     before = by_seat(trainer)
     trainer.train()
@@ -40,7 +40,7 @@ def test_every_role_moves_and_a_frozen_seat_does_not(tmp_path, frozen, beta):
 
 
 def test_recomputing_activations_gives_each_role_the_same_gradient(tmp_path):
-    """Known bug 19. The roles differ by the second step."""
+    """Recomputation must run the adapter of the forward pass. The roles differ by the second step."""
     results = []
     for recompute in (False, True):
         settings = {"roles": ROLES, "activation_checkpointing": recompute, "max_steps": 2, "beta": 0.1}
@@ -51,7 +51,7 @@ def test_recomputing_activations_gives_each_role_the_same_gradient(tmp_path):
 
 
 def test_each_seat_samples_from_its_own_role_with_its_own_settings(tmp_path):
-    """Known bugs 5 and 16."""
+    """Sampler and loss must use one distribution; a sampler can miss the adapter, and merging can erode the base."""
     temperatures, lengths = [0.5, 1.0, 1.5, 1.0], [1, 2, 3, 4]
     settings = {"roles": ROLES, "seat_temperatures": temperatures, "seat_max_tokens": lengths}
     trainer = tiny.trainer(Chorus(), tmp_path, **settings, **SGD)
@@ -60,7 +60,7 @@ def test_each_seat_samples_from_its_own_role_with_its_own_settings(tmp_path):
     messages = [(row.seat, len(list(run))) for row in rows for trained, run in groupby(row.trained) if trained]
     assert [max(length for seat, length in messages if seat == each) for each in range(4)] == lengths
     for row in rows[:8]:
-        with wearing(trainer.model, trainer.roles.adapters[row.seat]):
+        with active_adapter(trainer.model, trainer.roles.adapters[row.seat]):
             expected = plain_logprobs(trainer.model, row.ids, temperatures[row.seat]).detach()
         torch.testing.assert_close(
             torch.tensor(row.logprobs[1:]), expected * torch.tensor(row.trained[1:]), atol=1e-4, rtol=0
@@ -79,7 +79,7 @@ def test_the_kl_is_against_the_policy_after_the_warm_start(tmp_path):
 
 
 def test_saved_roles_open_in_plain_peft_as_a_player_and_as_a_start(llama_folder, tmp_path):
-    """Known bug 20."""
+    """A badly saved adapter loads as the base model."""
     settings = {"max_steps": 1, "tasks_per_step": 2, "max_completion_length": 3, **SGD}
     args = CollabConfig(str(tmp_path / "first"), roles=ROLES, **settings)
     first = CollabTrainer(llama_folder, Chorus(), args, tiny.lora())

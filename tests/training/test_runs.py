@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 
 from collabtrain import CollabTrainer, aggregate, load_player, parse_arguments, read_episodes
 from collabtrain.cli import main
-from collabtrain.training import warm_start
+from collabtrain.warm_start import imitation as warm_start
 from tests import tiny
 
 ROOT = Path(__file__).parents[2]
@@ -119,7 +119,7 @@ def test_seeds_are_aggregated(unbroken, llama_folder, tmp_path, capsys):
 
 
 def test_the_adapter_loads_with_plain_peft_in_a_new_process(llama_folder, tmp_path):
-    """Known bug 20."""
+    """A badly saved adapter loads as the base model."""
     from collabtrain import CollabConfig
     from tests.toy import Chorus
 
@@ -211,7 +211,7 @@ def test_twenty_runs_killed_at_random_each_resume_to_the_same_weights(unbroken, 
     """Half die at any moment of their work, and half at any moment of a checkpoint's writing."""
     # Forking from a server that has the imports saves ten seconds a run.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["collabtrain.training.run"])
+    context.set_forkserver_preload(["collabtrain.runs.stages"])
 
     def launch(folder, sign):
         process = context.Process(target=main, args=[chorus(llama_folder, folder)])
@@ -278,9 +278,7 @@ def test_the_gpu_preset_on_a_tiny_qwen(qwen_folder, tmp_path, monkeypatch, think
 
     monkeypatch.setattr(MapMaze, "message_limit", 4)  # a random model would babble through all 50
     # Nor does it ever score, so some noise in the returns gives the update something to do.
-    monkeypatch.setattr(
-        "collabtrain.training.starts.Start.earned", lambda self, game, played: len(played.turns[-1].text)
-    )
+    monkeypatch.setattr("collabtrain.rl.starts.Start.earned", lambda self, game, played: len(played.turns[-1].text))
 
     def train(folder, *flags):
         flags = [

@@ -7,10 +7,11 @@ from transformers import Trainer, TrainerCallback
 from trl import GRPOTrainer, SFTConfig, SFTTrainer
 
 from collabtrain import CollabConfig, CollabTrainer, GapCallback, UsageError
-from collabtrain.models.decoding import Continuation, ModelSampler
-from collabtrain.training import groups
+from collabtrain.models.decoding import ModelSampler
+from collabtrain.models.sampler import Continuation
+from collabtrain.rl import groups
+from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.training.batching import FILLER, collate
-from collabtrain.training.demonstrations import demonstrations
 from collabtrain.training.trl_private import RowTrainer, WholeCheckpoints
 from tests import tiny
 from tests.models.test_fast_paths import gradient, plain_logprobs
@@ -40,7 +41,7 @@ def test_reward_rises(tmp_path, settings):
 @pytest.mark.parametrize("share_prefixes", [True, False])
 @pytest.mark.parametrize("temperature", [0.6, 1.0, 1.5])
 def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
-    """Known bug 5."""
+    """Sampler and loss must use one distribution."""
     trainer = tiny.trainer(Chorus(), tmp_path, temperature=temperature, share_prefixes=share_prefixes)
     rows = trainer.collect(0)
     assert len({len(row.ids) for row in rows}) > 1
@@ -54,7 +55,7 @@ def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"top_k": 5},  # known bug 5
+        {"top_k": 5},  # sampler and loss must use one distribution
         {"top_p": 0.9},
         {"gradient_accumulation_steps": 2},
         {"loss_type": "grpo"},
@@ -85,7 +86,7 @@ def test_what_cannot_be_honoured_is_refused(settings):
     ],
 )
 def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, settings):
-    """Known bug 15, against an unpadded update written by hand."""
+    """Accumulation must not scale the gradient, against an unpadded update written by hand."""
     trainer = tiny.trainer(Chorus(), tmp_path, credit="message", temperature=0.05, tasks_per_step=6, **SGD, **settings)
     rows, reference = trainer.collect(0), tiny.adapted()
     assert any(row.weight > 1 and any(row.advantages) for row in rows) and not all(any(row.advantages) for row in rows)
@@ -98,7 +99,7 @@ def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, setti
 
 
 def test_filler_rows_change_nothing(tmp_path):
-    """Known bug 15."""
+    """Accumulation must not scale the gradient."""
     trainer = tiny.trainer(Chorus(), tmp_path)
     rows, count = trainer.collect(0), {"num_items_in_batch": torch.tensor(9.0)}
     bare, filled = (
@@ -110,7 +111,7 @@ def test_filler_rows_change_nothing(tmp_path):
 
 
 def test_garbage_and_an_all_tied_batch_complete_a_step(local, tmp_path):
-    """Known bug 8."""
+    """Dividing by a tie's deviation would give huge advantages."""
     trainer = tiny.trainer(local, tmp_path)
     before = tiny.weights(trainer.model)
     trainer.train()
@@ -119,7 +120,7 @@ def test_garbage_and_an_all_tied_batch_complete_a_step(local, tmp_path):
 
 
 def test_a_step_plays_tasks_times_group_size(tmp_path, monkeypatch):
-    """Known bug 14; test_processes.py has it on two."""
+    """TRL's own loader would repeat each prompt again; test_processes.py has it on two."""
     started, rollout = [], groups.rollout
     monkeypatch.setattr(groups, "rollout", lambda game, matches: started.append(len(matches)) or rollout(game, matches))
     tiny.trainer(Chorus(), tmp_path, max_steps=2, tasks_per_step=3, num_generations=5).train()
@@ -127,7 +128,7 @@ def test_a_step_plays_tasks_times_group_size(tmp_path, monkeypatch):
 
 
 def test_the_sampler_follows_the_adapter_and_the_base_is_untouched(tmp_path):
-    """Known bug 16."""
+    """A sampler can miss the adapter, and merging can erode the base."""
     trainer = tiny.trainer(Chorus(), tmp_path, max_steps=3, learning_rate=0.1)
     with trainer.model.disable_adapter():
         ModelSampler(trainer.model).sample([before := Continuation([1, 2], 5, 1.0, 0, lambda ids: False)])

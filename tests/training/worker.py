@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from collabtrain import CollabTrainer, GapCallback, evaluate, load_game, processes, run
-from collabtrain.training import groups
-from collabtrain.training.credit import Row
+from collabtrain.rl import groups
+from collabtrain.rl.credit import Row
 from tests import tiny
 from tests.toy import Chorus
 from tests.training import fake_vllm

@@ -12,10 +12,10 @@ import torch
 from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.game import Game
+from collabtrain.rl.credit import TIE, Outcome, Row, gae, to_rows
 from collabtrain.rollout import begin, dialogue_of
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.credit import TIE, Outcome, Row, gae, to_rows
 
 BUCKETS = 128  # for hashed words and word pairs
 WIDTH = 128

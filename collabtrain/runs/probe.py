@@ -11,10 +11,10 @@ from collabtrain import processes
 from collabtrain.evaluation.display import ProgressLines, show_results
 from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.models.chat import ChatEncoder
+from collabtrain.rl.credit import Row
+from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.runs.trainer import CollabTrainer
 from collabtrain.terminal import duration, say
-from collabtrain.training.credit import Row
-from collabtrain.training.demonstrations import demonstrations
-from collabtrain.training.trainer import CollabTrainer
 
 
 def peak_memory_gb() -> float | None:

@@ -12,13 +12,13 @@ from collabtrain.game import Game
 from collabtrain.models.chat import END_THINK, ChatEncoder
 from collabtrain.players import Failure, Player, Request, Sampling, Scripted
 from collabtrain.registry import address_of
+from collabtrain.rl.credit import Row, to_rows
+from collabtrain.rl.curriculum import Stage, read_stages
+from collabtrain.rl.mix import read_mix, shares
+from collabtrain.rl.starts import draw_starts
 from collabtrain.rollout import replay, rollout
 from collabtrain.tasks import derive_seed, split_of, task_from_json, task_id
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.credit import Row, to_rows
-from collabtrain.training.curriculum import Stage, read_stages
-from collabtrain.training.mix import read_mix, shares
-from collabtrain.training.starts import draw_starts
 
 CHUNK = 256  # starts drawn at a time
 _CONTROLS = ("silent", "muted", "swapped")  # settings whose good scores are luck

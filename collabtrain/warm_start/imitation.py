@@ -12,11 +12,11 @@ from collabtrain.game import Game
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.tree import use_trees
+from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.demonstrations import demonstrations
-from collabtrain.training.muon import Muon
 from collabtrain.training.progress import show_progress
 from collabtrain.training.trl_private import WholeCheckpoints
+from collabtrain.warm_start.muon import Muon
 
 FOLDER = "warm_start"
 SAVE_STEPS = 50

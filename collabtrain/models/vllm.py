@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from collabtrain import processes
-from collabtrain.models.decoding import Continuation
+from collabtrain.models.sampler import Continuation
 
 
 class VllmSampler:

@@ -9,12 +9,12 @@ from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Scripted
 from collabtrain.players.loading import read_fixed_seats
+from collabtrain.rl.curriculum import read_stages
+from collabtrain.rl.demonstrations import best_episodes
+from collabtrain.rl.mix import Part
+from collabtrain.rl.partners import read_pool
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.curriculum import read_stages
-from collabtrain.training.demonstrations import best_episodes
-from collabtrain.training.mix import Part
-from collabtrain.training.partners import read_pool
 
 _BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_temperatures", "seat_max_tokens")
 

@@ -19,11 +19,11 @@ from collabtrain.files import FORMAT, read_json, write_json, write_text
 from collabtrain.game import Game
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
+from collabtrain.runs.callback import validation_curve
+from collabtrain.runs.probe import peak_memory_gb, probe
+from collabtrain.runs.trainer import CollabTrainer
 from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import duration, say
-from collabtrain.training.callback import validation_curve
-from collabtrain.training.probe import peak_memory_gb, probe
-from collabtrain.training.trainer import CollabTrainer
 
 
 def run(trainer: CollabTrainer) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
-from collabtrain.training.mix import Part
+from collabtrain.rl.mix import Part
 
 CURVE = ("solo", "team", "silent", "gap")
 

@@ -10,11 +10,11 @@ from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.game import Game
 from collabtrain.players import Player
+from collabtrain.rl.credit import Outcome
+from collabtrain.rl.starts import Start, draw_starts
 from collabtrain.rollout import Match, rollout
 from collabtrain.tasks import derive_seed
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.credit import Outcome
-from collabtrain.training.starts import Start, draw_starts
 
 
 @dataclass(frozen=True)

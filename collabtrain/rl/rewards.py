@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line
-from collabtrain.training.credit import Outcome
+from collabtrain.rl.credit import Outcome
 
 RewardFunc = Callable[[Episode], float]
 

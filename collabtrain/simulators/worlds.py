@@ -11,7 +11,7 @@ from collabtrain.episode import World
 from collabtrain.game import Environment
 
 
-def each(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], size: int) -> list[Any]:
+def in_batches(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], size: int) -> list[Any]:
     """Calls a compiled, vmapped function on every tuple of arguments, and returns the results on the host."""
     results = []
     for start in range(0, len(arguments), size):
@@ -23,20 +23,20 @@ def each(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], siz
 
 
 def reset(env: Environment, tasks: Sequence[Any]) -> list[World]:
-    started = each(functools.partial(_reset, env), [(task,) for task in tasks], env.batch)
+    started = in_batches(functools.partial(_reset, env), [(task,) for task in tasks], env.batch)
     return [_world(env, *result) for result in started]
 
 
 def step(env: Environment, worlds: Sequence[World], actions: Sequence[Any]) -> list[tuple[World, float]]:
     arguments = [(world.state, np.asarray(action, np.int32)) for world, action in zip(worlds, actions, strict=True)]
-    stepped = each(functools.partial(_step, env), arguments, env.batch)
+    stepped = in_batches(functools.partial(_step, env), arguments, env.batch)
     return [(_world(env, *result), float(reward)) for result, reward in stepped]
 
 
 def swap(env: Environment, worlds: Sequence[World], others: Sequence[Any], seat: int) -> list[World]:
     """The worlds with all that is private to `seat` taken from other tasks."""
     arguments = [(world.state, other) for world, other in zip(worlds, others, strict=True)]
-    return [_world(env, *result) for result in each(functools.partial(_swap, env, seat), arguments, env.batch)]
+    return [_world(env, *result) for result in in_batches(functools.partial(_swap, env, seat), arguments, env.batch)]
 
 
 def _describe(env: Environment, state: Any) -> tuple[Any, ...]:

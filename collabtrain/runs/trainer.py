@@ -20,33 +20,34 @@ from collabtrain.errors import UsageError, first_line
 from collabtrain.evaluation.store import SUMMARY
 from collabtrain.files import whole_folder, write_json, write_text
 from collabtrain.game import Game
-from collabtrain.models.adapters import wearing
-from collabtrain.models.decoding import ModelSampler, Sampler
+from collabtrain.models.adapters import active_adapter
+from collabtrain.models.decoding import ModelSampler
+from collabtrain.models.sampler import Sampler
 from collabtrain.models.tree import use_trees
+from collabtrain.models.vllm import VllmSampler
 from collabtrain.players import Player
 from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
 from collabtrain.players.local import seat_model
 from collabtrain.registry import address_of
+from collabtrain.rl.credit import Outcome, Row, group_rows
+from collabtrain.rl.critic import Critic
+from collabtrain.rl.demonstrations import what_it_teaches
+from collabtrain.rl.groups import play_measures, play_step
+from collabtrain.rl.mix import Part, read_mix, shares
+from collabtrain.rl.partners import SELF, SNAPSHOTS, START, Pool, Untrained
+from collabtrain.rl.rewards import RewardFunc, Rewards
+from collabtrain.runs import resuming
+from collabtrain.runs.checks import check_job
+from collabtrain.runs.origins import inherit_roles, prepare_model
+from collabtrain.runs.pushing import check_push, push
 from collabtrain.tasks import derive_seed
-from collabtrain.training import resuming
 from collabtrain.training.batching import collate, even_batches
-from collabtrain.training.checks import check_job
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.credit import Outcome, Row, group_rows
-from collabtrain.training.critic import Critic
-from collabtrain.training.demonstrations import what_it_teaches
-from collabtrain.training.groups import play_measures, play_step
-from collabtrain.training.mix import Part, read_mix, shares
-from collabtrain.training.origins import inherit_roles, prepare_model
-from collabtrain.training.partners import SELF, SNAPSHOTS, START, Pool, Untrained
 from collabtrain.training.progress import show_progress
-from collabtrain.training.pushing import check_push, push
-from collabtrain.training.rewards import RewardFunc, Rewards
 from collabtrain.training.roles import Roles, seat_roles
 from collabtrain.training.trl_private import RowTrainer, disk_errors
-from collabtrain.training.vllm import VllmSampler
-from collabtrain.training.warm_start import FOLDER as WARM_START
-from collabtrain.training.warm_start import warm_start
+from collabtrain.warm_start.imitation import FOLDER as WARM_START
+from collabtrain.warm_start.imitation import warm_start
 
 
 class CollabTrainer(RowTrainer):
@@ -249,10 +250,10 @@ class CollabTrainer(RowTrainer):
             if args.num_iterations > 1:  # the ratio to the sampler then also covers any drift of vLLM's
                 inputs["old_per_token_logps"] = inputs["sampling_per_token_logps"]
             if args.beta:
-                with torch.no_grad(), wearing(self.model, self.roles.copies(START)[seat]):
+                with torch.no_grad(), active_adapter(self.model, self.roles.copies(START)[seat]):
                     inputs["ref_per_token_logps"] = self.logprobs(inputs)
             syncing = nullcontext() if index == len(passes) - 1 else self.accelerator.no_sync(model)
-            with wearing(self.model, adapter), syncing:
+            with active_adapter(self.model, adapter), syncing:
                 loss = self.compute_loss(model, inputs)
                 self.accelerator.backward(loss)
             total += loss.detach()

@@ -10,9 +10,9 @@ from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Failure, Player, Relay, Request, Scripted
 from collabtrain.players.loading import load_player, read_fixed_seats
+from collabtrain.rl.starts import Start
 from collabtrain.tasks import derive_seed
 from collabtrain.training.config import CollabConfig
-from collabtrain.training.starts import Start
 
 SELF, START, SNAPSHOTS = OWN = ("self", "start", "snapshots")  # the policy now, before RL, and at earlier steps
 

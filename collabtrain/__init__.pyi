@@ -1,0 +1,54 @@
+from .episode import Episode, Finding, Message, Turn, read_episodes
+from .errors import UsageError
+from .evaluation.checkpoints import evaluate_checkpoints
+from .evaluation.comparing import aggregate, compare
+from .evaluation.evaluate import evaluate
+from .evaluation.regrading import regrade
+from .files import read_keys
+from .game import Chat, Environment, Game, Script, View, as_chat, choose
+from .hub.publish import publish
+from .players.loading import load_player
+from .presets import make_presets
+from .registry import load_game
+from .report.page import write_report
+from .runs.arguments import parse_arguments
+from .runs.callback import GapCallback
+from .runs.stages import run
+from .runs.trainer import CollabTrainer
+from .terminal import clear_errors
+from .training.config import CollabConfig
+
+__version__: str
+
+__all__ = [
+    "Chat",
+    "CollabConfig",
+    "CollabTrainer",
+    "Environment",
+    "Episode",
+    "Finding",
+    "Game",
+    "GapCallback",
+    "Message",
+    "Script",
+    "Turn",
+    "UsageError",
+    "View",
+    "aggregate",
+    "as_chat",
+    "choose",
+    "clear_errors",
+    "compare",
+    "evaluate",
+    "evaluate_checkpoints",
+    "load_game",
+    "load_player",
+    "make_presets",
+    "parse_arguments",
+    "publish",
+    "read_episodes",
+    "read_keys",
+    "regrade",
+    "run",
+    "write_report",
+]

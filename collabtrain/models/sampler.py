@@ -1,0 +1,55 @@
+"""What draws a model's tokens."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+
+@dataclass
+class Continuation:
+    """A request for tokens. A `Sampler` fills in `ids` and `logprobs`."""
+
+    prompt: list[int]
+    """The token ids to go on from."""
+    budget: int
+    """The most tokens to draw."""
+    temperature: float
+    """0 takes the likeliest token."""
+    seed: int
+    """For this continuation's own random stream, so that batching changes nothing."""
+    finished: Callable[[list[int]], bool]
+    """Whether the ids drawn so far end the message."""
+    stop_ids: tuple[int, ...] = ()
+    """Tokens that always finish it, for engines that cannot call `finished`."""
+    ids: list[int] = field(default_factory=list)
+    """The tokens drawn, with the one that finished it."""
+    logprobs: list[float] = field(default_factory=list)
+    """The log-probability of each of `ids`, after temperature."""
+
+
+class Sampler(Protocol):
+    """Draws the policy's tokens in training rollouts. Pass one as `CollabTrainer(..., sampler=...)`.
+
+    If it has a method `sync(model)`, that is called before each rollout with the policy's present weights. It serves
+    one policy, so it cannot be combined with roles or frozen seats. Validation and tests use `ModelSampler`.
+
+    Example:
+        ```python
+        from collabtrain import ModelSampler
+
+
+        class Padded:
+            def sync(self, model):
+                self.inner = ModelSampler(model, share_prefixes=False)
+
+            def sample(self, continuations):
+                self.inner.sample(continuations)
+        ```
+    """
+
+    def sample(self, continuations: Sequence[Continuation]) -> None:
+        """Draws from the plain softmax, as the loss assumes.
+
+        Args:
+            continuations: The requests. Each is filled in place until it is finished or its budget is spent.
+        """

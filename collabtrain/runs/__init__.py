@@ -1,0 +1,1 @@
+"""A training run: its settings, its stages, resuming and its summary."""

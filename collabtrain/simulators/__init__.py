@@ -1,0 +1,1 @@
+"""Resetting, stepping and observing many states of an environment at once."""
