@@ -1,7 +1,7 @@
 """Errors that the user can mend."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class UsageError(ValueError):
@@ -16,6 +16,12 @@ def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
         return UsageError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
     fix = f"Choose from: {', '.join(choices)}." if len(choices) <= 20 else "See --help for the list."
     return UsageError(f"Unknown {kind} {name!r}. {fix}")
+
+
+def refuse_unread(unread: Sequence[str], flags: Iterable[str]) -> None:
+    """Refuses the first word of a command line that its parser left over."""
+    if unread:
+        raise unknown("flag" if unread[0].startswith("-") else "argument", unread[0].partition("=")[0], flags)
 
 
 def misspelt(wanted: str, given: Iterable[object], likeness: float = 0.7) -> str:

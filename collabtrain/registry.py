@@ -1,12 +1,15 @@
 """Finding games by name. An entry point gives a `Game` class, or one for each level with the default first."""
 
 import functools
+import json
+from collections.abc import Mapping
 from dataclasses import fields
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.files import read_yaml
 from collabtrain.game import Game
 
 GROUP = "collabtrain.games"
@@ -42,6 +45,17 @@ def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
         if setting not in settings:
             raise unknown(f"setting of {name}/{level}", setting, settings)
     return levels[level](**game_args)
+
+
+def game_settings(game_args: str | Mapping[str, Any] | None, prompts: str | None) -> dict[str, Any]:
+    """`load_game`'s keywords, from `--game_args` and `--prompts`."""
+    try:
+        settings = json.loads(game_args) if isinstance(game_args, str) else dict(game_args or {})
+    except (ValueError, RecursionError):
+        settings = None
+    if not isinstance(settings, dict) or {"name", "level"} & set(settings):
+        raise UsageError("""--game_args must be a JSON object of the game's settings, such as '{"size": 8}'.""")
+    return settings | ({"prompts": read_yaml(prompts)} if prompts else {})
 
 
 def address_of(game: Game) -> str:

@@ -13,13 +13,12 @@ from transformers import HfArgumentParser
 from transformers.utils.logging import disable_progress_bar
 from trl import ModelConfig, get_quantization_config
 
-from collabtrain.cli.options import Parser, game_settings
-from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.errors import UsageError, first_line, refuse_unread, unknown
 from collabtrain.files import read_yaml
 from collabtrain.models.loading import adapter_config
 from collabtrain.players.loading import model_folder
 from collabtrain.processes import prepare_process
-from collabtrain.registry import game_levels
+from collabtrain.registry import game_levels, game_settings
 from collabtrain.terminal import say
 from collabtrain.training.config import CollabConfig
 
@@ -90,7 +89,7 @@ def parse_arguments(
     values = {"output_dir": f"runs/{folder}", "algo": algo, **presets.get(preset, {})}
     for_ppo = values.pop("ppo", {})
     if algo == "ppo":
-        values |= {"credit": "episode", "num_iterations": 2, **for_ppo}
+        values |= {"credit": "episode", "refill_rounds": 0, "num_iterations": 2, **for_ppo}
     if given.get("init_adapter"):
         values |= _from_adapter(given)
     if not on_gpu or not torch.cuda.is_bf16_supported():
@@ -124,7 +123,7 @@ def _read(parser: _Parser, argv: list[str], names: Sequence[str], source: str = 
         namespace, rest = parser.parse_known_args(argv, argparse.Namespace(**dict.fromkeys(names, unset)))
     except UsageError as error:
         raise UsageError(f"{source}: {error}" if source else str(error)) from error
-    Parser.refuse(rest, [f"--{name}" for name in names])
+    refuse_unread(rest, [f"--{name}" for name in names])
     given = {name: value for name, value in vars(namespace).items() if value is not unset}
     optional = ("lead_in", "resume_from_checkpoint")
     return {

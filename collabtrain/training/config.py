@@ -16,7 +16,7 @@ from collabtrain.players import Sampling
 _GRPO_HONOURED = """
     model_init_kwargs trust_remote_code num_generations max_completion_length temperature num_iterations epsilon
     epsilon_high delta scale_rewards loss_type beta use_bias_correction_kl reward_weights log_completions
-    use_vllm vllm_mode vllm_model_impl
+    importance_sampling_level use_vllm vllm_mode vllm_model_impl
     vllm_server_base_url vllm_server_host vllm_server_port vllm_server_timeout vllm_group_port
     vllm_gpu_memory_utilization vllm_max_model_length vllm_tensor_parallel_size vllm_importance_sampling_correction
     vllm_importance_sampling_mode vllm_importance_sampling_clip_max vllm_importance_sampling_clip_min
@@ -59,10 +59,24 @@ class CollabConfig(GRPOConfig):
     algo: str = _setting("grpo", "'grpo': group baselines. 'ppo': a critic, with --num_iterations epochs.")
     tasks_per_step: int = _setting(8, "Starts played in a step, over all processes.")
     mix: list[str] = _setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
-    credit: str = _setting("episode", "'episode': a seat's messages share a return. 'message': fork at each one.")
+    credit: str = _setting(
+        "episode",
+        "'episode': a seat's messages share a return. 'message': fork at each one. "
+        "'listener': a message earns what it tells its reader about the key.",
+    )
     max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
+    listener_outcome_weight: float = _setting(
+        0.0, "With listener credit, the weight of the outcome's reward beside it."
+    )
+    listener_message_weight: float = _setting(
+        1.0, "With listener credit, the weight of the messages' advantages. 0 trains only the answer."
+    )
+    listener_answer_weight: float = _setting(
+        1.0, "With listener credit, the weight of the supervised step that teaches the reader the key."
+    )
+    refill_rounds: int = _setting(0, "How often a step may draw new starts in place of those whose groups tied.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
-    lead_in: str | None = _setting(None, "A script that plays up to a random decision; the model plays from there.")
+    lead_in: str | None = _setting(None, "A script, or `self` for the policy, that plays up to a random decision.")
     window: int = _setting(1, "With a lead-in, how many decisions in a row the model plays.")
     even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
     thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
@@ -159,7 +173,9 @@ class CollabConfig(GRPOConfig):
     def _refuse_what_has_no_effect(self) -> None:
         idle = {
             "gamma lam critic_learning_rate critic_steps": self.algo != "ppo" and "--algo ppo",
-            "credit max_forks scale_rewards": self.algo == "ppo" and "--algo grpo",
+            "credit max_forks scale_rewards refill_rounds": self.algo == "ppo" and "--algo grpo",
+            "listener_outcome_weight listener_message_weight listener_answer_weight": self.credit != "listener"
+            and "--credit listener",
             "hub_model_id hub_private_repo": not self.push_to_hub and "--push_to_hub",
             "window": not self.lead_in and "a --lead_in",
             "primer_turns primer_share": not self.primer and "a --primer",
@@ -195,7 +211,9 @@ class CollabConfig(GRPOConfig):
             require(name, 0 < getattr(self, name) < float("inf"), "above 0")
         require("algo", self.algo in ("grpo", "ppo"), "'grpo' or 'ppo'")
         require("warm_start_optim", self.warm_start_optim in ("adamw", "muon"), "'adamw' or 'muon'")
-        require("beta", 0 <= self.beta < float("inf"), "0 or more")
+        for name in ("beta", "listener_outcome_weight", "listener_message_weight", "listener_answer_weight"):
+            require(name, 0 <= getattr(self, name) < float("inf"), "0 or more")
+        require("refill_rounds", self.refill_rounds >= 0, "0 or more")
         require("warm_start_best_share", 0 < self.warm_start_best_share <= 1, "above 0 and at most 1")
         require("roles", all(re.fullmatch(r"\w{1,40}", role, re.ASCII) for role in self.roles), "plain words")
         require("final_settings", set(self.final_settings) <= {"muted", "swapped"}, "muted, swapped or both")
@@ -206,9 +224,12 @@ class CollabConfig(GRPOConfig):
         require("num_generations", self.num_generations >= 2, "at least 2")
         require("warm_start_steps", self.warm_start_steps >= 0, "0 or more")
         require("thinking_tokens", min(self.thinking_tokens, default=-1) >= 0, "budgets of 0 or more")
-        require("credit", self.credit in ("episode", "message"), "'episode' or 'message'")
+        require("credit", self.credit in ("episode", "message", "listener"), "'episode', 'message' or 'listener'")
         require("scale_rewards", self.scale_rewards in ("group", "none", True, False), "'group' or 'none'")
-        require("loss_type", self.loss_type in ("dapo", "cispo"), "'dapo' or 'cispo', which weigh tokens and not rows")
+        losses = ("dapo", "cispo", "grpo", "dr_grpo", "bnpo")
+        require("loss_type", self.loss_type in losses, "'dapo', 'cispo', 'grpo', 'dr_grpo' or 'bnpo'")
+        levels = ("token", "sequence")
+        require("importance_sampling_level", self.importance_sampling_level in levels, "'token' or 'sequence'")
         require("save_strategy", self.save_strategy in ("steps", "no"), "'steps' or 'no'")
         for name in ("save_steps", "eval_steps"):  # a checkpoint holds no rollout, so it must fall between two
             require(name, (getattr(self, name) or 0) % self.num_iterations == 0, "a multiple of --num_iterations")
