@@ -5,14 +5,25 @@ from pathlib import Path
 from typing import Any
 
 from peft import PeftModel
+from transformers import PreTrainedModel
 
 from collabtrain.errors import UsageError
 from collabtrain.models.adapters import DEFAULT
 from collabtrain.models.chat import require_chat_template
-from collabtrain.models.loading import adapter_config, base_revision, load_model, load_tokenizer
+from collabtrain.models.loading import adapter_config, base_revision, is_adapter, load_model, load_tokenizer
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.roles import seat_roles
+
+
+def begin_from_adapter(model: str | PreTrainedModel | PeftModel, args: CollabConfig) -> Any:
+    """If `model` names an adapter, makes that `args.init_adapter` and returns its base model's name; else `model`."""
+    if not isinstance(model, str) or not is_adapter(folder := model_folder(model)):
+        return model
+    if args.init_adapter and Path(model_folder(args.init_adapter)).resolve() != Path(folder).resolve():
+        raise UsageError(f"{model} and {args.init_adapter} are both adapters, but training begins from one. Name one.")
+    args.init_adapter = args.init_adapter or model
+    return adapter_config(folder).base_model_name_or_path
 
 
 def inherit_roles(args: CollabConfig, seats: int) -> list[str] | None:
