@@ -22,6 +22,7 @@ from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
 from collabtrain.players.loading import load_player
 from collabtrain.registry import address_of
+from collabtrain.report.page import REPORT, write_report
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 from collabtrain.tasks import derive_seed, draw_tasks, read_tasks, task_id
 
@@ -51,6 +52,7 @@ def evaluate(
     batch_size: int = 200,
     output_dir: PathLike | None = None,
     progress: Progress | None = None,
+    report: bool = True,
 ) -> dict[str, Any]:
     """Plays solo, team and the silent floor on the same tasks, and returns the contents of `results.json`.
 
@@ -58,7 +60,8 @@ def evaluate(
     stronger player who primes or recovers the team. `judge` answers what the game's diagnosis cannot compute.
     `drift` adds an adapter's KL from its base model to the team's scores.
     `fixed_seats` keep their own players in every team but the silent one. `tasks` is a file to play in place of a
-    split; `episodes` defaults to all of it, or to the game's. With `output_dir`, the same call goes on after a kill.
+    split; `episodes` defaults to all of it, or to the game's. With `output_dir`, the same call goes on after a kill,
+    and `report` writes `report.html` there.
     """
     given, split = ([], split) if tasks is None else read_tasks(game, tasks, seed)
     episodes = (len(given) or game.episodes) if episodes is None else episodes
@@ -99,7 +102,7 @@ def evaluate(
     batches = functools.partial(
         _play, lineups, judge, first if drift else None, played, samples_per_task, seed, batch_size
     )
-    return carry_out(game, job, batches, output_dir, progress)
+    return carry_out(game, job, batches, output_dir, progress, report)
 
 
 def carry_out(
@@ -108,6 +111,7 @@ def carry_out(
     batches: Callable[[set[str]], Iterator[list[Episode]]],
     output_dir: PathLike | None,
     progress: Progress | None,
+    report: bool = True,
 ) -> dict[str, Any]:
     """Gathers a job's episodes and sums them up. `batches` gets the ids of those that the folder already has."""
     folder, began = None if output_dir is None else Path(output_dir), time.monotonic()
@@ -126,6 +130,8 @@ def carry_out(
         results["seconds"] = time.monotonic() - began
         if folder:
             processes.on_first(write_json, folder / RESULTS, results)
+            if report:
+                processes.on_first(write_report, [folder], folder / REPORT, [game])
     return results
 
 

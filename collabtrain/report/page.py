@@ -15,6 +15,7 @@ from collabtrain.evaluation.comparing import aggregate
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, read_outcome
 from collabtrain.files import PathLike, write_text
+from collabtrain.game import Game
 from collabtrain.report import plots
 from collabtrain.report.viewer import viewer_data
 
@@ -22,7 +23,7 @@ REPORT = "report.html"
 _SIGNATURE = b'<meta name="generator" content="collabtrain">'
 
 
-def write_report(folders: Sequence[PathLike], output: PathLike) -> None:
+def write_report(folders: Sequence[PathLike], output: PathLike, games: Sequence[Game] = ()) -> None:
     """One self-contained page for any output folders of training and evaluation."""
     target = Path(output)
     if target.exists() and (target.is_dir() or _SIGNATURE not in target.read_bytes()[:500]):
@@ -44,7 +45,7 @@ def write_report(folders: Sequence[PathLike], output: PathLike) -> None:
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     pages.filters |= {"estimate": show, "png": lambda data: "data:image/png;base64," + base64.b64encode(data).decode()}
     page = pages.get_template("page.html").render(
-        title=", ".join(names), sections=_seeds_section(runs) + sections, viewer=viewer_data(episodes)
+        title=", ".join(names), sections=_seeds_section(runs) + sections, viewer=viewer_data(episodes, games)
     )
     write_text(target, page)
 

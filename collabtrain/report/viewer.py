@@ -7,7 +7,7 @@ from typing import Any
 from collabtrain.episode import Episode, Finding
 from collabtrain.evaluation.results import by_setting
 from collabtrain.game import Game
-from collabtrain.registry import game_of
+from collabtrain.registry import address_of, game_of
 from collabtrain.rollout import replay, views
 
 MAX_EPISODES = 4000  # on a page, shared evenly among its settings
@@ -20,7 +20,7 @@ class _Strings(dict[str, int]):
         return self[text]
 
 
-def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]]) -> dict[str, Any]:
+def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequence[Game] = ()) -> dict[str, Any]:
     settings = {
         f"{folder}: {setting}" if len(episodes_by_folder) > 1 else setting: own
         for folder, episodes in episodes_by_folder.items()
@@ -28,7 +28,7 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]]) -> dict[str
     }
     strings, groups, limit = _Strings(), [], max(1, MAX_EPISODES // max(1, len(settings)))
     for name, episodes in settings.items():
-        game = game_of(episodes[0])
+        game = _game_of(episodes[0], games)
         groups.append(
             {
                 "name": name,
@@ -40,6 +40,14 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]]) -> dict[str
             }
         )
     return {"strings": list(strings), "groups": groups}
+
+
+def _game_of(episode: Episode, games: Sequence[Game]) -> Game:
+    """A game in hand comes first, since the registry cannot load a class that a function or a script defines."""
+    for game in games:
+        if (address_of(game), game.level) == (episode.game, episode.level):
+            return game.alone(episode.twin)
+    return game_of(episode)
 
 
 def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[dict[str, Any]]:

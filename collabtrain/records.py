@@ -1,0 +1,335 @@
+"""The records that are stored as JSON or returned as plain data.
+
+Keys are added and never changed. One that the first release did not write is `NotRequired`, so read it with `get`.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+# What the policy had been shown when reinforcement learning began: nothing, solo play only, or team play.
+GapOrigin = Literal["pretrained", "solo_taught", "demonstrated"]
+
+
+class Estimate(TypedDict):
+    """A figure with its 95% interval over tasks."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Unscored(TypedDict):
+    """Episodes that stayed lost or ungraded, and how far they could move a mean score."""
+
+    count: int
+    total: int  # the episodes played, these among them
+    low: float  # the mean if each had the worst score
+    high: float  # the mean if each had the best score
+
+
+class SamplingRecord(TypedDict):
+    """How a model or an endpoint replied."""
+
+    temperature: float
+    max_new_tokens: int | None
+    thinking_tokens: list[int]
+
+
+class PlayerDescription(TypedDict):
+    """What `Player.describe` returns. Only the name is common to all kinds of player."""
+
+    name: str
+    sampling: NotRequired[SamplingRecord]
+    model: NotRequired[str]
+    revision: NotRequired[str | None]
+    dtype: NotRequired[str]
+    device: NotRequired[str]
+    adapter_sha256: NotRequired[str]
+    warm_start: NotRequired[str | None]  # a sentence on what it was taught
+    gap_origin: NotRequired[GapOrigin | None]
+    seats: NotRequired[list["PlayerDescription"]]  # where seats differ in their adapter or sampling
+    reasoning_effort: NotRequired[str | None]
+    refused_parameters: NotRequired[list[str]]
+
+
+class Measure(TypedDict):
+    """One measure of a game's diagnosis: the share of each label, or else its computed and its judged scores."""
+
+    count: int
+    labels: NotRequired[dict[str, Estimate | None]]
+    computed: NotRequired[Estimate | None]
+    computed_share: NotRequired[float]
+    judged: NotRequired[Estimate | None]
+    judged_share: NotRequired[float]
+
+
+class Details(TypedDict):
+    """How one setting's episodes went. A rate is None where there was nothing to count."""
+
+    players: list[str]
+    scored: int
+    lost: int
+    ungraded: int
+    other_scores: dict[str, Estimate | None]
+    endings: dict[str, int]
+    invalid_rate: float | None
+    messages_per_episode: float | None
+    input_tokens_per_episode: float | None
+    output_tokens_per_episode: float | None
+    facts: int
+    true_fact_rate: float | None
+    diagnosis: dict[str, Measure]
+    cut_rate: NotRequired[float | None]  # the share of messages that the token limit stopped
+    unscored: NotRequired[Unscored | None]
+
+
+class EvaluationJob(TypedDict):
+    """An evaluation's `job.json`: what is played, by which it is told from any other."""
+
+    format: NotRequired[int]  # in the file
+    game: str
+    level: str
+    game_args: dict[str, Any]
+    prompts_hash: str
+    episodes: int
+    samples_per_task: int
+    seed: int
+    split: str  # or "file" and a hash of its tasks
+    players: list[PlayerDescription]
+    settings: dict[str, list[str]]  # the names of each setting's players, by seat
+    cross_play: list[str]
+    judge: str | None
+    drift: bool
+    regraded_by: NotRequired[PlayerDescription]
+
+
+class Hardware(TypedDict):
+    """Where something ran."""
+
+    cpu: str
+    cores: int | None
+
+
+class Provenance(TypedDict):
+    """The software and the machine behind some figures."""
+
+    versions: dict[str, str]
+    hardware: Hardware
+
+
+class Figures(TypedDict):
+    """What follows from an evaluation's episodes. An estimate is None where no episode was scored."""
+
+    metric: str
+    floor: str  # what the game calls its `silent` script
+    scores: dict[str, Estimate | None]
+    gap: Estimate | None  # solo - team
+    lead: Estimate | None  # team - silent
+    losses: dict[str, Estimate | None]  # team - each muted or swapped setting
+    details: dict[str, Details]
+    score_range: NotRequired[list[float]]  # the worst and the best score, which the intervals rely on
+    training_tasks: NotRequired[int]  # how many of the tasks belong to the training split
+
+
+class Results(EvaluationJob, Figures, Provenance):
+    """`results.json`, which `evaluate` and `regrade` return."""
+
+    caveat: str
+    seconds: float
+
+
+class CurvePoint(TypedDict):
+    """The validation scores at one step. `evaluate_checkpoints` adds a key for each further setting."""
+
+    step: int
+    solo: Estimate | None
+    team: Estimate | None
+    silent: Estimate | None
+    gap: Estimate | None
+    cut_rate: NotRequired[float | None]  # the team's
+    unscored: NotRequired[dict[str, Unscored]]  # by setting, for those that have such episodes
+
+
+class Curve(TypedDict):
+    """`curve.json`, which `evaluate_checkpoints` returns."""
+
+    format: int
+    curve: list[CurvePoint]
+    game: str
+    level: str
+    metric: str
+    floor: str
+    episodes: int
+    split: str
+    seed: int
+    warm_start: str | None
+    gap_origin: NotRequired[GapOrigin | None]
+
+
+class MixedGame(TypedDict):
+    """A further game of a run's mix."""
+
+    weight: float
+    stages: dict[str, Results]
+
+
+class Summary(TypedDict):
+    """A run's `summary.json`, which `run` returns."""
+
+    format: int
+    stages: dict[str, Results]  # base, warm_start if there was one, and final
+    mix: dict[str, MixedGame]
+    gap_closed: Estimate | None
+    gap_closed_reason: str | None  # why there is no share to give
+    team_gain: Estimate | None
+    solo_gain: Estimate | None
+    warm_start: str | None
+    curve: list[CurvePoint]
+    adapter_step: int  # 0 if no step of reinforcement learning beat its start on validation
+    algo: str
+    seed: int
+    seconds: float
+    threads: int
+    peak_memory_gb: float
+    gap_origin: NotRequired[GapOrigin]
+    hardware_changes: NotRequired[list[str]]  # a sentence for each that a resume met
+
+
+class ComparedSetting(TypedDict):
+    """One setting of two evaluations, on the tasks that both scored."""
+
+    tasks: int
+    first: Estimate | None
+    second: Estimate | None
+    difference: Estimate | None  # first - second
+    cut_rate: NotRequired[list[float | None]]  # the first's and the second's
+    unscored: NotRequired[list[Unscored | None]]  # likewise
+
+
+class Comparison(TypedDict):
+    """What `compare` returns."""
+
+    format: int
+    first: str
+    second: str
+    metric: str
+    settings: dict[str, ComparedSetting]
+    remarks: NotRequired[list[str]]  # what a reader must know before trusting the differences
+
+
+class AggregateFigure(Estimate):
+    """A figure's mean over runs, with an interval over both runs and tasks."""
+
+    median: float
+    by_run: list[float]
+    cut_rate: NotRequired[float | None]  # for a setting's score, over all the runs
+    unscored: NotRequired[Unscored | None]  # likewise
+
+
+class Aggregate(TypedDict):
+    """What `aggregate` returns."""
+
+    format: int
+    game: str
+    level: str
+    metric: str
+    split: str
+    seed: int  # of the test tasks
+    episodes: int  # the tasks that every run scored in every setting
+    seeds: list[int]  # of the runs
+    figures: dict[str, AggregateFigure]
+    warm_start: str | None
+    gap_origin: NotRequired[GapOrigin | None]
+    remarks: NotRequired[list[str]]
+
+
+class TokensRecord(TypedDict):
+    """Exactly what a local model read and wrote in one turn."""
+
+    prompt: list[int]
+    completion: list[int]
+    logprobs: list[float]
+    sampled: list[bool]
+
+
+class TurnRecord(TypedDict):
+    """A stored `Turn`."""
+
+    text: str
+    thinking: str
+    cut: bool
+    input_tokens: int
+    output_tokens: int
+    tokens: TokensRecord | None
+    seat: int
+    decision: int
+    valid: bool
+    facts: int
+    true_facts: int
+
+
+class FindingRecord(TypedDict):
+    """A stored `Finding`."""
+
+    measure: str
+    seat: int
+    score: float | None
+    label: str
+    prompt: str
+    questions: int
+    decision: int
+
+
+class EpisodeRecord(TypedDict):
+    """A line of `episodes.jsonl`: a stored `Episode`."""
+
+    format: int
+    game: str
+    level: str
+    game_args: dict[str, Any]
+    task_id: str
+    task: dict[str, Any]
+    twin: str
+    id: str
+    setting: str
+    players: list[str]
+    turns: list[TurnRecord]
+    actions: list[Any]
+    rewards: list[float]
+    scores: dict[str, float]  # empty if the episode was lost or ungraded
+    ending: str
+    parent: str
+    fork_turn: int
+    weight: int
+    swapped_seat: int
+    swapped_task: str
+    findings: list[FindingRecord]
+
+
+class TrainedWith(TypedDict, total=False):
+    """`collabtrain.json`, beside an adapter's weights. An adapter from elsewhere has none of the keys."""
+
+    format: int
+    game: str
+    level: str
+    game_args: dict[str, Any]
+    mix: Any  # as `--mix` gave it
+    roles: list[str]  # by seat
+    max_new_tokens: list[int | None]  # by seat
+    thinking_tokens: list[int]
+    warm_start: str | None
+    gap_origin: GapOrigin
+    adapter_sha256: dict[str, str]  # once published, by PEFT's name for each role
+
+
+class RunJob(TypedDict):
+    """A run's `job.json`: what it learns from, by which a resumed run is told from any other."""
+
+    format: NotRequired[int]  # in the file
+    game: str
+    level: str
+    game_args: dict[str, Any]
+    model: str
+    adapter: dict[str, Any]  # PEFT's config
+    reward_funcs: list[str]
+    settings: dict[str, Any]  # those fields of `CollabConfig` that change what is learnt
+    parts: NotRequired[dict[str, str] | None]  # the name of each part that Python code replaced, such as "credit"
