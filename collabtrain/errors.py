@@ -5,7 +5,14 @@ from collections.abc import Iterable, Sequence
 
 
 class UsageError(ValueError):
-    """Bad input. The message is one line that names the cause and the fix."""
+    """Bad input, which the user can mend. Under `clear_errors` it ends the program without a traceback.
+
+    Args:
+        message: One line that names the cause and the fix.
+
+    Example:
+        >>> raise UsageError("The lock has 3 to 9 pins, not 40. Give fewer.")
+    """
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
@@ -24,9 +31,18 @@ def refuse_unread(unread: Sequence[str], flags: Iterable[str]) -> None:
         raise unknown("flag" if unread[0].startswith("-") else "argument", unread[0].partition("=")[0], flags)
 
 
+def refuse_all(faults: Sequence[str], config: str | None = None) -> None:
+    """Refuses all the faults of a job's settings in one message, if there are any. `config` is its config file."""
+    if len(faults) == 1:
+        raise UsageError(f"With {config}: {faults[0]}" if config else faults[0])
+    if faults:
+        numbered = " ".join(f"({number}) {fault}" for number, fault in enumerate(faults, start=1))
+        raise UsageError(f"{f'With {config}, the' if config else 'The'} settings have {len(faults)} faults. {numbered}")
+
+
 def misspelt(wanted: str, given: Iterable[object], likeness: float = 0.7) -> str:
     """A sentence to follow the news that a key is missing, if one of those given looks like it."""
-    nearest = difflib.get_close_matches(wanted, [str(each) for each in given], n=1, cutoff=likeness)
+    nearest = difflib.get_close_matches(wanted, [str(key) for key in given], n=1, cutoff=likeness)
     return f" Did you mean {wanted!r} for {nearest[0]!r}?" if nearest else ""
 
 

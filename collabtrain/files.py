@@ -1,6 +1,5 @@
 """Reading the files that users hand us, and writing ours so that a crash leaves them whole."""
 
-import codecs
 import gzip
 import io
 import json
@@ -8,34 +7,28 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from collabtrain.errors import UsageError, first_line, misspelt
 
 FORMAT = 1
 MAX_BYTES = 2 << 30  # of any file, once unpacked
 MAX_SETTINGS_BYTES = 1 << 20
-MAX_DEPTH, MAX_VALUES = 20, 100_000  # of a settings file, whose aliases could stand for billions
+MAX_DEPTH = 20  # of a settings file
+MAX_VALUES = 100_000  # on one level of a settings file, whose aliases could stand for billions
+_QUOTED = "in quotes, or indented under `name: |`"
 
 PathLike = str | os.PathLike[str]
 
 
-class _Yaml(yaml.SafeLoader):
-    """PyYAML takes `1e-4` for text, as YAML 1.1 does."""
-
-
-_Yaml.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
-
-
 def read_text(path: PathLike, limit: int = MAX_BYTES) -> str:
-    """A UTF-8 or UTF-16 file, gzipped or not, with any line ending."""
+    """A UTF-8 file, gzipped or not, with any line ending."""
     try:
         with Path(path).open("rb") as file:
             data = _read_up_to(file, limit) if Path(path).stat().st_size <= limit else None
@@ -45,15 +38,18 @@ def read_text(path: PathLike, limit: int = MAX_BYTES) -> str:
         raise UsageError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
     if data is None:
         raise UsageError(f"{path} is over the limit of {limit >> 20} MB for such a file. Split it, or shorten it.")
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    not_utf8 = "not UTF-8 text, but perhaps UTF-16 or Latin-1. Save the file as UTF-8."
     try:
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: {not_utf8}") from error
+    if "\0" in text[:2]:  # valid UTF-8, but no text begins so
+        raise UsageError(f"{path}, line 1: {not_utf8}")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_up_to(file: Any, limit: int) -> bytearray | None:
+def _read_up_to(file: io.BufferedIOBase, limit: int) -> bytearray | None:
     data = bytearray()
     while len(data) <= limit and (chunk := file.read(1 << 20)):
         data += chunk
@@ -80,8 +76,24 @@ def read_lines(path: PathLike) -> Iterator[tuple[int, dict[str, Any]]]:
             yield number, _parse_object(line, path, number)
 
 
-def read_keys(record: Any, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Any]:
-    """A user's JSON object with its keys in lower case. Other keys may be there, unless one is a misspelling."""
+def read_keys(record: object, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Any]:
+    """A user's JSON object with its keys in lower case. Other keys may be there, unless one is a misspelling.
+
+    Args:
+        record: One parsed object of a user's file.
+        required: The keys that the caller needs, in lower case.
+        optional: The keys that it also reads.
+
+    Returns:
+        The object, or an empty dict if `record` is no object. A required key may be absent, for the caller to name.
+
+    Raises:
+        UsageError: If a key is missing and another looks like it.
+
+    Example:
+        >>> read_keys({"Maze": ["@*"], "note": 1}, required=["maze"])
+        {'maze': ['@*'], 'note': 1}
+    """
     if not isinstance(record, Mapping):
         return {}
     lowered = {key.strip().lower(): value for key, value in record.items()}
@@ -106,30 +118,102 @@ def check_format(record: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def read_yaml(path: PathLike) -> dict[str, Any]:
-    """A YAML or JSON file of settings."""
-    text, too_deep = read_text(path, MAX_SETTINGS_BYTES), f"{path} is over the limit of {MAX_DEPTH} levels of nesting."
+    """A YAML 1.2 or JSON file of settings, with its keys in lower case and with underscores."""
+    return _faultless(path, *read_config(path))
+
+
+def read_prompts(path: PathLike) -> dict[str, Any]:
+    """A YAML file of texts by name. A comment that may have been meant as part of a text is refused."""
+    return _faultless(path, *read_config(path, holds_prompts=True))
+
+
+def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, Any], list[str]]:
+    """As `read_yaml`, but returns the faults that leave the file readable, so that the caller can add its own."""
+    text = read_text(path, MAX_SETTINGS_BYTES)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.allow_duplicate_keys = True  # all of them are named below, where the library would stop at the first
     try:
-        try:
-            settings = json.loads(text)  # YAML refuses the tabs that JSON allows
-        except ValueError:
-            settings = yaml.load(text, _Yaml)
+        root = yaml.compose(text)
+        if not isinstance(root, MappingNode):  # an empty file too, which would silently change nothing
+            raise UsageError(f"{path}: expected lines of the form `name: value`.")
+        faults = []
+        for node, name in _nodes(root, "prompts" if holds_prompts else "", path):
+            if isinstance(node, MappingNode):
+                faults += _repeated_keys(node, _setting_name if node is root else str)
+                if name == "prompts":
+                    faults += _cut_texts(node, text)
+            elif node.style == '"':  # JSON escapes an emoji as two halves, which YAML leaves apart
+                node.value = json.loads(json.dumps(node.value))
+        settings = yaml.constructor.construct_document(root)
+    except UsageError:
+        raise
     except RecursionError as error:
-        raise UsageError(too_deep) from error
-    except (yaml.YAMLError, ValueError) as error:
+        raise _too_deep(path) from error
+    except (YAMLError, ValueError, TypeError, KeyError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
-        raise UsageError(f"{where}: not valid YAML ({getattr(error, 'problem', first_line(error))}).") from error
-    if not isinstance(settings, dict):  # an empty file too, which would silently change nothing
-        raise UsageError(f"{path}: expected lines of the form `name: value`.")
-    level: list[Any] = [settings]
-    for _ in range(MAX_DEPTH):
-        nested = [each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)]
-        if sum(map(len, nested)) > MAX_VALUES:
+        fix = f" Text with a `#`, a `: ` or a leading symbol must be {_QUOTED}." if holds_prompts else ""
+        raise UsageError(f"{where}: not valid YAML ({getattr(error, 'problem', first_line(error))}).{fix}") from error
+    return {_setting_name(name): value for name, value in settings.items()}, faults
+
+
+def _faultless(path: PathLike, settings: dict[str, Any], faults: Sequence[str]) -> dict[str, Any]:
+    if faults:
+        raise UsageError(f"{path}: {' '.join(faults)}")
+    return settings
+
+
+def _setting_name(key: object) -> str:
+    return str(key).strip().lower().replace("-", "_")
+
+
+def _too_deep(path: PathLike) -> UsageError:
+    return UsageError(f"{path} is over the limit of {MAX_DEPTH} levels of nesting.")
+
+
+def _nodes(root: Node, root_name: str, path: PathLike) -> list[tuple[Node, str]]:
+    """Each mapping and scalar once, with the key that it stands under. The limits count an alias in full."""
+    found: dict[int, tuple[Node, str]] = {}
+    level = [(root, root_name)]
+    for depth in range(MAX_DEPTH + 1):
+        found |= {id(node): (node, name) for node, name in level if not isinstance(node, SequenceNode)}
+        nested = [node for node, _ in level if not isinstance(node, ScalarNode)]
+        if nested and depth == MAX_DEPTH:
+            raise _too_deep(path)
+        if sum(len(node.value) for node in nested) > MAX_VALUES:
             raise UsageError(f"{path} is over the limit of {MAX_VALUES} values.")
-        level = [value for each in nested for value in each]
-    if any(isinstance(each, dict | list) for each in level):
-        raise UsageError(too_deep)
-    return {str(name).strip().lower().replace("-", "_"): value for name, value in settings.items()}
+        level = []
+        for node in nested:
+            if isinstance(node, SequenceNode):
+                level += [(item, "") for item in node.value]
+            elif all(isinstance(key, ScalarNode) for key, _ in node.value):
+                level += [(value, _setting_name(key.value)) for key, value in node.value]
+            else:
+                raise UsageError(f"{path}, line {node.start_mark.line + 1}: a key must be a name. Quote any braces.")
+    return list(found.values())
+
+
+def _repeated_keys(mapping: MappingNode, spelling: Callable[[str], str]) -> Iterator[str]:
+    lines: dict[str, int] = {}
+    for key, _ in mapping.value:
+        name = spelling(key.value)
+        line = key.start_mark.line + 1
+        if name in lines:
+            yield f"{name!r} is given twice, on lines {lines[name]} and {line}. Keep one."
+        lines.setdefault(name, line)
+
+
+def _cut_texts(prompts: MappingNode, text: str) -> Iterator[str]:
+    """Unquoted texts with a `#` in them: before their first word, after their last, or indented beneath."""
+    for key, value in prompts.value:
+        if not isinstance(value, ScalarNode) or value.style:
+            continue
+        comment = re.compile(rf"[ \t]*#|\s*\n[ \t]{{{key.start_mark.column + 1},}}#")
+        if "#" in text[key.end_mark.index : value.start_mark.index] or comment.match(text, value.end_mark.index):
+            yield (
+                f"A `#` begins a comment, which would cut the prompt {key.value!r} on line {key.start_mark.line + 1}. "
+                f"Its text must be {_QUOTED}."
+            )
 
 
 def write_text(path: Path, text: str) -> None:

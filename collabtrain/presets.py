@@ -45,7 +45,24 @@ Flags = dict[str, Any]
 
 
 def make_presets(cpu: Flags | None = None, gpu: Flags | None = None, smoke: Flags | None = None) -> dict[str, Flags]:
-    """The presets `smoke`, `cpu` and `gpu`, with these flags changed. `smoke` is `cpu` cut down to a few minutes."""
+    """The presets `smoke`, `cpu` and `gpu`, with these flags changed. `smoke` is `cpu` cut down to a few minutes.
+
+    Each argument maps flags of `collabtrain train`, without their dashes, to values. Under the key "ppo" it may hold
+    the flags that differ for PPO. Flags that only GRPO has need no such entry, since PPO leaves them out.
+
+    Args:
+        cpu: Changes to the budget for a CPU, which warm-starts SmolLM2-135M.
+        gpu: Changes to the budget for a GPU, which trains Qwen3-1.7B.
+        smoke: Changes to the budget that only checks an installation.
+
+    Returns:
+        The flags of each preset by its name, for a game's `presets`.
+
+    Example:
+        >>> presets = make_presets(cpu={"max_steps": 20, "ppo": {"learning_rate": 2e-4}})
+        >>> presets["cpu"]["max_steps"], presets["smoke"]["max_steps"]
+        (20, 2)
+    """
     cpu = _CPU | (cpu or {})
     cut_down = {name: value for name, value in cpu.items() if name != "ppo"} | _SMOKE
     return {"smoke": cut_down | (smoke or {}), "cpu": cpu, "gpu": _GPU | (gpu or {})}

@@ -9,7 +9,7 @@ from typing import Any
 
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line, unknown
-from collabtrain.files import read_yaml
+from collabtrain.files import PathLike, read_prompts
 from collabtrain.game import Game
 
 GROUP = "collabtrain.games"
@@ -35,19 +35,37 @@ def game_levels(name: str) -> dict[str, type[Game]]:
 
 
 def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
-    """An installed game, or `module:Class`, at one of its levels."""
+    """An installed game, or `module:Class`, at one of its levels.
+
+    Args:
+        name: A name that `collabtrain games` lists, or `module:Class`.
+        level: One of the game's levels. Default: its first.
+        **game_args: The level's settings. `prompts` maps names of its wording to other texts.
+
+    Returns:
+        The game, ready to evaluate or train on.
+
+    Raises:
+        UsageError: For an unknown game, level or setting, or a value out of range.
+
+    Example:
+        >>> load_game("maze", "map", size=5).seats
+        2
+    """
     levels = game_levels(name)
     level = (level or next(iter(levels))).lower()
     if level not in levels:
         raise unknown(f"level of {name}", level, levels)
-    settings = [each.name for each in fields(levels[level]) if each.name != "twin"]
+    settings = [field.name for field in fields(levels[level]) if field.name != "twin"]
     for setting in game_args:
         if setting not in settings:
             raise unknown(f"setting of {name}/{level}", setting, settings)
     return levels[level](**game_args)
 
 
-def game_settings(game_args: str | Mapping[str, Any] | None, prompts: str | None) -> dict[str, Any]:
+def game_settings(
+    game_args: str | Mapping[str, Any] | None, prompts: PathLike | Mapping[str, str] | None
+) -> dict[str, Any]:
     """`load_game`'s keywords, from `--game_args` and `--prompts`."""
     try:
         settings = json.loads(game_args) if isinstance(game_args, str) else dict(game_args or {})
@@ -55,7 +73,20 @@ def game_settings(game_args: str | Mapping[str, Any] | None, prompts: str | None
         settings = None
     if not isinstance(settings, dict) or {"name", "level"} & set(settings):
         raise UsageError("""--game_args must be a JSON object of the game's settings, such as '{"size": 8}'.""")
-    return settings | ({"prompts": read_yaml(prompts)} if prompts else {})
+    if not isinstance(settings.get("prompts", {}), Mapping):
+        raise UsageError("In --game_args, prompts must map the names of a game's wording to texts.")
+    settings = {str(name): value for name, value in settings.items()}
+    if not prompts:
+        return settings
+    return merge_game_args(settings, {"prompts": prompts if isinstance(prompts, Mapping) else read_prompts(prompts)})
+
+
+def merge_game_args(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of both, and within them the prompts of both. Where they share a key, `upper` wins."""
+    settings = {**lower, **upper}
+    settings.pop("prompts", None)
+    prompts = {**lower.get("prompts", {}), **upper.get("prompts", {})}
+    return settings | {"prompts": prompts} if prompts else settings
 
 
 def address_of(game: Game) -> str:

@@ -44,7 +44,15 @@ def duration(seconds: float) -> str:
 
 @contextmanager
 def clear_errors() -> Iterator[None]:
-    """Ends the program with one line, and no traceback, on bad input, a failing disk or Ctrl-C."""
+    """Ends the program with one line, and no traceback, on bad input, a failing disk or Ctrl-C.
+
+    Returns:
+        A context manager. It exits with status 2 on a `UsageError` or `OSError`, and with 130 on Ctrl-C.
+
+    Example:
+        >>> with clear_errors():
+        ...     main()
+    """
     try:
         yield
     except BrokenPipeError:

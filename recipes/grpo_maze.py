@@ -5,13 +5,17 @@
 With no preset the hardware decides. docs/training.md lists the settings and the files that a run writes.
 """
 
-from peft import LoraConfig
-
-from collabtrain import CollabTrainer, GapCallback, clear_errors, load_game, parse_arguments, run
+from collabtrain import clear_errors, parse_arguments
 
 
 def main() -> None:
     args, job = parse_arguments("maze")
+
+    # These take many seconds to import, so a misspelt flag is refused first.
+    from peft import LoraConfig
+
+    from collabtrain import CollabTrainer, GapCallback, load_game, run
+
     game = load_game("maze", job.level, **job.game_args)
     peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
 

@@ -6,13 +6,17 @@ PPO is the same trainer with another kind of credit: a critic that sees the true
 docs/training.md lists its settings.
 """
 
-from peft import LoraConfig
-
-from collabtrain import CollabTrainer, GapCallback, clear_errors, load_game, parse_arguments, run
+from collabtrain import clear_errors, parse_arguments
 
 
 def main() -> None:
     args, job = parse_arguments("maze", algo="ppo")
+
+    # These take many seconds to import, so a misspelt flag is refused first.
+    from peft import LoraConfig
+
+    from collabtrain import CollabTrainer, GapCallback, load_game, run
+
     game = load_game("maze", job.level, **job.game_args)
     trainer = CollabTrainer(job.model_name_or_path, game, args, LoraConfig(**job.lora), reward_funcs=job.reward_funcs)
     trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))

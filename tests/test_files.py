@@ -7,7 +7,7 @@ import pytest
 
 from collabenvs.craft import PaperCraft
 from collabtrain import UsageError, evaluate, files, load_game, read_episodes
-from collabtrain.files import read_yaml
+from collabtrain.files import read_prompts, read_yaml
 from collabtrain.tasks import draw_tasks, read_tasks
 from tests.toy import Tally
 
@@ -23,6 +23,49 @@ def test_numbers_with_exponents_are_numbers_at_any_depth(tmp_path):
     assert read_yaml(tmp_path / "config.yaml") == {"beta": 1e-4, "game_args": {"wall_density": 0.3}, "name": "1e-4"}
 
 
+def test_json_with_tabs_and_escapes_reads_as_json(tmp_path):
+    settings = {"prompts": {"team": "Go \N{GRINNING FACE} # now"}, "roles": ["a", "b"]}
+    (tmp_path / "config.json").write_text(json.dumps(settings, indent="\t"))
+    assert read_yaml(tmp_path / "config.json") == settings
+
+
+def test_anchors_and_merge_keys_are_no_repeats(tmp_path):
+    (tmp_path / "config.yaml").write_text("a: &base {size: 4, spaced: true}\nb: {<<: *base, size: 5}")
+    assert read_yaml(tmp_path / "config.yaml")["b"] == {"size": 5, "spaced": True}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "latin-1"])
+@pytest.mark.parametrize("text", ["team: Go on", "team: Allez, déjà"])
+def test_another_encoding_is_named(tmp_path, encoding, text):
+    (tmp_path / "file").write_bytes(f"{text}\n{'é' if encoding == 'latin-1' else ''}".encode(encoding))
+    for read in (read_yaml, read_episodes):
+        with pytest.raises(UsageError, match=r"line \d: .*UTF-16 or Latin-1. Save the file as UTF-8"):
+            read(tmp_path / "file")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "team: Avoid each # on the map.",
+        "team: # is a wall.",
+        "team: Walk.\n  # is a wall.\nsolo: Go.",
+        "team:\n  # is a wall.\n  Walk.",
+        "team: Avoid each # on\n  the map.",
+    ],
+)
+def test_a_comment_that_would_cut_a_prompt_is_refused(tmp_path, text):
+    (tmp_path / "prompts.yaml").write_bytes(as_on_windows(text))
+    with pytest.raises(UsageError, match=r"`#`.* in quotes, or indented under `name: \|`"):
+        read_prompts(tmp_path / "prompts.yaml")
+
+
+def test_a_hash_stays_in_quoted_text_and_whole_lines_are_comments(tmp_path):
+    text = "# Mine\nteam: 'A # b'  # why\nadvice: |\n  # is a wall\nrule: Play C#\n# More\nsolo: Go"
+    (tmp_path / "prompts.yaml").write_text(text)
+    prompts = {"team": "A # b", "advice": "# is a wall\n", "rule": "Play C#", "solo": "Go"}
+    assert read_prompts(tmp_path / "prompts.yaml") == prompts
+
+
 def test_task_and_episode_files_read_like_clean_ones_and_misspellings_get_a_suggestion(local, tmp_path):
     path = tmp_path / "file"
     path.write_text(STRUCTURES)
@@ -36,6 +79,8 @@ def test_task_and_episode_files_read_like_clean_ones_and_misspellings_get_a_sugg
     evaluate(local, "scripted:expert", episodes=2, output_dir=tmp_path / "eval")
     text = (tmp_path / "eval" / "episodes.jsonl").read_text()
     path.write_bytes(as_on_windows(text.replace("1.0", "10e-1")))
+    assert read_episodes(path) == read_episodes(tmp_path / "eval" / "episodes.jsonl")
+    path.write_bytes(gzip.compress(text.encode()))
     assert read_episodes(path) == read_episodes(tmp_path / "eval" / "episodes.jsonl")
     for key in ("rewards", "thinking"):
         path.write_text(text.replace(f'"{key}"', f'"{key[:-1]}"'))
@@ -55,10 +100,11 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]
         (b"a: " + b"[" * 30 + b"]" * 30, "nesting"),
         (b"a: &a [*a]", "nesting"),
         (BOMB.encode(), "values"),
+        (BOMB.replace("[x]", "{x: 1}").replace("[", "{<<: [").replace("]", "]}").encode(), "values"),
         (b"#" * (files.MAX_SETTINGS_BYTES + 1), "limit of 1 MB"),
         (gzip.compress(b"#" * (8 << 20)), "limit of 1 MB"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_settings_past_a_limit_are_refused(tmp_path, data, named):
     (tmp_path / "config.yaml").write_bytes(data)

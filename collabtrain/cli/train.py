@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from collabtrain.errors import UsageError
+from collabtrain.runs.arguments import parse_arguments
 
 
 def main(argv: Sequence[str]) -> None:
@@ -13,11 +14,12 @@ def main(argv: Sequence[str]) -> None:
             return
         raise UsageError("Name a game first: collabtrain train GAME. `collabtrain games` lists them.")
 
+    args, job = parse_arguments(argv[0], argv[1:])
+
     from peft import LoraConfig
 
-    from collabtrain import CollabTrainer, GapCallback, load_game, parse_arguments, run
+    from collabtrain import CollabTrainer, GapCallback, load_game, run
 
-    args, job = parse_arguments(argv[0], argv[1:])
     game = load_game(argv[0], job.level, **job.game_args)
     trainer = CollabTrainer(job.model_name_or_path, game, args, LoraConfig(**job.lora), reward_funcs=job.reward_funcs)
     trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))

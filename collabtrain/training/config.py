@@ -1,52 +1,26 @@
 """Training settings: TRL's, and those that games add."""
 
-import re
+import math
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
-from transformers import TrainingArguments
 from trl import GRPOConfig
 
-from collabtrain.errors import UsageError
+from collabtrain.errors import refuse_all
+from collabtrain.files import PathLike, read_json
+from collabtrain.folders import JOB
 from collabtrain.players import Sampling
+from collabtrain.terminal import say
+from collabtrain.training.config_checks import find_faults
 
-# Of GRPO's own settings, only these have an effect here.
-_GRPO_HONOURED = """
-    model_init_kwargs trust_remote_code num_generations max_completion_length temperature num_iterations epsilon
-    epsilon_high delta scale_rewards loss_type beta use_bias_correction_kl reward_weights log_completions
-    importance_sampling_level use_vllm vllm_mode vllm_model_impl
-    vllm_server_base_url vllm_server_host vllm_server_port vllm_server_timeout vllm_group_port
-    vllm_gpu_memory_utilization vllm_max_model_length vllm_tensor_parallel_size vllm_importance_sampling_correction
-    vllm_importance_sampling_mode vllm_importance_sampling_clip_max vllm_importance_sampling_clip_min
-""".split()
-# Of the Trainer's, all have an effect but these.
-_TRAINER_REFUSED = """
-    num_train_epochs gradient_accumulation_steps label_smoothing_factor neftune_noise_alpha auto_find_batch_size
-    use_liger_kernel torch_compile torch_compile_backend torch_compile_mode torch_empty_cache_steps eval_strategy
-    eval_delay eval_on_start eval_accumulation_steps prediction_loss_only bf16_full_eval
-    fp16_full_eval load_best_model_at_end metric_for_best_model greater_is_better save_only_model save_on_each_node
-    hub_strategy hub_always_push hub_revision data_seed dataloader_num_workers
-    dataloader_drop_last train_sampling_strategy include_num_input_tokens_seen parallelism_config deepspeed fsdp
-    fsdp_config do_eval do_predict
-""".split()
-_STEP_SIZE = "Set the size of a step with --tasks_per_step, and its memory with --tokens_per_batch."
-_SOFTMAX = "The loss assumes samples from the plain softmax; use --temperature."
-_FIXES = {
-    **dict.fromkeys(["gradient_accumulation_steps", "generation_batch_size", "steps_per_generation"], _STEP_SIZE),
-    **dict.fromkeys(["top_k", "top_p", "min_p", "repetition_penalty", "generation_kwargs"], _SOFTMAX),
-    "num_train_epochs": "Tasks are generated, so there are no epochs; use --max_steps.",
-    "eval_strategy": "Validation runs every --eval_steps.",
-    "load_best_model_at_end": "A run's adapter/ is always its best checkpoint on validation.",
-    "vllm_enable_sleep_mode": "The engine would reload its weights for every message.",
-    "chat_template_kwargs": "Turn thinking on with --thinking_tokens.",
-    "hub_strategy": "A run is published once, at its end.",
-    "data_seed": "Training tasks follow --seed.",
-}
+ITERATIONS = {"grpo": 1, "ppo": 2}  # the default of `num_iterations`
+CADENCES = ("save_steps", "eval_steps")
 
 
-def _setting(default: Any, text: str) -> Any:
+def _setting(default: object, text: str) -> Any:
     if isinstance(default, list):
         return field(default_factory=default.copy, metadata={"help": text})
     return field(default=default, metadata={"help": text})
@@ -54,7 +28,33 @@ def _setting(default: Any, text: str) -> Any:
 
 @dataclass
 class CollabConfig(GRPOConfig):
-    """`GRPOConfig` for games. A TRL setting that the trainer cannot honour is refused."""
+    """TRL's `GRPOConfig`, with the settings that games add. `load_settings` builds one from a preset and a file.
+
+    Each field is also a flag of `collabtrain train`, whose `--help` describes them all. These are the main ones.
+
+    Args:
+        output_dir: The run's folder.
+        algo: "grpo", with group baselines, or "ppo", with a critic.
+        credit: Under GRPO, what a message earns: by "episode", by "message" or by its "listener".
+        max_steps: Steps of reinforcement learning.
+        tasks_per_step: Starts played in a step, over all processes.
+        num_generations: How often each start is played.
+        num_iterations: Updates on each rollout. Default: 1, or 2 under PPO, or what the run in `output_dir` began
+            with. `save_steps` and `eval_steps` are rounded up to a multiple of it.
+        lead_in: A script, or "self", that plays up to a random decision. The policy is trained from there.
+        roles: A name for each seat. Each name gets an adapter.
+        partners: Who the policy plays with: "self", "start", "snapshots" or any player, each with "=WEIGHT".
+        init_adapter: A run, checkpoint, adapter or Hub id to begin from.
+        warm_start_steps: Supervised steps on scripted play, before reinforcement learning.
+
+    Raises:
+        UsageError: For all settings that are out of range, would have no effect, or are TRL's but not honoured here.
+
+    Example:
+        >>> args = CollabConfig(output_dir="runs/mine", algo="ppo", max_steps=100, tasks_per_step=8)
+        >>> args.num_iterations
+        2
+    """
 
     algo: str = _setting("grpo", "'grpo': group baselines. 'ppo': a critic, with --num_iterations epochs.")
     tasks_per_step: int = _setting(8, "Starts played in a step, over all processes.")
@@ -124,6 +124,7 @@ class CollabConfig(GRPOConfig):
 
     # TRL's settings, with other defaults or a narrower meaning.
     max_steps: int = _setting(100, "Steps of reinforcement learning.")
+    num_iterations: int = _setting(None, "Updates on each rollout. Default: 1, or 2 under PPO.")
     learning_rate: float = _setting(1e-5, "The peak learning rate of reinforcement learning.")
     beta: float = _setting(0.0, "The weight of the KL from the policy that reinforcement learning began with.")
     max_completion_length: int | None = _setting(None, "Tokens in one message. Default: the game's limit.")
@@ -138,101 +139,70 @@ class CollabConfig(GRPOConfig):
     ddp_find_unused_parameters: bool = _setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
 
     if TYPE_CHECKING:  # inherited; mypy does not follow TRL
+        scale_rewards: str = "group"
         use_cpu: bool = False
         bf16: bool = False
         push_to_hub: bool = False
         activation_checkpointing: bool = False
 
     def __post_init__(self) -> None:
-        self.algo, self.credit = self.algo.lower(), self.credit.lower()
-        self.warm_start_optim, self.roles = self.warm_start_optim.lower(), [role.lower() for role in self.roles]
-        self._refuse_what_has_no_effect()
-        self._check_ranges()
+        self.algo = self.algo.lower()
+        self.credit = self.credit.lower()
+        self.warm_start_optim = self.warm_start_optim.lower()
+        self.roles = [role.lower() for role in self.roles]
+        if isinstance(self.scale_rewards, bool):
+            self.scale_rewards = "group" if self.scale_rewards else "none"
+        refuse_all(find_faults(vars(self), DEFAULTS))
+        if self.num_iterations is None:
+            recorded = recorded_job(self.output_dir).get("settings", {}) if self.output_dir else {}
+            self.num_iterations = recorded.get("num_iterations", ITERATIONS[self.algo])
+        for name in CADENCES:
+            steps = getattr(self, name)
+            setattr(self, name, whole_rollouts(name, steps, self.num_iterations, tell=steps != DEFAULTS[name]))
         self.use_cpu = self.use_cpu or not torch.cuda.is_available()
         if self.use_cpu:  # TRL's defaults, bf16 and recomputation, are many times slower here
             self.bf16 = bool(self.bf16)
             if self.gradient_checkpointing is None:
                 self.activation_checkpointing = bool(self.activation_checkpointing)
         # TRL wants a batch to hold whole groups. Ours are formed after the advantages, so they need not.
-        rows, self.per_device_train_batch_size = self.per_device_train_batch_size, self.num_generations
+        rows = self.per_device_train_batch_size
+        self.per_device_train_batch_size = self.num_generations
         super().__post_init__()
         self.per_device_train_batch_size = rows
 
     @property
     def sampling(self) -> Sampling:
+        """How the policy samples in training, where seats do not differ."""
         return Sampling(self.temperature, self.max_completion_length, tuple(self.thinking_tokens))
 
     def seat_sampling(self, seats: int, temperature: float | None = None) -> list[Sampling]:
+        """How each seat samples. A `temperature` replaces those of training."""
         temperatures = [temperature] * seats if temperature is not None else self.seat_temperatures
         lengths: Sequence[int | None] = self.seat_max_tokens or (self.max_completion_length,) * seats
         return [
-            replace(self.sampling, temperature=own, max_new_tokens=length)
-            for own, length in zip(temperatures or [self.temperature] * seats, lengths, strict=True)
+            replace(self.sampling, temperature=seat_temperature, max_new_tokens=length)
+            for seat_temperature, length in zip(temperatures or [self.temperature] * seats, lengths, strict=True)
         ]
 
-    def _refuse_what_has_no_effect(self) -> None:
-        idle = {
-            "gamma lam critic_learning_rate critic_steps": self.algo != "ppo" and "--algo ppo",
-            "credit max_forks scale_rewards refill_rounds": self.algo == "ppo" and "--algo grpo",
-            "listener_outcome_weight listener_message_weight listener_answer_weight": self.credit != "listener"
-            and "--credit listener",
-            "hub_model_id hub_private_repo": not self.push_to_hub and "--push_to_hub",
-            "window": not self.lead_in and "a --lead_in",
-            "primer_turns primer_share": not self.primer and "a --primer",
-            "warm_start_episodes": not self.warm_start_steps and "--warm_start_steps",
-            "warm_start_best_share": not self.warm_start_episodes and "--warm_start_episodes",
-        }
-        for names, need in idle.items():
-            for name in names.split():
-                if need and getattr(self, name) != getattr(CollabConfig, name):
-                    raise UsageError(f"--{name} has no effect without {need}. Leave it out.")
-        if self.warm_start_episodes and self.warm_start_curriculum:
-            raise UsageError("--warm_start_curriculum orders scripted play, not a file of episodes. Give only one.")
-        grpo_only = {each.name for each in fields(GRPOConfig)} - {each.name for each in fields(TrainingArguments)}
-        refused = (grpo_only - set(_GRPO_HONOURED)) | set(_TRAINER_REFUSED)
-        for each in fields(self):
-            if each.name in refused and each.default is not MISSING and getattr(self, each.name) != each.default:
-                raise UsageError(f"--{each.name} is not supported. {_FIXES.get(each.name, 'Leave it out.')}")
 
-    def _check_ranges(self) -> None:
-        def require(name: str, met: bool, need: str) -> None:
-            if not met:
-                raise UsageError(f"--{name} must be {need}, not {getattr(self, name)!r}.")
+DEFAULTS: dict[str, Any] = {
+    setting.name: setting.default if setting.default_factory is MISSING else setting.default_factory()
+    for setting in fields(CollabConfig)
+}
 
-        for name in """
-            tasks_per_step max_forks max_steps num_iterations validation_episodes test_episodes tokens_per_batch
-            cache_tokens per_device_train_batch_size max_completion_length warm_start_batch_size eval_steps
-            save_steps critic_steps snapshot_steps primer_turns window per_device_eval_batch_size
-        """.split():
-            require(name, getattr(self, name) is None or getattr(self, name) >= 1, "at least 1")
-        for name in "hard_share solo_share primer_share warm_start_solo_share warm_start_hard_share gamma lam".split():
-            require(name, 0 <= getattr(self, name) <= 1, "from 0 to 1")
-        for name in ("temperature", "learning_rate", "warm_start_learning_rate", "critic_learning_rate"):
-            require(name, 0 < getattr(self, name) < float("inf"), "above 0")
-        require("algo", self.algo in ("grpo", "ppo"), "'grpo' or 'ppo'")
-        require("warm_start_optim", self.warm_start_optim in ("adamw", "muon"), "'adamw' or 'muon'")
-        for name in ("beta", "listener_outcome_weight", "listener_message_weight", "listener_answer_weight"):
-            require(name, 0 <= getattr(self, name) < float("inf"), "0 or more")
-        require("refill_rounds", self.refill_rounds >= 0, "0 or more")
-        require("warm_start_best_share", 0 < self.warm_start_best_share <= 1, "above 0 and at most 1")
-        require("roles", all(re.fullmatch(r"\w{1,40}", role, re.ASCII) for role in self.roles), "plain words")
-        require("final_settings", set(self.final_settings) <= {"muted", "swapped"}, "muted, swapped or both")
-        require("partners", bool(self.partners), "one partner or more")
-        require("seat_temperatures", all(0 < each < float("inf") for each in self.seat_temperatures), "above 0")
-        require("seat_max_tokens", min(self.seat_max_tokens, default=1) >= 1, "at least 1")
-        require("seed", 0 <= self.seed < 2**32, "from 0 to 2**32 - 1")
-        require("num_generations", self.num_generations >= 2, "at least 2")
-        require("warm_start_steps", self.warm_start_steps >= 0, "0 or more")
-        require("thinking_tokens", min(self.thinking_tokens, default=-1) >= 0, "budgets of 0 or more")
-        require("credit", self.credit in ("episode", "message", "listener"), "'episode', 'message' or 'listener'")
-        require("scale_rewards", self.scale_rewards in ("group", "none", True, False), "'group' or 'none'")
-        losses = ("dapo", "cispo", "grpo", "dr_grpo", "bnpo")
-        require("loss_type", self.loss_type in losses, "'dapo', 'cispo', 'grpo', 'dr_grpo' or 'bnpo'")
-        levels = ("token", "sequence")
-        require("importance_sampling_level", self.importance_sampling_level in levels, "'token' or 'sequence'")
-        require("save_strategy", self.save_strategy in ("steps", "no"), "'steps' or 'no'")
-        for name in ("save_steps", "eval_steps"):  # a checkpoint holds no rollout, so it must fall between two
-            require(name, (getattr(self, name) or 0) % self.num_iterations == 0, "a multiple of --num_iterations")
-        by_token = self.vllm_importance_sampling_mode in ("token_truncate", "token_mask")
-        require("vllm_importance_sampling_mode", by_token, "token_truncate or token_mask, since rows are long")
-        require("disable_dropout", self.disable_dropout, "true")
+
+def whole_rollouts(name: str, steps: float | None, num_iterations: int, tell: bool) -> float | None:
+    """Rounds a number of steps up. A checkpoint holds no rollout, so it must fall between two."""
+    if steps is None or steps % num_iterations == 0:
+        return steps
+    rounded = math.ceil(steps / num_iterations) * num_iterations
+    if tell:
+        say(f"--{name} {steps:g} is rounded up to {rounded}, a multiple of --num_iterations {num_iterations}.")
+    return rounded
+
+
+def recorded_job(folder: PathLike) -> dict[str, Any]:
+    """The `job.json` of the training run in `folder`. Empty if there is none."""
+    path = Path(folder, JOB).expanduser()
+    job = read_json(path) if path.is_file() else {}
+    return job if isinstance(job.get("settings"), dict) else {}

@@ -1,0 +1,75 @@
+"""The settings that a run recorded when it began. They stand in for the preset when it is resumed."""
+
+import copy
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from collabtrain.files import PathLike
+from collabtrain.game import Game
+from collabtrain.runs.job_arguments import LORA_FLAGS
+from collabtrain.training.config import DEFAULTS, recorded_job
+from collabtrain.training.config_checks import UNSUPPORTED
+
+# How the names begin of settings that say where and how fast a run goes, but not what it learns. No run records them.
+FREE_SETTINGS = (
+    "accelerator_config",
+    "activation_checkpointing",
+    "cache_tokens",
+    "dataloader_",
+    "ddp_",
+    "disable_tqdm",
+    "generation_batch_size",
+    "gradient_checkpointing",
+    "hub_",
+    "local_rank",
+    "log_",
+    "logging_",
+    "model_init_kwargs",
+    "output_dir",
+    "per_device_",
+    "project",
+    "push_to_hub",
+    "report_to",
+    "resume_from_checkpoint",
+    "run_name",
+    "save_",
+    "share_prefixes",
+    "tokens_per_batch",
+    "trackio_",
+    "use_cache",
+    "vllm_",
+)
+# These follow the machine that a run goes on with.
+_HARDWARE = ("use_cpu", "bf16", "fp16", "tf32")
+
+
+def recorded_settings(folder: PathLike, levels: Mapping[str, type[Game]]) -> dict[str, Any]:
+    """A value for each setting that decides what the run learns. Empty if `folder` holds no run on these levels.
+
+    A setting that is newer than the run gets its plain default, which is how the run has behaved so far.
+    """
+    job = recorded_job(folder)
+    if job.get("level") not in levels:
+        return {}
+    settings = {
+        name: job["settings"].get(name, copy.copy(default))
+        for name, default in DEFAULTS.items()
+        if name not in UNSUPPORTED and name not in _HARDWARE and not name.startswith(FREE_SETTINGS)
+    }
+    settings["model_name_or_path"] = job.get("model")
+    settings["level"] = job["level"]
+    settings["game_args"] = _changed_game_args(job.get("game_args", {}), levels[job["level"]])
+    if not job.get("reward_funcs"):  # of others only the names are recorded, so they must be given again
+        settings["reward_funcs"] = []
+    if not settings["init_adapter"]:
+        flags = LORA_FLAGS | {"revision": "model_revision"}
+        settings |= {flags[keyword]: value for keyword, value in job.get("adapter", {}).items() if keyword in flags}
+    return settings
+
+
+def _changed_game_args(recorded: Mapping[str, Any], level: type[Game]) -> dict[str, Any]:
+    """A default is left to the game, since JSON does not keep its type: a tuple comes back as a list."""
+    defaults = {field.name: json.dumps(field.default, default=str) for field in fields(level)}
+    return {name: value for name, value in recorded.items() if name in defaults and json.dumps(value) != defaults[name]}

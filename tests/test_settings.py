@@ -1,0 +1,341 @@
+"""How defaults, preset, algorithm, file and flags merge, and how their faults are named."""
+
+import json
+import shlex
+import tarfile
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from collabenvs.maze import LEVELS
+from collabtrain import CollabConfig, UsageError, load_game, parse_arguments
+from collabtrain.registry import game_levels, game_names
+from collabtrain.runs import arguments
+from collabtrain.runs.job_arguments import JobArguments
+from collabtrain.runs.settings import load_settings
+from tests import tiny
+
+PRESETS = [(game, preset) for game in game_names() for preset in next(iter(game_levels(game).values())).presets]
+LISTENING = {
+    "model_name_or_path": "other/model",
+    "level": "local",
+    "game_args": {"size": 4},
+    "credit": "listener",
+    "listener_answer_weight": 2.0,
+    "refill_rounds": 3,
+    "max_forks": 5,
+    "scale_rewards": "none",
+    "lead_in": "expert",
+    "window": 3,
+    "primer": "scripted:expert",
+    "primer_turns": 4,
+    "solo_share": 0.2,
+    "warm_start_steps": 7,
+    "warm_start_episodes": "episodes.jsonl",
+    "warm_start_best_share": 0.1,
+    "lora_r": 4,
+    "tokens_per_batch": 100,
+}
+OPEN_R1 = """
+# Model arguments
+model_name_or_path: Qwen/Qwen2.5-1.5B-Instruct
+model_revision: main
+torch_dtype: bfloat16
+
+# Data training arguments
+dataset_prompt_column: problem
+system_prompt: "You are a helpful AI Assistant. Think first: <think>\\n...\\n</think>"
+
+# GRPO trainer config
+bf16: true
+do_eval: false
+eval_strategy: "no"
+gradient_accumulation_steps: 4
+gradient_checkpointing: true
+gradient_checkpointing_kwargs:
+  use_reentrant: false
+hub_model_id: Qwen2.5-1.5B-Open-R1-GRPO
+hub_strategy: every_save
+learning_rate: 2.0e-05
+log_completions: true
+log_level: info
+logging_first_step: true
+logging_steps: 1
+lr_scheduler_type: cosine
+max_prompt_length: 512
+max_completion_length: 1024
+max_steps: -1
+num_generations: sixteen
+num_train_epochs: 1
+output_dir: data/Qwen2.5-1.5B-Open-R1-GRPO
+overwrite_output_dir: true
+per_device_train_batch_size: 16
+push_to_hub: true
+report_to:
+- wandb
+reward_funcs:
+- accuracy
+reward_weights:
+- 1.0
+save_strategy: "epoch"
+save_total_limit: 1
+seed: 42
+use_liger_kernel: true
+use_vllm: true
+warmup_ratio: 0.1
+seed: 43
+"""
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # which would have the settings take every core
+
+
+@pytest.fixture
+def listening(monkeypatch):
+    """The maze's `cpu` preset, changed to one with many settings that depend on others."""
+    monkeypatch.setitem(LEVELS[0].presets, "cpu", LISTENING)
+
+
+def parse(flags, game="maze"):
+    return parse_arguments(game, shlex.split(flags))
+
+
+def from_file(text, **settings):
+    Path("config.yaml").write_text(text)
+    return load_settings("maze", "cpu-long", "config.yaml", **settings)
+
+
+@pytest.mark.parametrize("algo", ["grpo", "ppo"])
+@pytest.mark.parametrize(("game", "preset"), PRESETS)
+def test_every_preset_builds_with_both_algorithms(game, preset, algo, capsys):
+    args, job = parse(f"--preset {preset} --algo {algo}", game)
+    assert (args.algo, job.preset) == (algo, preset)
+    assert args.save_steps % args.num_iterations == 0 == args.eval_steps % args.num_iterations
+    assert "rounded" not in capsys.readouterr().out
+    if algo == "ppo":
+        assert (args.credit, args.num_iterations) == ("episode", 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "dropped"),
+    [
+        ("--algo ppo", ["credit", "listener_answer_weight", "refill_rounds", "max_forks", "scale_rewards"]),
+        ("--credit episode", ["listener_answer_weight"]),
+        ("--lead_in none", ["window"]),
+        ("--level map", ["lead_in", "window"]),
+        ("--warm_start_steps 0", ["warm_start_episodes", "warm_start_best_share"]),
+        ("--warm_start_curriculum {}", ["warm_start_episodes", "warm_start_best_share"]),
+        ("--frozen_seats 0", ["solo_share"]),
+    ],
+)
+def test_a_presets_setting_gives_way_to_the_users(listening, flags, dropped):
+    args, _ = parse(f"--preset cpu {flags}")
+    plain = CollabConfig()
+    for name in LISTENING.keys() & vars(plain).keys():
+        if f"--{name} " not in flags:
+            assert getattr(args, name) == (getattr(plain, name) if name in dropped else LISTENING[name]), name
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--refill_rounds 1 --algo ppo",
+        "--credit listener --algo ppo",
+        "--listener_message_weight 0 --credit message",
+        "--listener_outcome_weight -1",
+        "--window 2 --lead_in none",
+    ],
+)
+def test_the_users_own_idle_setting_is_refused(listening, flags):
+    with pytest.raises(UsageError, match=f"^{flags.split()[0]} "):
+        parse(flags)
+
+
+def test_python_and_the_command_line_agree():
+    flagged, flagged_job = parse("--preset cpu-long --algo ppo --max_steps 9 --game_args '{\"size\": 5}'")
+    args, job = load_settings("maze", "cpu-long", algo="ppo", max_steps=9, game_args={"size": 5})
+    assert (args.to_dict(), job) == (flagged.to_dict(), flagged_job)
+    assert CollabConfig(algo="ppo").num_iterations == args.num_iterations == 2
+    assert CollabConfig().num_iterations == CollabConfig(algo="ppo", num_iterations=1).num_iterations == 1
+
+
+def test_python_may_give_objects_and_none():
+    args, job = load_settings(
+        "maze", "cpu-long", output_dir=Path("here"), reward_funcs=[len], level=None, max_completion_length=None
+    )
+    assert (args.output_dir, job.reward_funcs, job.level, args.max_completion_length) == ("here", [len], "map", None)
+
+
+def test_steps_are_rounded_up_to_whole_rollouts_with_a_line(capsys):
+    assert CollabConfig(algo="ppo", save_steps=5).save_steps == 6
+    assert "--save_steps 5 is rounded up to 6" in capsys.readouterr().out
+    args, _ = parse("--preset cpu-long --num_iterations 4 --eval_steps 10")
+    said = capsys.readouterr().out
+    assert (args.eval_steps, args.save_steps) == (12, 4)
+    assert "--eval_steps 10 is rounded up to 12" in said and "--save_steps" not in said
+
+
+def test_game_args_and_prompts_merge_key_by_key():
+    preset = LEVELS[0].presets["cpu-long"]["game_args"]
+    assert parse("--preset cpu-long --game_args '{\"size\": 5}'")[1].game_args == preset | {"size": 5}
+    Path("prompts.yaml").write_text("advice: Talk first.")
+    text = "game_args: {size: 5, patience: 7, spaced: no}\nprompts:\n  solo: Go.\n  advice: Guess."
+    _, job = from_file(text, game_args={"size": 4}, prompts="prompts.yaml")
+    prompts = {"team": preset["prompts"]["team"], "solo": "Go.", "advice": "Talk first."}
+    assert job.game_args == {"size": 4, "patience": 7, "spaced": False, "prompts": prompts}
+    assert load_game("maze", job.level, **job.game_args).size == 4
+
+
+def test_a_preset_fits_another_level():
+    args, job = parse("--preset cpu-long --level LOCAL")
+    game = load_game("maze", job.level, **job.game_args)
+    assert game == load_game("maze", "local")
+    assert {args.warm_start_solo_script, args.warm_start_team_script} <= set(game.scripts)
+    assert parse("--preset cpu --level official", "alem")[1].game_args == {"steps": 20}
+
+
+@pytest.mark.parametrize("resume", ["", "auto", "run/checkpoint-2"])
+def test_a_released_run_resumes_as_it_began_whatever_the_preset_has_become(listening, resume):
+    with tarfile.open(Path(__file__).parent / "release" / "1f0007e" / "files.tar.xz") as archive:
+        recorded = json.load(archive.extractfile("forks-interrupted/job.json"))
+    Path("run/checkpoint-2").mkdir(parents=True)
+    Path("run/checkpoint-2/trainer_state.json").touch()
+    Path("run/job.json").write_text(json.dumps(recorded))
+
+    folder = "" if "/" in resume else "--output_dir run"
+    args, job = parse(f"--preset cpu --use_cpu --max_steps 9 {folder} --resume_from_checkpoint {resume}")
+    now = json.loads(args.to_json_string())
+    assert {name: now[name] for name in recorded["settings"]} == recorded["settings"] | {"max_steps": 9}
+    assert (args.refill_rounds, args.listener_answer_weight) == (0, 1.0)  # newer than the run
+    assert (args.tokens_per_batch, args.resume_from_checkpoint) == (100, resume or "latest")
+    assert (job.model_name_or_path, job.lora_r) == (recorded["model"], 2)
+    assert recorded["game_args"].items() <= load_game("maze", job.level, **job.game_args).args.items()
+    assert parse("--preset cpu --output_dir run")[0].credit == "listener"
+    assert parse("--preset cpu --output_dir new --resume_from_checkpoint auto")[0].credit == "listener"
+
+
+def test_a_released_program_resumes_with_the_epochs_that_it_began_with():
+    Path("job.json").write_text(json.dumps({"format": 1, "settings": {"algo": "ppo", "num_iterations": 1}}))
+    args = CollabConfig(output_dir=".", algo="ppo", eval_steps=5)
+    assert (args.num_iterations, args.eval_steps) == (1, 5)
+
+
+@pytest.mark.parametrize("name", ["run", "run/adapter"])
+def test_an_adapter_given_as_the_model_is_begun_from(llama_folder, name):
+    config = tiny.lora(base_model_name_or_path=llama_folder)
+    config.save_pretrained("run/adapter")
+    args, job = parse(f"--preset cpu-long --model_name_or_path {name}")
+    assert (args.init_adapter, job.model_name_or_path, args.warm_start_steps) == (name, llama_folder, 0)
+    with pytest.raises(UsageError, match="Leave out --lora_r"):
+        parse(f"--model_name_or_path {name} --lora_r 4")
+
+
+@pytest.mark.parametrize(
+    ("line", "value"),
+    [
+        ("scale_rewards: false", "none"),
+        ("scale_rewards: yes", "group"),
+        ("report_to: []", []),
+        ("report_to: none", []),
+        ("report_to: [none]", []),
+        ("final_settings: []", []),
+        ("final_settings: muted", ["muted"]),
+        ("seed: 042", 42),
+        ("max_steps: 1e3", 1000),
+        ("learning_rate: '3e-4'", 3e-4),
+        ("save_strategy: no", "no"),
+        ("warm_start_bf16: off", False),
+        ("log_completions: Yes", True),
+        ("lead_in: no", None),
+        ("resume_from_checkpoint: false", None),
+        ("lr_scheduler_kwargs: {min_lr_rate: 0.1}", {"min_lr_rate": 0.1}),
+        ("warm_start_curriculum: [{weight: 2}]", ['{"weight": 2}']),
+        ("loss_type: grpo", "grpo"),
+        ("loss_type: dr_grpo", "dr_grpo"),
+        ("importance_sampling_level: sequence", "sequence"),
+    ],
+)
+def test_values_are_read_as_trls_users_spell_them(line, value):
+    args, _ = from_file(line)
+    assert getattr(args, line.partition(":")[0]) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("seed: 1\nbeta: 0\nseed: 2", "'seed' is given twice, on lines 1 and 3"),
+        ("max_steps: 1\nMax-Steps: 2", "'max_steps' is given twice"),
+        ("game_args: {size: 4, size: 5}", "'size' is given twice"),
+        ("max_grad_norm: .nan", "--max_grad_norm must be a finite number"),
+        ("reward_weights: [1, .inf]", "--reward_weights must be a finite number"),
+        ("max_steps: 2.5", "--max_steps must be a whole number"),
+        ("max_steps: true", "--max_steps must be a whole number"),
+        ("output_dir: [a, b]", "--output_dir must be text"),
+        ("bf16: perhaps", "--bf16 must be true or false"),
+        ("dtype: bf16", "--dtype must be one of auto, bfloat16"),
+        ("report_to: swanlab", "pip install swanlab"),
+        ("report_to: wanb", "Did you mean 'wandb'"),
+        ("prompts:\n  team: A # is a wall.", "would cut the prompt 'team' on line 2"),
+    ],
+)
+def test_a_fault_of_a_file_is_named(text, named):
+    with pytest.raises(UsageError, match=f"^With config.yaml: .*{named}"):
+        from_file(text)
+
+
+def test_every_fault_of_an_open_r1_recipe_comes_in_one_line(monkeypatch):
+    monkeypatch.setattr("collabtrain.training.config_checks.get_available_reporting_integrations", list)
+    monkeypatch.setattr("collabtrain.runs.settings.is_vllm_available", bool)
+    monkeypatch.setattr("collabtrain.runs.settings.is_adapter", lambda name: False)  # the Hub is not asked
+    monkeypatch.setattr("collabtrain.runs.settings.model_folder", str)
+    faulty = (
+        "torch_dtype",
+        "dataset_prompt_column",
+        "system_prompt",
+        "max_prompt_length",
+        "overwrite_output_dir",
+        "warmup_ratio",
+        "num_generations",
+        "max_steps",
+        "save_strategy",
+        "gradient_accumulation_steps",
+        "num_train_epochs",
+        "use_liger_kernel",
+        "report_to",
+        "reward_funcs",
+        "use_vllm",
+        "seed",
+    )
+    with pytest.raises(UsageError, match=f"config.yaml, the settings have {len(faulty)} faults") as refused:
+        from_file(OPEN_R1)
+    (line,) = str(refused.value).splitlines()
+    assert all(name in line for name in faulty) and "pip install wandb" in line
+
+    mended = [line for line in OPEN_R1.splitlines() if not line.startswith((*faulty, "- ", "reward_weights", "bf16"))]
+    with pytest.warns(FutureWarning, match="gradient_checkpointing"):
+        args, job = from_file("\n".join(mended))
+    assert (args.learning_rate, args.activation_checkpointing, job.model_revision) == (2e-5, True, "main")
+
+
+@pytest.mark.parametrize("name", ["FSDP", "DeepSpeed"])
+def test_sharding_in_accelerates_config_is_refused(monkeypatch, name):
+    monkeypatch.setenv(f"ACCELERATE_USE_{name.upper()}", "true")
+    for build in (CollabConfig, lambda: parse("")):
+        with pytest.raises(UsageError, match=f"Accelerate's config chooses {name}"):
+            build()
+
+
+def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
+    real = {field.name for kind in (CollabConfig, JobArguments) for field in fields(kind)}
+    assert arguments.declared_settings() == real
+    args, _ = parse("--preset cpu-long --no-share-prefixes --max-steps=3")
+    assert (args.share_prefixes, args.max_steps) == (False, 3)
+
+    monkeypatch.setattr(arguments, "_DECLARATIONS", [("trl", "moved.py", "GRPOConfig")])
+    assert parse("--max_steps 3")[0].max_steps == 3
+    with pytest.raises(UsageError, match="Did you mean '--max_steps'"):
+        parse("--max_stpes 3")
