@@ -136,13 +136,13 @@ def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, 
         root = yaml.compose(text)
         if not isinstance(root, MappingNode):  # an empty file too, which would silently change nothing
             raise UsageError(f"{path}: expected lines of the form `name: value`.")
-        faults = []
+        faults: list[str] = []
         for node, name in _nodes(root, "prompts" if holds_prompts else "", path):
             if isinstance(node, MappingNode):
                 faults += _repeated_keys(node, _setting_name if node is root else str)
                 if name == "prompts":
                     faults += _cut_texts(node, text)
-            elif node.style == '"':  # JSON escapes an emoji as two halves, which YAML leaves apart
+            elif isinstance(node, ScalarNode) and node.style == '"':  # JSON escapes an emoji as two halves, which YAML leaves apart
                 node.value = json.loads(json.dumps(node.value))
         settings = yaml.constructor.construct_document(root)
     except UsageError:

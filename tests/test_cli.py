@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -19,7 +20,8 @@ LINE = '{"maze": ["@.", "#*"], "route": [[0, 1], [1, 1]]}'
 
 def imported_by(code):
     code += "\nimport sys; print('imported:', *(name for name in ('torch', 'jax') if name in sys.modules))"
-    return subprocess.check_output([sys.executable, "-c", code], text=True).rpartition("imported:")[2].split()
+    env = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}  # torch would undo it
+    return subprocess.check_output([sys.executable, "-c", code], text=True, env=env).rpartition("imported:")[2].split()
 
 
 def test_help_and_games_import_no_more_than_they_need(tmp_path):

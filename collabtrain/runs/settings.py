@@ -83,7 +83,8 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     if given.get("init_adapter"):
         implied |= _from_adapter(given["init_adapter"])
     implied = _fit_level(implied | recorded, given.get("level"), levels)
-    values = _override(_fit_given(implied, given), given) | {"preset": preset, "output_dir": folder}
+    values = _override(_fit_given(implied, given), given)
+    values |= {"preset": preset, "output_dir": folder}
     values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))
 
     faults += [*find_faults(DEFAULTS | values, DEFAULTS), *_job_faults(values, given)]

@@ -19,7 +19,7 @@ from collabtrain.training.config import CollabConfig
 # TRL's users write these for true and false. To YAML 1.2, most are plain words.
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # What on and off stand for, in settings that are not switches.
-_SWITCHED = {
+_SWITCHED: dict[str, dict[bool, str | None]] = {
     "scale_rewards": {True: "group", False: "none"},
     "resume_from_checkpoint": {True: "latest", False: None},
     "lead_in": {False: None},
@@ -32,7 +32,7 @@ _SWITCHED = {
 _MAY_BE_NONE = ("lead_in", "resume_from_checkpoint")
 _ALWAYS_SET = ("level", "model_name_or_path", "num_iterations")  # for these, None leaves the choice to the preset
 _ANY_CASE = ("algo", "credit", "level", "preset", "roles", "warm_start_optim")
-_KINDS = {int: "a whole number", float: "a number", str: "text"}
+_KINDS: dict[object, str] = {int: "a whole number", float: "a number", str: "text"}
 
 
 class _Parser(HfArgumentParser):
