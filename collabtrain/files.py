@@ -142,7 +142,9 @@ def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, 
                 faults += _repeated_keys(node, _setting_name if node is root else str)
                 if name == "prompts":
                     faults += _cut_texts(node, text)
-            elif isinstance(node, ScalarNode) and node.style == '"':  # JSON escapes an emoji as two halves, which YAML leaves apart
+            elif (
+                isinstance(node, ScalarNode) and node.style == '"'
+            ):  # JSON escapes an emoji as two halves, which YAML leaves apart
                 node.value = json.loads(json.dumps(node.value))
         settings = yaml.constructor.construct_document(root)
     except UsageError:
@@ -153,6 +155,8 @@ def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, 
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
         fix = f" Text with a `#`, a `: ` or a leading symbol must be {_QUOTED}." if holds_prompts else ""
+        if ":\N{NO-BREAK SPACE}" in text:  # as in text copied from a web page
+            fix = " A colon is followed by a no-break space. Type a plain one."
         raise UsageError(f"{where}: not valid YAML ({getattr(error, 'problem', first_line(error))}).{fix}") from error
     return {_setting_name(name): value for name, value in settings.items()}, faults
 

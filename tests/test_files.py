@@ -29,6 +29,12 @@ def test_json_with_tabs_and_escapes_reads_as_json(tmp_path):
     assert read_yaml(tmp_path / "config.json") == settings
 
 
+def test_a_no_break_space_after_a_key_is_named(tmp_path):
+    (tmp_path / "config.yaml").write_bytes("level:\N{NO-BREAK SPACE}map\nseed: 1".encode())
+    with pytest.raises(UsageError, match="no-break space"):
+        read_yaml(tmp_path / "config.yaml")
+
+
 def test_anchors_and_merge_keys_are_no_repeats(tmp_path):
     (tmp_path / "config.yaml").write_text("a: &base {size: 4, spaced: true}\nb: {<<: *base, size: 5}")
     assert read_yaml(tmp_path / "config.yaml")["b"] == {"size": 5, "spaced": True}
