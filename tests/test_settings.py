@@ -277,6 +277,7 @@ def test_values_are_read_as_trls_users_spell_them(line, value):
         ("output_dir: [a, b]", "--output_dir must be text"),
         ("bf16: perhaps", "--bf16 must be true or false"),
         ("dtype: bf16", "--dtype must be one of auto, bfloat16"),
+        ("torch_dtype: bfloat16", "now called dtype"),
         ("report_to: swanlab", "pip install swanlab"),
         ("report_to: wanb", "Did you mean 'wandb'"),
         ("prompts:\n  team: A # is a wall.", "would cut the prompt 'team' on line 2"),

@@ -32,6 +32,14 @@ _SWITCHED: dict[str, dict[bool, str | None]] = {
 _MAY_BE_NONE = ("lead_in", "resume_from_checkpoint")
 _ALWAYS_SET = ("level", "model_name_or_path", "num_iterations")  # for these, None leaves the choice to the preset
 _ANY_CASE = ("algo", "credit", "level", "preset", "roles", "warm_start_optim")
+# Older TRL recipes have these, and the nearest name would mislead.
+_FORMER = {
+    "torch_dtype": "It is now called dtype.",
+    "warmup_ratio": "Give the same ratio as warmup_steps.",
+    "max_prompt_length": "Prompts are never cut. Leave it out.",
+    "overwrite_output_dir": "A run is never overwritten. Leave it out.",
+    "system_prompt": "The game writes the prompts. Change its wording with --prompts.",
+}
 _KINDS: dict[object, str] = {int: "a whole number", float: "a number", str: "text"}
 
 
@@ -74,6 +82,8 @@ def read_values(written: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     faults = []
     for name, value in written.items():
         try:
+            if name not in actions and name in _FORMER:
+                raise UsageError(f"Unknown setting {name!r}. {_FORMER[name]}")
             if name not in actions:
                 raise unknown("setting", name, actions)
             if value is not None:
