@@ -1,7 +1,7 @@
 """Output folders. One belongs to one job, which may go on there after a kill; no other job may write to it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ JOB = "job.json"
 
 
 @contextmanager
-def claim(folder: Path, job: dict[str, Any], resume: bool = True) -> Iterator[None]:
+def claim(folder: Path, job: Mapping[str, Any], resume: bool = True) -> Iterator[None]:
     """Holds a folder that is empty or, if `resume`, has this same job in it."""
     lock = FileLock(folder / ".lock")
     try:
@@ -53,6 +53,12 @@ def _difference(stored: Any, wanted: Any, name: str) -> str | None:
         # A setting that only one release knows must not lock a job out of its folder.
         lenient = name in ("settings", "game_args", "adapter")
         keys = [key for key in wanted | stored if not lenient or (key in wanted and key in stored)]
+        if "fingerprint" not in stored:  # the first release took none
+            keys = [key for key in keys if key != "fingerprint"]
         inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in keys)
         return next(filter(None, inner), None)
-    return None if stored == wanted else f"its {name} is {str(stored)[:70]}, not {str(wanted)[:70]}"
+    if stored == wanted or (stored is None and wanted in ([], {})):  # a key that was added since, and is not in use
+        return None
+    if name.endswith(("fingerprint", "adapter_sha256")):
+        return f"it was played with other weights or another chat template ({name} differs)"
+    return f"its {name} is {str(stored)[:70]}, not {str(wanted)[:70]}"

@@ -1,16 +1,16 @@
 """Flag parsing that the commands share."""
 
 import argparse
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from collabtrain.errors import UsageError, unknown
-from collabtrain.files import read_yaml
+from collabtrain.errors import UsageError, refuse_unread
 
 if TYPE_CHECKING:
     from collabtrain.game import Game
     from collabtrain.players import Player
+    from collabtrain.records import TrainedWith
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,13 +28,8 @@ class Parser(argparse.ArgumentParser):
             return "--" + name[2:].replace("-", "_") + equals + value if word.startswith("--") else word
 
         arguments, rest = self.parse_known_args([underscored(word) for word in argv])
-        self.refuse(rest, self._option_string_actions)
+        refuse_unread(rest, self._option_string_actions)
         return arguments
-
-    @staticmethod
-    def refuse(unread: Sequence[str], flags: Iterable[str]) -> None:
-        if unread:
-            raise unknown("flag" if unread[0].startswith("-") else "argument", unread[0].partition("=")[0], flags)
 
 
 def numbers(text: str) -> tuple[int, ...]:
@@ -45,17 +40,6 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(text.lower().replace(",", " ").split())
 
 
-def game_settings(game_args: str | Mapping[str, Any] | None, prompts: str | None) -> dict[str, Any]:
-    """`load_game`'s keywords, from `--game_args` and `--prompts`."""
-    try:
-        settings = json.loads(game_args) if isinstance(game_args, str) else dict(game_args or {})
-    except (ValueError, RecursionError):
-        settings = None
-    if not isinstance(settings, dict) or {"name", "level"} & set(settings):
-        raise UsageError("""--game_args must be a JSON object of the game's settings, such as '{"size": 8}'.""")
-    return settings | ({"prompts": read_yaml(prompts)} if prompts else {})
-
-
 def add_game_flags(parser: Parser) -> None:
     parser.add_argument("--level", help="default: the one that the adapter was trained on, or the game's first")
     parser.add_argument("--game_args", metavar="JSON", help="the game's settings")
@@ -63,6 +47,7 @@ def add_game_flags(parser: Parser) -> None:
 
 
 def add_player_flags(parser: Parser) -> None:
+    parser.add_argument("--base_model", metavar="ID_OR_FOLDER", help="an adapter's base, if the recorded one has moved")
     parser.add_argument("--temperature", type=float, help="default: the level's, mostly 0")
     parser.add_argument("--max_new_tokens", type=int, help="in a message; default: as trained, or the level's")
     parser.add_argument("--thinking_tokens", type=numbers, help="one budget, or one a seat: 256,0; default: as trained")
@@ -73,9 +58,9 @@ def add_player_flags(parser: Parser) -> None:
     parser.add_argument("--threads", type=int, help="CPU threads of each process; default: all cores")
 
 
-def game_from(flags: argparse.Namespace, trained: Mapping[str, Any]) -> "Game":
+def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     """The game that the flags name. What they leave open is as the adapter was trained."""
-    from collabtrain.registry import load_game
+    from collabtrain.registry import game_settings, load_game
 
     name = flags.game or trained.get("game")
     if not name:
@@ -93,10 +78,29 @@ def player_from(name: str, flags: argparse.Namespace, temperature: float) -> "Pl
 
     endpoint = {key: getattr(flags, key) for key in ("concurrency", "timeout", "retries", "reasoning_effort")}
     temperature = temperature if flags.temperature is None else flags.temperature
-    return load_player(name, temperature, flags.max_new_tokens, flags.thinking_tokens, **endpoint)
+    base_model = flags.base_model if flags.base_model and _has_moved_base(name, flags) else None
+    return load_player(
+        name, temperature, flags.max_new_tokens, flags.thinking_tokens, base_model=base_model, **endpoint
+    )
+
+
+def _has_moved_base(name: str, flags: argparse.Namespace) -> bool:
+    """--base_model replaces the base of the first adapter named, for every adapter that records the same one."""
+    from collabtrain.players.loading import recorded_base
+
+    given = vars(flags)
+    names = [given.get(flag) for flag in ("player", "partner", "relay", "grader", "judge")]
+    names += given.get("cross_play", [])
+    names += [entry.partition("=")[2].strip() for entry in given.get("fixed_seats", [])]
+    if given.get("checkpoints"):  # the run may be unfinished
+        names[0] = str(next(Path(flags.player).glob("checkpoint-*")))
+    moved = next((base for base in map(recorded_base, filter(None, names)) if base is not None), None)
+    if moved is None:
+        raise UsageError("No player is an adapter, and only an adapter has a base. Leave out --base_model.")
+    return recorded_base(name) == moved
 
 
 def assistant_from(name: str | None, flags: argparse.Namespace, temperature: float = 0.0) -> "Player | None":
     """A grader, a judge or a fixed seat. The flags for the players' temperature and length do not apply to it."""
-    own = argparse.Namespace(**vars(flags) | {"temperature": temperature, "max_new_tokens": None})
-    return player_from(name, own, temperature) if name else None
+    plain = argparse.Namespace(**vars(flags) | {"temperature": temperature, "max_new_tokens": None})
+    return player_from(name, plain, temperature) if name else None

@@ -32,10 +32,8 @@ def main(argv: Sequence[str]) -> None:
     if not 0 <= flags.seat < game.seats:
         raise UsageError(f"--seat must be from 0 to {game.seats - 1}.")
     check_grader(game, bool(flags.grader))
-    partner, grader = (
-        options.player_from(flags.partner, flags, game.temperature),
-        options.assistant_from(flags.grader, flags),
-    )
+    partner = options.player_from(flags.partner, flags, game.temperature)
+    grader = options.assistant_from(flags.grader, flags)
     players: list[Player] = [Human() if seat == flags.seat else partner for seat in range(game.seats)]
     seed = random.randrange(1_000_000) if flags.seed is None else flags.seed
     say(f"{game.name}/{game.level} with --seed {seed}. You have seat {flags.seat}.")

@@ -15,7 +15,11 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--public", action="store_true", help="let anyone see the repository")
     parser.add_argument("--merge", action="store_true", help="full weights, for servers without LoRA")
     parser.add_argument("--dataset", action="store_true", help="the episodes of a run or evaluation, as a dataset")
-    parser.add_argument("--base_model", metavar="USER/NAME", help="the Hub id of a base that was a local folder")
+    parser.add_argument(
+        "--base_model",
+        metavar="ID_OR_FOLDER",
+        help="the Hub id of a base that was a folder or has moved; or a copy of a Hub base",
+    )
     flags = parser.read(argv)
 
     from transformers.utils.logging import disable_progress_bar

@@ -3,15 +3,15 @@
 import copy
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from collabtrain.episode import read_episodes
+from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import EPISODES, SUMMARY
-from collabtrain.hub.evidence import Outcome
+from collabtrain.hub.evidence import Evidence
+from collabtrain.records import PlayerDescription
 
 WITHHELD = "withheld"
 _PUBLIC = re.compile(r"(?:scripted:\w+|human|self|start|snapshots|base|warm_start|final)", re.IGNORECASE)
@@ -27,11 +27,11 @@ def public_name(name: str) -> str:
     return name if _PUBLIC.fullmatch(name) else WITHHELD
 
 
-def scrubbed(outcome: Outcome, own_name: Callable[[Mapping[str, Any]], str | None]) -> tuple[Outcome, list[Any]]:
-    """The outcome and its episodes with public names for the players. `own_name` may give one for a description."""
-    record = copy.deepcopy(outcome.record)
+def scrubbed(evidence: Evidence, name_for: Callable[[PlayerDescription], str | None]) -> tuple[Evidence, list[Episode]]:
+    """The evidence and its episodes with public names for the players. `name_for` may give one for a description."""
+    record = copy.deepcopy(evidence.record)
     names: dict[str, str] = {}
-    runs = [record, *record.get("mix", {}).values()] if outcome.file == SUMMARY else []
+    runs = [record, *record.get("mix", {}).values()] if evidence.file == SUMMARY else []
     every = [results for run in runs for results in run["stages"].values()] or [record]
 
     def renamed(name: str) -> str:
@@ -41,7 +41,7 @@ def scrubbed(outcome: Outcome, own_name: Callable[[Mapping[str, Any]], str | Non
     for results in every:
         for player in filter(None, [*results["players"], results.get("regraded_by")]):
             name = player["name"]
-            names[name] = name if _PUBLIC.fullmatch(name) else own_name(player) or _described_name(player)
+            names[name] = name if _PUBLIC.fullmatch(name) else name_for(player) or _described_name(player)
             for described in [player, *player.get("seats", [])]:
                 described["name"] = names[name]
                 if "model" in described and not described.get("revision"):  # only a model from the Hub has one
@@ -52,12 +52,13 @@ def scrubbed(outcome: Outcome, own_name: Callable[[Mapping[str, Any]], str | Non
         for details in results["details"].values():
             details["players"] = list(map(renamed, details["players"]))
     episodes = [
-        replace(each, players=tuple(map(renamed, each.players))) for each in read_episodes(outcome.folder / EPISODES)
+        replace(episode, players=tuple(map(renamed, episode.players)))
+        for episode in read_episodes(evidence.folder / EPISODES)
     ]
-    return replace(outcome, record=record), episodes
+    return replace(evidence, record=record), episodes
 
 
-def _described_name(player: Mapping[str, Any]) -> str:
+def _described_name(player: PlayerDescription) -> str:
     first = player.get("seats", [player])[0]
     if "adapter_sha256" in first:
         return f"adapter {first['adapter_sha256'][:8]}"

@@ -1,35 +1,62 @@
 """A run's settings as a config file that trains it again."""
 
+import io
 import re
 from dataclasses import MISSING, fields
 from typing import Any
 
+from ruamel.yaml import YAML
+
 from collabtrain.hub.privacy import WITHHELD, public_name
+from collabtrain.records import RunJob
 from collabtrain.training.config import CollabConfig
 
-_LORA = {"r": "lora_r", "lora_alpha": "lora_alpha", "target_modules": "lora_target_modules"}
-_LORA |= {"use_rslora": "use_rslora", "use_dora": "use_dora", "modules_to_save": "lora_modules_to_save"}
-# These follow from the hardware or from other settings.
-_DERIVED = "use_cpu steps_per_generation do_eval include_num_input_tokens_seen debug fsdp fsdp_config".split()
+_LORA = {
+    "r": "lora_r",
+    "lora_alpha": "lora_alpha",
+    "target_modules": "lora_target_modules",
+    "use_rslora": "use_rslora",
+    "use_dora": "use_dora",
+    "modules_to_save": "lora_modules_to_save",
+}
+_FROM_HARDWARE = ("use_cpu", "bf16", "fp16", "tf32", "bf16_full_eval", "fp16_full_eval", "fsdp", "fsdp_config")
+_FROM_OTHER_SETTINGS = ("steps_per_generation", "do_eval", "include_num_input_tokens_seen", "debug")
 _PLAYERS = ("partners", "fixed_seats", "primer", "init_adapter", "warm_start_episodes")
+_PARTS = "parts"  # those that the user's Python code replaced, which no flag can give
 
 
-def training_config(job: dict[str, Any], base: str, revision: str | None) -> dict[str, Any]:
+def training_config(job: RunJob, base: str, revision: str | None) -> dict[str, Any]:
     """What differs from the defaults, with no preset. Files and private players are withheld."""
-    config = {"preset": "none", "model_name_or_path": base, "model_revision": revision, "level": job["level"]}
-    config |= {"game_args": job["game_args"], "reward_funcs": job["reward_funcs"] or None}
+    config: dict[str, Any] = {
+        "preset": "none",
+        "model_name_or_path": base,
+        "model_revision": revision,
+        "level": job["level"],
+        "game_args": job["game_args"],
+        "reward_funcs": job["reward_funcs"] or None,
+        _PARTS: sorted(job.get("parts") or ()) or None,
+    }
     if not job["settings"].get("init_adapter"):
         config |= {flag: job["adapter"].get(name) or None for name, flag in _LORA.items()}
-    for each in fields(CollabConfig):
-        default = each.default if each.default_factory is MISSING else each.default_factory()
-        value = job["settings"].get(each.name, default)
-        if value != default and value not in ([], {}) and each.name not in _DERIVED:
-            config[each.name] = _public(value) if each.name in _PLAYERS else value
+    for field in fields(CollabConfig):
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        value = job["settings"].get(field.name, default)
+        if value != default and value not in ([], {}) and field.name not in _FROM_HARDWARE + _FROM_OTHER_SETTINGS:
+            config[field.name] = _public(value) if field.name in _PLAYERS else value
     return {name: value for name, value in config.items() if value is not None}
 
 
 def is_complete(config: dict[str, Any]) -> bool:
-    return not any(WITHHELD in str(config.get(name)) for name in _PLAYERS)
+    """Whether the file alone trains the run again."""
+    return _PARTS not in config and not any(WITHHELD in str(config.get(name)) for name in _PLAYERS)
+
+
+def as_yaml(config: dict[str, Any]) -> str:
+    text = io.StringIO()
+    if _PARTS in config:
+        text.write(f"# The run also used Python code that is not here, for its {' and '.join(config[_PARTS])}.\n")
+    YAML().dump({name: value for name, value in config.items() if name != _PARTS}, text)
+    return text.getvalue()
 
 
 def _public(value: Any) -> Any:
@@ -38,4 +65,5 @@ def _public(value: Any) -> Any:
     found = re.fullmatch(r"(\d+\s*=\s*)?(.*?)(=[\d.e+-]+)?", value, re.DOTALL)  # a seat or a weight may go with it
     assert found
     seat, name, weight = found.groups("")
-    return seat + public_name(name) + f"@{WITHHELD}" * name.lower().startswith("openai:") + weight
+    address = f"@{WITHHELD}" if name.lower().startswith("openai:") else ""
+    return seat + public_name(name) + address + weight

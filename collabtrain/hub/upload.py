@@ -16,8 +16,18 @@ from collabtrain.players.loading import TRAINED_WITH
 from collabtrain.terminal import say
 
 # What an earlier publication may have left. It must not stand beside other weights.
-_OURS = "results/* role_*/* report.html training.yaml adapter_* model*.safetensors* config.json".split()
-_OURS += ["generation_config.json", "summary.json", "results.json"]
+_OURS = (
+    "results/*",
+    "role_*/*",
+    "report.html",
+    "training.yaml",
+    "adapter_*",
+    "model*.safetensors*",
+    "config.json",
+    "generation_config.json",
+    "summary.json",
+    "results.json",
+)
 
 
 def check_repo_id(repo_id: str | None, flag: str = "--repo_id") -> str:
@@ -45,32 +55,47 @@ def licence_of(model: str) -> dict[str, str]:
 class Repository:
     def __init__(self, repo_id: str, kind: str, public: bool, token: str | None) -> None:
         """Fails now if the token or the repository will not do, and changes nothing."""
-        self.repo_id, self.kind, self.public, self.token = repo_id, kind, public, token or get_token()
+        self.repo_id = repo_id
+        self.kind = kind
+        self.public = public
+        self.token = token or get_token()
         if not self.token:
             raise UsageError("Publishing needs a Hub token with write access. Run `hf auth login`, or set HF_TOKEN.")
         self.api = HfApi(token=self.token)
         with self._explained():
-            self.api.whoami()
+            account = self.api.whoami()
             try:
                 info: Any = self.api.repo_info(repo_id, repo_type=kind)
             except RepositoryNotFoundError:
                 info = None
-        self.files = [each.rfilename for each in info.siblings or []] if info else []
+        if ((account.get("auth") or {}).get("accessToken") or {}).get("role") == "read":
+            raise UsageError(
+                "Your Hub token is read-only. Run `hf auth login` with one that may write, or set HF_TOKEN."
+            )
+        self.files = [sibling.rfilename for sibling in info.siblings or []] if info else []
         self.is_private = info.private if info else not public
         if not self.is_private and not public:
             raise UsageError(f"{repo_id} exists and is public. Say that you mean to publish in public, or rename it.")
         if set(self.files) - {".gitattributes"} and TRAINED_WITH not in self.files:
             raise UsageError(f"{repo_id} holds files that collabtrain did not publish. Choose another name.")
 
+    def reserve(self) -> None:
+        """Proves the right to write. The Hub tells that only of a repository that exists, so a private one is made."""
+        with self._explained():
+            self.api.create_repo(self.repo_id, private=True, repo_type=self.kind, exist_ok=True)
+            self.api.auth_check(self.repo_id, repo_type=self.kind, write=True)
+
     def upload(self, folder: Path) -> str:
         """Returns the repository's address."""
         files = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
         stale = [
-            name for name in self.files if name not in files and any(fnmatch.fnmatch(name, each) for each in _OURS)
+            name
+            for name in self.files
+            if name not in files and any(fnmatch.fnmatch(name, pattern) for pattern in _OURS)
         ]
         operations: list[Any] = [
             *map(CommitOperationDelete, stale),
-            *(CommitOperationAdd(*each) for each in files.items()),
+            *(CommitOperationAdd(name, path) for name, path in files.items()),
         ]
         with self._explained():
             url = self.api.create_repo(self.repo_id, private=not self.public, repo_type=self.kind, exist_ok=True)

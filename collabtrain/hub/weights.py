@@ -1,40 +1,47 @@
 """The files of the model itself. They are chosen by name, so no optimiser state can slip in."""
 
 import json
-import shutil
 from pathlib import Path
 
-from peft import PeftModel
+from safetensors.torch import save_file
 
 from collabtrain.files import write_json, write_text
-from collabtrain.hub.evidence import WEIGHTS, Adapter
+from collabtrain.hub.base import Base
+from collabtrain.hub.evidence import Adapter
+from collabtrain.models.adapter_weights import WEIGHTS, read_weights
 from collabtrain.models.adapters import adapter_folder
-from collabtrain.models.loading import adapter_config, load_model, load_tokenizer
+from collabtrain.models.loading import load_tokenizer
+from collabtrain.models.merging import merge_adapter
+from collabtrain.models.playing import adapter_tokenizer, find_base, load_adapted
 from collabtrain.players.loading import TRAINED_WITH
 
 
-def write_weights(adapter: Adapter, folder: Path, base: str, merge: bool) -> None:
-    """Seat 0's role goes at the top, and each other in a subfolder. `base` is the base model's Hub id."""
-    config = adapter_config(str(adapter.folder))
-    has_tokenizer = (adapter.folder / "tokenizer_config.json").exists()
-    own = (str(adapter.folder), None) if has_tokenizer else (config.base_model_name_or_path, config.revision)
-    tokenizer = load_tokenizer(*own)
+def write_weights(adapter: Adapter, folder: Path, base: Base, merge: bool) -> None:
+    """Seat 0's role goes at the top, and each other in a subfolder."""
+    top = str(adapter.folder)
+    tokenizer = adapter_tokenizer(top) or load_tokenizer(*find_base(top, base.read_from))
     for name in adapter.hashes:
-        source, target = Path(adapter_folder(adapter.folder, name)), Path(adapter_folder(folder, name))
+        source = adapter_folder(adapter.folder, name)
+        target = Path(adapter_folder(folder, name))
         target.mkdir(exist_ok=True)
         if merge:  # in fp32, since bf16 would round a small update away
-            model = load_model(config.base_model_name_or_path, revision=config.revision, dtype="float32")
-            PeftModel.from_pretrained(model, source).merge_and_unload().save_pretrained(target)
+            model, _ = load_adapted(source, "float32", base.read_from)
+            merge_adapter(model, source).save_pretrained(target)
         else:
-            shutil.copyfile(source / WEIGHTS, target / WEIGHTS)
-            settings = json.loads((source / "adapter_config.json").read_text(encoding="utf-8-sig"))
-            write_text(
-                target / "adapter_config.json", json.dumps(settings | {"base_model_name_or_path": base}, indent=2)
-            )
+            _write_adapter(source, target, base)
         if merge or target == folder:
             tokenizer.save_pretrained(target)
             _forget_paths(target / "tokenizer_config.json")
-    write_json(folder / TRAINED_WITH, adapter.trained | {"adapter_sha256": adapter.hashes})
+    write_json(folder / TRAINED_WITH, {**adapter.trained, "adapter_sha256": adapter.hashes})
+
+
+def _write_adapter(source: str, target: Path, base: Base) -> None:
+    # A .bin file may hold views of one tensor, which safetensors refuses.
+    weights = {key: weight.contiguous().clone() for key, weight in read_weights(source).items()}
+    save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
+    settings = json.loads(Path(source, "adapter_config.json").read_text(encoding="utf-8-sig"))
+    settings |= {"base_model_name_or_path": base.hub_id, "revision": base.revision}
+    write_text(target / "adapter_config.json", json.dumps(settings, indent=2))
 
 
 def _forget_paths(path: Path) -> None:

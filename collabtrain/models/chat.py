@@ -1,20 +1,21 @@
 """Turning conversations into token ids without re-encoding anything that the model sampled."""
 
 import re
-from typing import Any
 
 from jinja2 import TemplateError
+from transformers import PreTrainedTokenizerBase
 
 from collabtrain.episode import Tokens
 from collabtrain.errors import UsageError
 from collabtrain.game import Chat
 
-THINK, END_THINK = "<think>", "</think>"
+THINK = "<think>"
+END_THINK = "</think>"
 _PROBE = "probe reply"
 
 
 class ChatEncoder:
-    def __init__(self, tokenizer: Any, eos_token_id: int | list[int] | None = None) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, eos_token_id: int | list[int] | None = None) -> None:
         require_chat_template(tokenizer)
         self.tokenizer = tokenizer
         markers = [token for token in tokenizer.get_added_vocab() if re.fullmatch(r"[<\[].+[>\]]", token)]
@@ -50,7 +51,7 @@ class ChatEncoder:
     def render(self, chat: Chat, thinking: bool = False) -> str:
         """The prompt as text. With `thinking` it ends inside an open thinking block, whatever the template."""
         # A message that spells out a control token must not become one.
-        chat = [each | {"content": self._markers.sub(_break_up, each["content"])} for each in chat]
+        chat = [message | {"content": self._markers.sub(_break_up, message["content"])} for message in chat]
         text = self._template(self.fitted(chat), add_generation_prompt=True, enable_thinking=thinking)
         opened = text.rstrip().endswith(THINK)
         if opened == thinking:
@@ -70,7 +71,7 @@ class ChatEncoder:
         return self.tokenizer.apply_chat_template(chat, tokenize=False, **options)
 
 
-def require_chat_template(tokenizer: Any) -> None:
+def require_chat_template(tokenizer: PreTrainedTokenizerBase) -> None:
     if not tokenizer.chat_template:
         raise UsageError(
             f"{tokenizer.name_or_path} has no chat template. Choose an instruction-tuned model, "

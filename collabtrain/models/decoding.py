@@ -1,10 +1,11 @@
 """Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
+from peft import PeftModel
+from transformers import PreTrainedModel
 
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.merged import Forwards, merged_forwards, replaced_forwards
@@ -16,15 +17,41 @@ GPU_CACHE_SHARE = 0.4  # of the memory that is free when sampling starts
 
 
 class ModelSampler:
-    """Samples with a Transformers model, until its weights change.
+    """The `Sampler` that draws tokens from a Transformers model in this process.
 
-    Prefixes stay cached from call to call, across turns, seats and forks.
+    Prefixes stay cached from call to call, across turns, seats and forks, so make a new one whenever the weights
+    change. The model's `generation_config` has no effect.
+
+    Args:
+        model: A causal language model, with or without adapters.
+        share_prefixes: Whether a prefix of several prompts is computed once. Architectures that cannot do that, and
+            `False`, get padded batches, which draw the same tokens.
+        cache_tokens: The most tokens whose keys and values are kept. By default, what fits 1 GiB on a CPU, or 40% of
+            a GPU's free memory.
+        adapter: The adapter to sample with, of a model that has several. By default, the active one.
+
+    Example:
+        ```python
+        from transformers import AutoModelForCausalLM
+
+        from collabtrain import Continuation, ModelSampler
+
+        model = AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+        request = Continuation([1, 2, 3], budget=8, temperature=1.0, seed=0, finished=lambda ids: False)
+        ModelSampler(model).sample([request])
+        print(request.ids, request.logprobs)
+        ```
     """
 
     def __init__(
-        self, model: Any, share_prefixes: bool = True, cache_tokens: int | None = None, adapter: str | None = None
+        self,
+        model: PreTrainedModel | PeftModel,
+        share_prefixes: bool = True,
+        cache_tokens: int | None = None,
+        adapter: str | None = None,
     ) -> None:
-        self.model, self.adapter = model, adapter
+        self.model = model
+        self.adapter = adapter
         self.share_prefixes = share_prefixes and use_trees(model)
         self.cache_tokens = cache_tokens
         self.batch_rows = 128 if model.device.type == "cpu" else 512
@@ -35,12 +62,17 @@ class ModelSampler:
 
     @torch.no_grad()
     def sample(self, continuations: Sequence[Continuation]) -> None:
+        """Draws from the plain softmax, with a random stream for each continuation.
+
+        Args:
+            continuations: The requests. Each is filled in place until it is finished or its budget is spent.
+        """
         was_training = self.model.training
         self.model.eval()
         try:
             self._merged = merged_forwards(self.model) if self._merged is None else self._merged
             with replaced_forwards(self._merged), active_adapter(self.model, self.adapter):
-                for batch in self._batches(sorted(continuations, key=lambda each: each.prompt)):
+                for batch in self._batches(sorted(continuations, key=lambda continuation: continuation.prompt)):
                     self._decode(batch)
         finally:
             self.model.train(was_training)
@@ -50,7 +82,8 @@ class ModelSampler:
             return self._store.capacity
         if self.cache_tokens:
             return self.cache_tokens
-        config, device = self.model.config.get_text_config(), self.model.device
+        config = self.model.config.get_text_config()
+        device = self.model.device
         heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         room = GPU_CACHE_SHARE * _free_gpu_bytes(device) if device.type == "cuda" else CPU_CACHE_BYTES
@@ -59,21 +92,22 @@ class ModelSampler:
     def _batches(self, continuations: Sequence[Continuation]) -> Iterator[list[Continuation]]:
         """Batches whose tokens fit an empty cache."""
         capacity = self._capacity()
-        prompts = [each.prompt for each in continuations]
+        prompts = [continuation.prompt for continuation in continuations]
         costs = new_tokens(prompts) if self.share_prefixes else list(map(len, prompts))
         batch: list[Continuation] = []
         tokens = 0
         for continuation, cost in zip(continuations, costs, strict=True):
             if batch and (tokens + cost + continuation.budget > capacity or len(batch) == self.batch_rows):
                 yield batch
-                batch, tokens = [], 0
+                batch = []
+                tokens = 0
             tokens += (cost if batch else len(continuation.prompt)) + continuation.budget
             batch.append(continuation)
         if batch:
             yield batch
 
     def _decode(self, batch: Sequence[Continuation]) -> None:
-        streams = [np.random.default_rng(each.seed) for each in batch]
+        streams = [np.random.default_rng(continuation.seed) for continuation in batch]
         next_logits = self._tree_steps(batch) if self.share_prefixes else self._padded_steps(batch)
         live = list(range(len(batch)))
         while live:
@@ -91,8 +125,8 @@ class ModelSampler:
 
     def _tree_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
         known = len(self._tree)
-        paths = [self._tree.extend([], each.prompt) for each in batch]
-        needed = len(self._tree) + sum(each.budget for each in batch)
+        paths = [self._tree.extend([], continuation.prompt) for continuation in batch]
+        needed = len(self._tree) + sum(continuation.budget for continuation in batch)
         if known and self._store and needed > self._store.capacity:
             self._tree = PrefixTree()  # the cache is full, so start it afresh
             return self._tree_steps(batch)
@@ -116,7 +150,9 @@ class ModelSampler:
         return step
 
     def _compute(self, places: dict[int, tuple[int, int]], paths: list[list[int]], ends: set[int]) -> torch.Tensor:
-        nodes, chunk, device = list(places), 8 * self.batch_rows, self.model.device
+        nodes = list(places)
+        chunk = 8 * self.batch_rows
+        device = self.model.device
         logits = []
         for start in range(0, len(nodes), chunk):
             part = nodes[start : start + chunk]
@@ -126,17 +162,21 @@ class ModelSampler:
         return torch.cat(logits)
 
     def _padded_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
-        width, device = max(len(each.prompt) for each in batch), self.model.device
-        ids = torch.tensor([[0] * (width - len(each.prompt)) + each.prompt for each in batch], device=device)
+        width = max(len(continuation.prompt) for continuation in batch)
+        device = self.model.device
+        ids = torch.tensor(
+            [[0] * (width - len(continuation.prompt)) + continuation.prompt for continuation in batch], device=device
+        )
         mask = torch.tensor(
-            [[0] * (width - len(each.prompt)) + [1] * len(each.prompt) for each in batch], device=device
+            [[0] * (width - len(continuation.prompt)) + [1] * len(continuation.prompt) for continuation in batch],
+            device=device,
         )
         cache = None
 
         def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
             nonlocal ids, mask, cache
             if cache is not None:  # finished rows stay in the batch, since not every cache can drop them
-                ids = torch.tensor([each.ids[-1:] for each in batch], device=device)
+                ids = torch.tensor([continuation.ids[-1:] for continuation in batch], device=device)
                 mask = torch.cat(
                     [mask, torch.tensor([[int(row in live)] for row in range(len(batch))], device=device)], 1
                 )
@@ -159,19 +199,21 @@ def _pick(
     logits: torch.Tensor, lines: list[int], temperatures: list[float], draws: list[float]
 ) -> tuple[list[int], list[float]]:
     """Each row's token, by inverting the cumulative distribution at its draw. Temperature 0 takes the likeliest."""
-    tokens, logprobs = [0] * len(lines), [0.0] * len(lines)
+    tokens = [0] * len(lines)
+    logprobs = [0.0] * len(lines)
     for temperature in set(temperatures):
-        rows = [row for row, each in enumerate(temperatures) if each == temperature]
-        own_lines = torch.tensor([lines[row] for row in rows], device=logits.device)
+        rows = [row for row in range(len(lines)) if temperatures[row] == temperature]
+        chosen_lines = torch.tensor([lines[row] for row in rows], device=logits.device)
         log_softmax = (logits.float() / (temperature or 1.0)).log_softmax(-1)
         if temperature:
-            cumulative = log_softmax.exp().cumsum(-1)[own_lines]
+            cumulative = log_softmax.exp().cumsum(-1)[chosen_lines]
             targets = cumulative.new_tensor([[draws[row]] for row in rows]) * cumulative[:, -1:]
             chosen = torch.searchsorted(cumulative, targets)[:, 0].clamp(max=logits.shape[1] - 1)
         else:
-            chosen = log_softmax.argmax(-1)[own_lines]
-        for row, token, logprob in zip(rows, chosen.tolist(), log_softmax[own_lines, chosen].tolist(), strict=True):
-            tokens[row], logprobs[row] = token, logprob
+            chosen = log_softmax.argmax(-1)[chosen_lines]
+        for row, token, logprob in zip(rows, chosen.tolist(), log_softmax[chosen_lines, chosen].tolist(), strict=True):
+            tokens[row] = token
+            logprobs[row] = logprob
     return tokens, logprobs
 
 

@@ -7,17 +7,19 @@ LoRA layer adds two more calls. The copy is packed once, for oneDNN, and the mod
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
+from peft import PeftModel
 from peft.tuners import lora
+from peft.tuners.tuners_utils import BaseTunerLayer
+from transformers import PreTrainedModel
 
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
 
 Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
 
 
-def merged_forwards(model: Any) -> Forwards:
+def merged_forwards(model: PreTrainedModel | PeftModel) -> Forwards:
     """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
     has_kernel = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -25,7 +27,7 @@ def merged_forwards(model: Any) -> Forwards:
         return {}
     forwards: Forwards = {}
     for layer in _outermost_linears(model):
-        base = layer.get_base_layer() if isinstance(layer, lora.Linear) else layer
+        base = layer.base_layer if isinstance(layer, lora.Linear) else layer
         if type(base) is not torch.nn.Linear or "forward" in vars(layer):
             continue
         weight = base.weight
@@ -49,10 +51,10 @@ def replaced_forwards(forwards: Forwards) -> Iterator[None]:
             del vars(layer)["forward"]
 
 
-def _outermost_linears(module: torch.nn.Module) -> Iterator[Any]:
+def _outermost_linears(module: torch.nn.Module) -> Iterator[lora.Linear | torch.nn.Linear]:
     if isinstance(module, lora.Linear | torch.nn.Linear):
         yield module
-    else:
+    elif not isinstance(module, BaseTunerLayer):  # other adapters may swap the weight of the layer that they wrap
         for child in module.children():
             yield from _outermost_linears(child)
 

@@ -5,14 +5,22 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from peft import PeftModel
 from torch.nn.utils.rnn import pad_sequence
 
 from collabtrain.episode import Tokens
+from collabtrain.errors import UsageError
+from collabtrain.models.methods import base_change
 from collabtrain.models.tree import PrefixTree, tree_inputs, use_trees
 
 
 def token_logprobs(
-    model: Any, ids: torch.Tensor, present: torch.Tensor, wanted: torch.Tensor, temperature: float, tree: bool
+    model: torch.nn.Module,
+    ids: torch.Tensor,
+    present: torch.Tensor,
+    wanted: torch.Tensor,
+    temperature: float,
+    tree: bool,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The log-probability of each `wanted` token and the entropy there, shaped like `ids` and zero elsewhere.
 
@@ -30,24 +38,31 @@ def token_logprobs(
 
 
 @torch.no_grad()
-def kl_from_base(model: Any, turns: Sequence[Tokens]) -> list[float]:
+def kl_from_base(model: PeftModel, turns: Sequence[Tokens]) -> list[float]:
     """At each token of these turns, the exact KL of the active adapter's next-token distribution from the base's."""
+    if setting := base_change(model.active_peft_config):
+        raise UsageError(f"An adapter with {setting} changes its base model's own weights. Leave out --drift.")
     ids, present, wanted = (
-        pad_sequence([torch.tensor(row(each)) for each in turns], batch_first=True).to(model.device)
+        pad_sequence([torch.tensor(row(turn)) for turn in turns], batch_first=True).to(model.device)
         for row in (
-            lambda each: each.prompt + each.completion,
-            lambda each: [1] * (len(each.prompt) + len(each.completion)),
-            lambda each: [False] * len(each.prompt) + each.sampled,
+            lambda turn: turn.prompt + turn.completion,
+            lambda turn: [1] * (len(turn.prompt) + len(turn.completion)),
+            lambda turn: [False] * len(turn.prompt) + turn.sampled,
         )
     )
-    own, place_of_token = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
+    adapted, place_of_token = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
     with model.disable_adapter():
         base, _ = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
-    return (own.exp() * (own - base)).sum(-1)[place_of_token].tolist()
+    return (adapted.exp() * (adapted - base)).sum(-1)[place_of_token].tolist()
 
 
 def _predictions(
-    model: Any, ids: torch.Tensor, present: torch.Tensor, wanted: torch.Tensor, temperature: float, tree: bool
+    model: torch.nn.Module,
+    ids: torch.Tensor,
+    present: torch.Tensor,
+    wanted: torch.Tensor,
+    temperature: float,
+    tree: bool,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The distinct next-token distributions before the wanted tokens, as logs, and which is each token's."""
     rows, columns = wanted.nonzero(as_tuple=True)
@@ -65,9 +80,11 @@ def _predictions(
 
 def _as_tree(ids: torch.Tensor, wanted: torch.Tensor) -> tuple[dict[str, Any], torch.Tensor]:
     # Nothing depends on a row's last wanted token or on what follows it.
-    lengths = (wanted * torch.arange(ids.shape[1], device=ids.device)).amax(1).clamp(min=1).tolist()
+    lengths = torch.where(wanted.bool(), torch.arange(ids.shape[1], device=ids.device), 0).amax(1).clamp(min=1).tolist()
     sequences = [row[:length] for row, length in zip(ids.tolist(), lengths, strict=True)]
-    tree, paths, places = PrefixTree(), [[] for _ in sequences], []  # type: ignore[var-annotated]
+    tree = PrefixTree()
+    paths: list[list[int]] = [[] for _ in sequences]
+    places = []
     node_at = torch.zeros(ids.shape, dtype=torch.long)
     for row in sorted(range(len(sequences)), key=sequences.__getitem__):
         known = len(tree)
@@ -78,9 +95,10 @@ def _as_tree(ids: torch.Tensor, wanted: torch.Tensor) -> tuple[dict[str, Any], t
 
 
 @contextmanager
-def _projecting_only(model: Any, places: torch.Tensor) -> Iterator[None]:
+def _projecting_only(model: torch.nn.Module, places: torch.Tensor) -> Iterator[None]:
     """Selects hidden states just before the output layer, so the model's own scaling of logits still applies."""
-    head = getattr(model, "module", model).get_output_embeddings()
+    unwrapped: PeftModel = getattr(model, "module", model)
+    head = unwrapped.get_output_embeddings()
     hook = head.register_forward_pre_hook(lambda _, inputs: (inputs[0].flatten(0, 1)[places][None],))
     try:
         yield

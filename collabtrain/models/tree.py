@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AttentionInterface, AttentionMaskInterface
+from peft import PeftModel
+from transformers import AttentionInterface, AttentionMaskInterface, PretrainedConfig, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
@@ -103,17 +104,18 @@ def tree_inputs(
     size = min(len(places), 64, 4 * (len(places) // len(arrays)))
     tiles = []
     for start in range(0, len(places), size):
-        own_rows, own_nodes = rows[start : start + size], nodes[start : start + size]
-        distinct_rows, row_of_node = np.unique(own_rows, return_inverse=True)
-        ancestors = [arrays[row][: positions[start : start + size][own_rows == row].max() + 1] for row in distinct_rows]
+        tile = slice(start, start + size)
+        distinct_rows, row_of_node = np.unique(rows[tile], return_inverse=True)
+        ancestors = [arrays[row][: positions[tile][rows[tile] == row].max() + 1] for row in distinct_rows]
         keys = np.unique(np.concatenate(ancestors))
         on_path = np.zeros((len(ancestors), len(keys)), bool)
         for index, path in enumerate(ancestors):
             on_path[index, np.searchsorted(keys, path)] = True
-        tiles.append((keys, on_path[row_of_node] & (keys <= own_nodes[:, None])))
+        tiles.append((keys, on_path[row_of_node] & (keys <= nodes[tile, None])))
 
     width = -(-max(len(keys) for keys, _ in tiles) // 16) * 16
-    all_keys, allowed = np.zeros((len(tiles), width), np.int64), np.zeros((len(tiles), size, width), bool)
+    all_keys = np.zeros((len(tiles), width), np.int64)
+    allowed = np.zeros((len(tiles), size, width), bool)
     for index, (keys, mask) in enumerate(tiles):
         all_keys[index, : len(keys)] = keys
         allowed[index, : len(mask), : len(keys)] = mask
@@ -139,10 +141,12 @@ def _attention(
 ) -> tuple[torch.Tensor, None]:
     if tiles is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    query, key, value = (each[0].transpose(0, 1) for each in (query, key, value))  # (nodes, heads, dim)
+    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))  # (nodes, heads, dim)
     if tiles.store is not None:
         key, value = tiles.store.update(module.layer_idx, tiles.nodes, key, value)
-    (count, size, width), (nodes, heads, dim), key_heads = tiles.allowed.shape, query.shape, key.shape[1]
+    count, size, width = tiles.allowed.shape
+    nodes, heads, dim = query.shape
+    key_heads = key.shape[1]
     group = heads // key_heads
 
     # Query heads that share a key head go in as extra queries, so that the keys are not copied for each.
@@ -150,20 +154,20 @@ def _attention(
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
 
     def attend(queries: torch.Tensor, keys: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        own_key, own_value = (
-            each.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
-            for each in (key, value)
+        tile_key, tile_value = (
+            states.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
+            for states in (key, value)
         )
         return torch.nn.functional.scaled_dot_product_attention(
-            queries, own_key, own_value, bias, options.get("dropout", 0.0), scale=options.get("scaling")
+            queries, tile_key, tile_value, bias, options.get("dropout", 0.0), scale=options.get("scaling")
         )
 
     # Sampling on a CPU is bound by copying keys, which is far quicker in pieces that stay in its cache.
     in_pieces = tiles.store is not None and query.device.type == "cpu"
     piece = max(1, CPU_GATHER_BYTES // (width * key[0].nbytes)) if in_pieces else count
     pieces = [
-        attend(*each)
-        for each in zip(*(part.split(piece) for part in (query, tiles.keys, tiles.bias(query, group))), strict=True)
+        attend(*parts)
+        for parts in zip(*(part.split(piece) for part in (query, tiles.keys, tiles.bias(query, group))), strict=True)
     ]
     output = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
     output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
@@ -174,7 +178,7 @@ AttentionInterface.register(ATTENTION, _attention)
 AttentionMaskInterface.register(ATTENTION, sdpa_mask)
 
 
-def use_trees(model: Any) -> bool:
+def use_trees(model: PreTrainedModel | PeftModel) -> bool:
     """Lets the model take trees, if it can. Its ordinary calls are unchanged."""
     config = model.config
     if config._attn_implementation == ATTENTION:
@@ -188,11 +192,13 @@ def use_trees(model: Any) -> bool:
     elif config._attn_implementation != "sdpa":
         _say_once(f"it needs --attn_implementation sdpa, not {config._attn_implementation}")
     else:
-        config._attn_implementation = ATTENTION
+        for module in model.modules():  # a layer that PEFT copied has a copy of the config
+            if type(getattr(module, "config", None)) is type(config):
+                module.config._attn_implementation = ATTENTION
     return config._attn_implementation == ATTENTION
 
 
-def _rope_depends_on_length(config: Any) -> bool:
+def _rope_depends_on_length(config: PretrainedConfig) -> bool:
     return (getattr(config, "rope_parameters", None) or {}).get("rope_type") in ("dynamic", "longrope")
 
 

@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from collabtrain.episode import Message, Tokens, Turn
 from collabtrain.errors import unknown
 from collabtrain.game import Chat, Game, Script, View
+from collabtrain.records import PlayerDescription
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Player(ABC):
     @abstractmethod
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]: ...
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> PlayerDescription:
         """What `results.json` records. An evaluation resumes only with players whose description is unchanged."""
         return {"name": self.name}
 
@@ -97,7 +97,9 @@ class Relay(Player):
     """`first` holds the seat for the episode's opening `turns` messages, counting every seat's; `then` takes over."""
 
     def __init__(self, first: Player, then: Player, turns: int) -> None:
-        self.first, self.then, self.turns = first, then, turns
+        self.first = first
+        self.then = then
+        self.turns = turns
         self.name = f"{first.name} for {turns} messages, then {then.name}"
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
@@ -108,18 +110,22 @@ class BySeat(Player):
     """A player for each seat, under one name. A solo twin gets the first."""
 
     def __init__(self, players: Sequence[Player]) -> None:
-        self.players, self.name = players, players[0].name
+        self.players = players
+        self.name = players[0].name
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
-        return ask([(self.players[each.seat % len(self.players)], each) for each in requests])
+        return ask([(self.players[request.seat % len(self.players)], request) for request in requests])
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> PlayerDescription:
         seats = [player.describe() for player in self.players]
-        return {"name": self.name, "warm_start": seats[0].get("warm_start"), "seats": seats}
+        description: PlayerDescription = {"name": self.name, "warm_start": seats[0].get("warm_start"), "seats": seats}
+        if gap_origin := seats[0].get("gap_origin"):
+            description["gap_origin"] = gap_origin
+        return description
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
         by_seat = ([turn for turn in turns if turn.seat == seat] for seat in range(len(self.players)))
-        return [each for player, own in zip(self.players, by_seat, strict=True) for each in player.drift(own)]
+        return [kl for player, spoken in zip(self.players, by_seat, strict=True) for kl in player.drift(spoken)]
 
 
 def ask(questions: Sequence[tuple[Player, Request]]) -> list[Turn | Failure]:

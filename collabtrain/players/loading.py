@@ -4,11 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from collabtrain.errors import UsageError, first_line
 from collabtrain.files import read_json
 from collabtrain.players import Player, Sampling, Scripted
+from collabtrain.records import TrainedWith
 
 TRAINED_WITH = "collabtrain.json"  # beside an adapter's weights: the game and sampling that it was trained with
 
@@ -33,10 +34,20 @@ def model_folder(name: str) -> str:
     return name
 
 
-def trained_with(name: str) -> dict[str, Any]:
+def trained_with(name: str) -> TrainedWith:
     """What an adapter was trained with; empty for any other player."""
     path = Path(model_folder(name), TRAINED_WITH) if Path(name).is_dir() else _from_hub(name, TRAINED_WITH)
-    return read_json(path) if path and path.exists() else {}
+    return cast(TrainedWith, read_json(path)) if path and path.exists() else {}
+
+
+def recorded_base(name: str) -> str | None:
+    """The base model that a player's adapter names: empty if it names none, and None if the player is no adapter."""
+    if name == "human" or name.partition(":")[0].lower() in ("scripted", "openai"):
+        return None
+    from collabtrain.models.loading import adapter_config, is_adapter
+
+    folder = model_folder(name)
+    return (adapter_config(folder).base_model_name_or_path or "") if is_adapter(folder) else None
 
 
 def _from_hub(name: str, file: str) -> Path | None:
@@ -66,16 +77,41 @@ def load_player(
     temperature: float = 0.0,
     max_new_tokens: int | None = None,
     thinking_tokens: tuple[int, ...] | None = None,
+    *,
+    base_model: str | None = None,
     **endpoint_options: Any,
 ) -> Player:
-    """A Hub id, a run, checkpoint or adapter folder, `scripted:NAME`, `openai:MODEL@BASE_URL` or `human`.
+    """Loads a player by the name that the command line would give it.
 
-    Token budgets that are left out are those that the adapter was trained with.
+    Args:
+        name: A model's or an adapter's Hub id; a model, run, checkpoint or adapter folder; `scripted:NAME`;
+            `openai:MODEL@BASE_URL`; or `human`.
+        temperature: 0 takes the likeliest token.
+        max_new_tokens: The most tokens in a message. By default as the adapter was trained, or else the level's.
+        thinking_tokens: A budget of private thinking for each seat, or one for all. By default as the adapter was
+            trained, or else none.
+        base_model: The Hub id or folder of an adapter's base model, in place of the one that it records.
+        **endpoint_options: For an endpoint: `concurrency`, `timeout`, `retries` and `reasoning_effort`.
+
+    Returns:
+        A player that can take any seat. An adapter with roles plays each seat with that seat's role.
+
+    Raises:
+        UsageError: If it cannot be loaded, or would not play as it does under plain PEFT.
+
+    Example:
+        ```python
+        from collabtrain import evaluate, load_game, load_player
+
+        results = evaluate(load_game("maze"), load_player("scripted:expert"), episodes=10)
+        ```
     """
     if not 0 <= temperature < float("inf"):
         raise UsageError(f"The temperature must be 0 or more, not {temperature}.")
     if (max_new_tokens is not None and max_new_tokens < 1) or min(thinking_tokens or [0]) < 0:
         raise UsageError("max_new_tokens must be at least 1, and thinking_tokens at least 0.")
+    if base_model and recorded_base(name) is None:
+        raise UsageError(f"{name} is no adapter, and only an adapter has a base. Leave out --base_model.")
     sampling = Sampling(temperature, max_new_tokens, tuple(thinking_tokens or [0]))
     kind, _, rest = name.partition(":")
     if kind.lower() == "scripted":
@@ -90,11 +126,21 @@ def load_player(
         return Human()
 
     from collabtrain.models.adapters import adapter_names
-    from collabtrain.models.loading import load_for_play
+    from collabtrain.models.playing import load_for_play
     from collabtrain.players.local import seat_model
 
-    folder, trained = model_folder(name), trained_with(name)
+    trained = trained_with(name)
     adapters = adapter_names(trained.get("roles", [""]))
     sampling = replace(sampling, thinking_tokens=tuple(thinking_tokens or trained.get("thinking_tokens", [0])))
-    by_seat = [replace(sampling, max_new_tokens=max_new_tokens or own) for own in trained.get("max_new_tokens", [None])]
-    return seat_model(*load_for_play(folder, adapters), name, adapters, by_seat, warm_start=trained.get("warm_start"))
+    budgets = trained.get("max_new_tokens", [None])
+    by_seat = [replace(sampling, max_new_tokens=max_new_tokens or budget) for budget in budgets]
+    model, tokenizer = load_for_play(model_folder(name), adapters, base_model)
+    return seat_model(
+        model,
+        tokenizer,
+        name,
+        adapters,
+        by_seat,
+        warm_start=trained.get("warm_start"),
+        gap_origin=trained.get("gap_origin"),
+    )

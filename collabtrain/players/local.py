@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import NamedTuple, cast
+
+from peft import PeftModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from collabtrain.episode import Tokens, Turn
 from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import END_THINK, ChatEncoder
 from collabtrain.models.decoding import ModelSampler
-from collabtrain.models.loading import describe_model
+from collabtrain.models.identity import describe_model
 from collabtrain.models.sampler import Continuation, Sampler
 from collabtrain.models.scoring import kl_from_base
 from collabtrain.players import BySeat, Failure, Player, Request, Sampling, split_thinking
+from collabtrain.records import GapOrigin, PlayerDescription
 from collabtrain.tasks import derive_seed
 
 OVERFLOW = Failure("truncated")
@@ -19,16 +23,26 @@ REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
 _CLOSE_THINKING = f"\n{END_THINK}\n\n"
 
 
+class _Job(NamedTuple):
+    """All that a reply depends on."""
+
+    prompt: tuple[int, ...]
+    thinking_budget: int
+    message_budget: int
+    seed: int
+
+
 class LocalModel(Player):
     """It caches what it computes, so make a new one whenever the weights change."""
 
     warm_start: str | None = None  # what it taught, to be said wherever this player's gap is shown
+    gap_origin: GapOrigin | None = None
     adapter = DEFAULT
 
     def __init__(
         self,
-        model: Any,
-        tokenizer: Any,
+        model: PreTrainedModel | PeftModel,
+        tokenizer: PreTrainedTokenizerBase,
         sampling: Sampling | None = None,
         name: str | None = None,
         sampler: Sampler | None = None,
@@ -39,41 +53,49 @@ class LocalModel(Player):
         self.encoder = ChatEncoder(tokenizer, model.generation_config.eos_token_id)
         self.sampler = sampler or ModelSampler(model)
         self.context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
-        self._answered: dict[tuple[Any, ...], Turn] = {}  # greedy replies repeat, so they are sampled once
+        self._answered: dict[_Job, Turn] = {}  # greedy replies repeat, so they are sampled once
 
-    def describe(self) -> dict[str, Any]:
-        return {
+    def describe(self) -> PlayerDescription:
+        description = {
             "name": self.name,
-            **describe_model(self.model, self.adapter),
+            **describe_model(self.model, self.adapter, self.encoder.tokenizer.chat_template),
             "sampling": asdict(self.sampling),
             "warm_start": self.warm_start,
         }
+        if self.gap_origin:
+            description["gap_origin"] = self.gap_origin
+        return cast(PlayerDescription, description)
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
         sampled = [turn.tokens for turn in turns if turn.tokens]
         with active_adapter(self.model, self.adapter):
             parts = [kl_from_base(self.model, sampled[start : start + 8]) for start in range(0, len(sampled), 8)]
-        return [each for part in parts for each in part]
+        return [kl for part in parts for kl in part]
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
-        jobs = []
-        for request in requests:
-            thinking, message = self.sampling.thinking_budget(request), self.sampling.message_budget(request)
-            prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
-            jobs.append((tuple(prompt), thinking, message, request.seed if self.sampling.temperature else 0))
-        if self.sampling.temperature or sum(len(job[0]) for job in self._answered) > REMEMBERED_TOKENS:
+        jobs = list(map(self._job, requests))
+        if self.sampling.temperature or sum(len(job.prompt) for job in self._answered) > REMEMBERED_TOKENS:
             self._answered.clear()
-        closing = len(self.encoder.encode(_CLOSE_THINKING))
-        fitting = [
-            job for job in dict.fromkeys(jobs) if len(job[0]) + job[1] + closing * bool(job[1]) + job[2] <= self.context
-        ]
-        new = [job for job in fitting if job not in self._answered]
+        new = [job for job in dict.fromkeys(jobs) if job not in self._answered and self._fits(job)]
         self._answered.update(zip(new, self._turns(new), strict=True))
         return [self._answered.get(job, OVERFLOW) for job in jobs]
 
-    def _turns(self, jobs: Sequence[tuple[tuple[int, ...], int, int, int]]) -> list[Turn]:
+    def _job(self, request: Request) -> _Job:
+        thinking = self.sampling.thinking_budget(request)
+        prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
+        seed = request.seed if self.sampling.temperature else 0
+        return _Job(tuple(prompt), thinking, self.sampling.message_budget(request), seed)
+
+    def _fits(self, job: _Job) -> bool:
+        length = len(job.prompt) + job.message_budget
+        if job.thinking_budget:
+            length += job.thinking_budget + len(self.encoder.encode(_CLOSE_THINKING))
+        return length <= self.context
+
+    def _turns(self, jobs: Sequence[_Job]) -> list[Turn]:
         temperature = self.sampling.temperature
-        stops, closer = tuple(sorted(self.encoder.stop_ids)), self.encoder.encode(END_THINK)
+        stops = tuple(sorted(self.encoder.stop_ids))
+        closer = self.encoder.encode(END_THINK)
         thought_stops = (*stops, *closer) if len(closer) == 1 else stops
         thoughts = {
             index: Continuation(
@@ -84,13 +106,17 @@ class LocalModel(Player):
         }
         if any(self.sampling.thinking_tokens):
             self.sampler.sample(list(thoughts.values()))
-        so_far = [self._after_thinking(list(job[0]), thoughts.get(index)) for index, job in enumerate(jobs)]
+        so_far = [self._after_thinking(list(job.prompt), thoughts.get(index)) for index, job in enumerate(jobs)]
         messages = [
             Continuation(tokens.prompt + tokens.completion, message, temperature, seed, self._message_ended, stops)
             for tokens, (_, _, message, seed) in zip(so_far, jobs, strict=True)
         ]
         self.sampler.sample(
-            [each for each, tokens in zip(messages, so_far, strict=True) if not self._message_ended(tokens.completion)]
+            [
+                message
+                for message, tokens in zip(messages, so_far, strict=True)
+                if not self._message_ended(tokens.completion)
+            ]
         )
         return [self._turn(tokens, message) for tokens, message in zip(so_far, messages, strict=True)]
 
@@ -124,20 +150,27 @@ class LocalModel(Player):
 
 
 def seat_model(
-    model: Any,
-    tokenizer: Any,
+    model: PreTrainedModel | PeftModel,
+    tokenizer: PreTrainedTokenizerBase,
     name: str,
     adapters: Sequence[str],
     sampling: Sequence[Sampling],
     new_sampler: Callable[[str | None], Sampler] | None = None,
     context: int | None = None,
     warm_start: str | None = None,
+    gap_origin: GapOrigin | None = None,
 ) -> Player:
     """One model with an adapter and sampling settings for each seat. Seats with the same adapter share a cache."""
     new_sampler = new_sampler or (lambda adapter: ModelSampler(model, adapter=adapter))
-    samplers = {each: new_sampler(None if set(adapters) == {DEFAULT} else each) for each in dict.fromkeys(adapters)}
-    seats, players = list(zip(adapters, sampling, strict=True)), {}
-    for adapter, own in dict.fromkeys(seats):
-        player = players[adapter, own] = LocalModel(model, tokenizer, own, name, samplers[adapter])
-        player.adapter, player.context, player.warm_start = adapter, context or player.context, warm_start
+    only_default = set(adapters) == {DEFAULT}
+    samplers = {adapter: new_sampler(None if only_default else adapter) for adapter in dict.fromkeys(adapters)}
+    seats = list(zip(adapters, sampling, strict=True))
+    players = {}
+    for adapter, settings in dict.fromkeys(seats):
+        player = LocalModel(model, tokenizer, settings, name, samplers[adapter])
+        player.adapter = adapter
+        player.context = context or player.context
+        player.warm_start = warm_start
+        player.gap_origin = gap_origin
+        players[adapter, settings] = player
     return players[seats[0]] if len(players) == 1 else BySeat([players[seat] for seat in seats])

@@ -1,29 +1,47 @@
 """What training starts from: a base model with a new adapter, or an adapter that exists."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
-from peft import PeftModel
-from transformers import PreTrainedModel
+from peft import PeftConfig, PeftModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from collabtrain.errors import UsageError
+from collabtrain.models.adapter_weights import fit_vocabulary
 from collabtrain.models.adapters import DEFAULT
 from collabtrain.models.chat import require_chat_template
-from collabtrain.models.loading import adapter_config, base_revision, is_adapter, load_model, load_tokenizer
+from collabtrain.models.loading import adapter_config, base_revision, has_file, is_adapter, load_model, load_tokenizer
+from collabtrain.models.methods import require_trainable, without_dropout
+from collabtrain.models.playing import adapter_tokenizer, find_base
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.roles import seat_roles
 
+Model: TypeAlias = PreTrainedModel | PeftModel
 
-def begin_from_adapter(model: str | PreTrainedModel | PeftModel, args: CollabConfig) -> Any:
+
+def begin_from_adapter(model: str | Model, args: CollabConfig) -> str | Model:
     """If `model` names an adapter, makes that `args.init_adapter` and returns its base model's name; else `model`."""
-    if not isinstance(model, str) or not is_adapter(folder := model_folder(model)):
+    if not isinstance(model, str):
         return model
-    if args.init_adapter and Path(model_folder(args.init_adapter)).resolve() != Path(folder).resolve():
+    if args.init_adapter and model == adapter_config(model_folder(args.init_adapter)).base_model_name_or_path:
+        return _recorded_base(args.init_adapter)
+    folder = model_folder(model)
+    if not is_adapter(folder):
+        return model
+    if args.init_adapter and _located(model_folder(args.init_adapter)) != _located(folder):
         raise UsageError(f"{model} and {args.init_adapter} are both adapters, but training begins from one. Name one.")
     args.init_adapter = args.init_adapter or model
-    return adapter_config(folder).base_model_name_or_path
+    return _recorded_base(model)
+
+
+def _recorded_base(adapter: str) -> str:
+    return find_base(model_folder(adapter), fix=f"with --model_name_or_path, beside --init_adapter {adapter}")[0]
+
+
+def _located(name: str) -> str:
+    """An adapter records its base, and must find it from any working directory."""
+    return str(Path(name).resolve()) if name and Path(name).exists() else name
 
 
 def inherit_roles(args: CollabConfig, seats: int) -> list[str] | None:
@@ -42,15 +60,14 @@ def inherit_roles(args: CollabConfig, seats: int) -> list[str] | None:
     return saved
 
 
-def prepare_model(model: Any, tokenizer: Any, peft_config: Any, args: CollabConfig) -> tuple[Any, Any, Any]:
+def prepare_model(
+    model: str | Model, tokenizer: PreTrainedTokenizerBase | None, peft_config: PeftConfig | None, args: CollabConfig
+) -> tuple[Model, PreTrainedTokenizerBase, PeftConfig | None]:
     """The model, tokenizer and adapter config to give TRL."""
-    name = model if isinstance(model, str) else model.config.name_or_path
-    # An adapter records its base, and must find it from any working directory.
-    name = str(Path(name).resolve()) if name and Path(name).exists() else name
+    name = _located(model if isinstance(model, str) else model.config.name_or_path)
     if args.init_adapter:
-        peft_config = replace(adapter_config(model_folder(args.init_adapter)), inference_mode=False)
-        if (base := peft_config.base_model_name_or_path) and base != name:
-            raise UsageError(f"{args.init_adapter} was trained on {base}, not {name}. Use that model.")
+        peft_config = _config_to_go_on_with(args.init_adapter, name)
+        tokenizer = tokenizer or adapter_tokenizer(model_folder(args.init_adapter), args.trust_remote_code)
     if isinstance(model, PeftModel) == (peft_config is not None):
         raise UsageError(
             "Give either a model that is already a PeftModel, or a peft_config or init_adapter: "
@@ -58,6 +75,7 @@ def prepare_model(model: Any, tokenizer: Any, peft_config: Any, args: CollabConf
         )
     if isinstance(model, PeftModel) and list(model.peft_config) != [DEFAULT]:
         raise UsageError(f"The PeftModel must have one adapter, named {DEFAULT!r}. For more, set `roles`.")
+    require_trainable(peft_config or _config_of(model), args.init_adapter or "The adapter")
     revision = peft_config.revision if peft_config else None
     options = {"dtype": "float32", "trust_remote_code": args.trust_remote_code, "revision": revision}
     options |= args.model_init_kwargs or {}
@@ -66,14 +84,36 @@ def prepare_model(model: Any, tokenizer: Any, peft_config: Any, args: CollabConf
     )
     require_chat_template(tokenizer)
     if isinstance(model, str):
-        model, args.model_init_kwargs = load_model(name, **options), None
+        model = load_model(name, **options)
+        args.model_init_kwargs = None
+    if args.init_adapter:
+        fit_vocabulary(model, model_folder(args.init_adapter), tokenizer)
     _keep_4bit_layout(model)
     if peft_config is not None:
-        peft_config = replace(peft_config, revision=revision or base_revision(model))
+        # TRL turns LoRA's dropout off in the layers, and runs are told apart by this config.
+        peft_config = without_dropout(peft_config, but="lora_dropout")
+        peft_config.revision = revision or base_revision(model)
     return model, tokenizer, peft_config
 
 
-def _keep_4bit_layout(model: Any) -> None:
+def _config_of(model: PeftModel) -> PeftConfig:
+    return model.peft_config[DEFAULT]
+
+
+def _config_to_go_on_with(adapter: str, base: str) -> PeftConfig:
+    """`base` may take the place of the model that the adapter records only if that one is gone."""
+    config = adapter_config(model_folder(adapter))
+    recorded = config.base_model_name_or_path
+    if recorded and _located(recorded) != base:
+        if has_file(recorded, "config.json", config.revision):
+            raise UsageError(f"{adapter} was trained on {recorded}, not {base}. Use that model.")
+        config.revision = None
+    config.base_model_name_or_path = base
+    config.inference_mode = False
+    return config
+
+
+def _keep_4bit_layout(model: Model) -> None:
     """On a CPU with AVX512-BF16, sampling would make bitsandbytes repack the weights for a kernel with no backward."""
     for layer in model.modules():
         if getattr(layer, "support_avx512bf16_for_cpu", False):

@@ -13,7 +13,7 @@ def check_push(model: str, args: CollabConfig) -> None:
     if not model or Path(model).exists():
         raise UsageError("--push_to_hub needs a base model from the Hub. Run `collabtrain publish --base_model` later.")
     repo_id = check_repo_id(args.hub_model_id, "--hub_model_id")
-    Repository(repo_id, "model", args.hub_private_repo is False, args.hub_token)
+    Repository(repo_id, "model", args.hub_private_repo is False, args.hub_token).reserve()
 
 
 def push(args: CollabConfig) -> str:

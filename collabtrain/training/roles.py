@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from collabtrain.models.adapters import DEFAULT, adapter_folder, adapter_names, copy_adapter, load_weights
+from peft import PeftModel
+
+from collabtrain.models.adapter_weights import carries_embeddings, load_weights
+from collabtrain.models.adapters import DEFAULT, adapter_folder, adapter_names, copy_adapter
 
 SHARED = "shared"
 
@@ -17,7 +19,7 @@ def seat_roles(roles: Sequence[str], frozen_seats: Sequence[int], seats: int) ->
 class Roles:
     """Every seat plays the default adapter until `split`, so a warm start teaches all the roles at once."""
 
-    def __init__(self, model: Any, seats: int) -> None:
+    def __init__(self, model: PeftModel, seats: int) -> None:
         self.model = model
         self.names = [SHARED] * seats
 
@@ -47,6 +49,11 @@ class Roles:
         """Makes a frozen copy of the policy as it is now."""
         for adapter, name in dict(zip(self.adapters, self.copies(label), strict=True)).items():
             copy_adapter(self.model, adapter, name)
+
+    def save(self, folder: Path) -> None:
+        """Writes the policy as plain PEFT adapters, with any embeddings that it began with."""
+        embeddings = True if carries_embeddings(self.model) else "auto"
+        self.model.save_pretrained(folder, selected_adapters=self.distinct, save_embedding_layers=embeddings)
 
     def load(self, folder: Path | str, label: str | None = None, saved_roles: Sequence[str] | None = None) -> None:
         """Reads a saved policy into the policy or a copy of it, seat by seat."""

@@ -8,17 +8,18 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 from datasets import load_dataset
 from huggingface_hub import ModelCard
 from peft import PeftModel
+from ruamel.yaml import YAML
 from transformers import AutoModelForCausalLM
 
-from collabtrain import evaluate, load_game, publish, read_episodes
+from collabtrain import evaluate, load_game, load_player, publish, read_episodes
 from collabtrain.cli import main
 from collabtrain.evaluation.statistics import show
 from tests.hub import stand_in
-from tests.hub.stand_in import TOKEN, Repo
+from tests.hub.stand_in import READ_TOKEN, TOKEN, Repo
+from tests.models import saved
 from tests.test_report import HOSTILE
 from tests.toy import Says
 from tests.training.test_runs import chorus, read, refusal, weights
@@ -70,7 +71,7 @@ def test_a_run_pushes_one_private_commit_with_nothing_private(hub, run):
 def test_the_card_has_valid_metadata_and_says_what_was_not_measured(hub, run):
     card, final = ModelCard(card_of(hub, "user/pushed")), read(run / "summary.json")["stages"]["final"]
     assert (card.data.base_model, card.data.license, card.data.library_name) == (BASE, "apache-2.0", "peft")
-    values = {each.metric_type: each.metric_value for each in card.data.eval_results}
+    values = {result.metric_type: result.metric_value for result in card.data.eval_results}
     assert values == {f"{name}_points": round(final["scores"][name]["mean"], 4) for name in ("solo", "team", "silent")}
     assert card.text.count("| not measured |") == 5 and "induced the gap" in card.text
     assert all(f"| {stage} |" in card.text for stage in ("base", "warm_start", "final"))
@@ -178,9 +179,39 @@ def test_a_local_base_must_be_named_and_local_settings_are_withheld(hub, run, ll
     assert "--base_model" in refusal(capsys, flags)
     main([*flags, "--base_model", BASE])
     files = hub.repos["user/local"].files
-    assert yaml.safe_load(files["training.yaml"])["partners"] == ["self", "withheld=0.5"]
+    assert YAML(typ="safe").load(files["training.yaml"])["partners"] == ["self", "withheld=0.5"]
     assert not any(str(tmp_path.parent).encode() in data for data in files.values())
     assert json.loads(files["adapter_config.json"])["base_model_name_or_path"] == BASE
+
+
+def test_a_push_that_would_be_refused_fails_before_training(hub, tmp_path, capsys):
+    hub.repos["others/existing"] = Repo(True)
+    for name, token, words in [
+        ("user/unwritten", READ_TOKEN, "read-only"),
+        ("others/new", TOKEN, "may write there"),
+        ("others/existing", TOKEN, "may write there"),
+    ]:
+        flags = ["--push_to_hub", "--hub_model_id", name, "--hub_token", token]
+        assert words in refusal(capsys, chorus(BASE, tmp_path / "run", *flags))
+        assert not (tmp_path / "run").exists()
+    assert "user/unwritten" not in hub.repos
+
+
+def test_an_adapter_on_the_hub_with_no_tokenizer_plays(hub, tmp_path):
+    _, reference = saved.save(BASE, tmp_path)
+    hub.repos["others/adapter"] = Repo(False, {path.name: path.read_bytes() for path in tmp_path.iterdir()})
+    saved.assert_same_logits(load_player("others/adapter").model, reference)
+
+
+@pytest.mark.parametrize("recorded", ["/elsewhere/llama", "models/llama"])
+def test_a_base_that_has_moved_is_fetched_to_merge(recorded, hub, llama_folder, tmp_path):
+    folder, reference = saved.save(llama_folder, tmp_path / "adapter")
+    saved.reconfigure(folder, base_model_name_or_path=recorded)
+    main(
+        ["publish", folder, "--repo_id", "user/x", "--base_model", BASE, "--merge", "--dry_run", str(tmp_path / "out")]
+    )
+    saved.assert_same_logits(AutoModelForCausalLM.from_pretrained(tmp_path / "out"), reference)
+    assert ModelCard.load(tmp_path / "out" / "README.md").data.base_model == BASE
 
 
 def test_faults_are_explained_and_trying_again_is_safe(hub, run, tmp_path, monkeypatch, capsys):

@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-import yaml
+from ruamel.yaml import YAML
 
 TOKEN = "hf_stand_in_token_0123456789"
+READ_TOKEN = "hf_stand_in_read_0123456789"
+NAMESPACES = ("user",)  # where TOKEN may write
 
 
 @dataclass
@@ -52,7 +54,8 @@ class _Handler(BaseHTTPRequestHandler):
     def handle_any(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        known = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        role = {f"Bearer {TOKEN}": "write", f"Bearer {READ_TOKEN}": "read"}.get(self.headers.get("Authorization"))
+        known = role is not None
         for part, status in hub.faults.items():
             if part in path:
                 return status and self.answer(status, {"error": "No write access"})
@@ -62,13 +65,16 @@ class _Handler(BaseHTTPRequestHandler):
         if (self.command not in ("GET", "HEAD") or path == "/api/whoami-v2") and not known:
             return self.answer(401, {"error": "Invalid credentials"})
         if path == "/api/whoami-v2":
-            return self.answer(200, {"name": "user"})
+            return self.answer(200, {"name": "user", "auth": {"accessToken": {"role": role}}})
         if path == "/api/validate-yaml":
-            yaml.safe_load(json.loads(body)["content"].split("---\n")[1])
+            YAML(typ="safe").load(json.loads(body)["content"].split("---\n")[1])
             return self.answer(200, {"errors": [], "warnings": []})
         if path == "/api/repos/create":
             asked = json.loads(body)
-            name = f"{'datasets/' * (asked.get('type') == 'dataset')}{asked['organization']}/{asked['name']}"
+            if role != "write" or asked["organization"] not in NAMESPACES:
+                return self.answer(403, {"error": "You don't have the rights to create a model under this namespace"})
+            kind = "datasets/" if asked.get("type") == "dataset" else ""
+            name = f"{kind}{asked['organization']}/{asked['name']}"
             status = 409 if name in hub.repos else 200
             hub.repos.setdefault(name, Repo(asked.get("visibility") == "private"))
             return self.answer(status, {"url": f"{hub.url}/{name}"})
@@ -76,12 +82,15 @@ class _Handler(BaseHTTPRequestHandler):
         repo = found and hub.repos.get(found[1])
         if not repo or (repo.private and not known):
             return self.answer(404, {"error": "Repository not found"}, X_Error_Code="RepoNotFound")
+        if path.endswith("/auth-check/write"):
+            may_write = role == "write" and found[1].split("/")[-2] in NAMESPACES
+            return self.answer(200, {}) if may_write else self.answer(403, {"error": "No write access"})
         getattr(self, f"on_{found[2] or 'revision'}")(found[1], repo, found[3], body)
 
     do_GET = do_HEAD = do_POST = do_PUT = handle_any
 
     def on_revision(self, name, repo, rest, body):
-        siblings = [{"rfilename": each} for each in repo.files]
+        siblings = [{"rfilename": path} for path in repo.files]
         self.answer(200, {"id": name, "sha": repo.sha, "private": repo.private, "siblings": siblings})
 
     def on_tree(self, name, repo, rest, body):
@@ -106,15 +115,15 @@ class _Handler(BaseHTTPRequestHandler):
     def on_preupload(self, name, repo, rest, body):
         files = [
             {"path": path, "uploadMode": "lfs" if path.endswith("tensors") else "regular", "shouldIgnore": False}
-            for path in (each["path"] for each in json.loads(body)["files"])
+            for path in (file["path"] for file in json.loads(body)["files"])
         ]
         self.answer(200, {"files": files})
 
     def on_info(self, name, repo, rest, body):
         """LFS's batch request."""
         objects = [
-            each | {"actions": {"upload": {"href": f"{self.server.url}/blobs/{each['oid']}"}}}
-            for each in json.loads(body)["objects"]
+            blob | {"actions": {"upload": {"href": f"{self.server.url}/blobs/{blob['oid']}"}}}
+            for blob in json.loads(body)["objects"]
         ]
         self.answer(200, {"transfer": "basic", "objects": objects})
 
