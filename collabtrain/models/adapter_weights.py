@@ -17,6 +17,8 @@ WEIGHTS = "adapter_model.safetensors"
 _PREFIX = "base_model.model."
 # A second PeftModel, torch.compile and DDP each put a prefix of their own on the keys.
 _WRAPPERS = re.compile(r"^(?:_orig_mod\.|module\.)*base_model\.model\.(?:base_model\.model\.|_orig_mod\.|module\.)*")
+# Under such keys, PEFT may or may not save a copy of the embeddings beside an adapter.
+_COPIES = {"base_layer", "original_module", "modules_to_save"}
 
 Weights = dict[str, torch.Tensor]
 
@@ -53,7 +55,8 @@ def load_weights(model: PeftModel, folder: Path | str, name: str) -> None:
     except (RuntimeError, ValueError) as error:
         size = re.search(r"size mismatch for (\S+):", str(error))
         raise misfit(f"{size[1]} has another shape there" if size else first_line(error).rstrip(".")) from error
-    if unused := outcome.unexpected_keys:
+    # PEFT saves resized embeddings that are among `modules_to_save` twice, once under a key that it never reads.
+    if unused := [key for key in outcome.unexpected_keys if ".modules_to_save." not in key]:
         raise misfit(f"{len(unused)} of its weights match no module, such as {unused[0]}")
     expected = get_peft_model_state_dict(model, adapter_name=name, save_embedding_layers=False).keys()
     if unset := sorted(expected & _unset(model, set(outcome.missing_keys), name)):
@@ -75,8 +78,8 @@ def carries_embeddings(model: PeftModel) -> bool:
     return getattr(model, "carries_embeddings", False)
 
 
-def fit_vocabulary(model: PreTrainedModel, folder: Path | str, tokenizer: PreTrainedTokenizerBase) -> None:
-    """Gives a base model as many tokens as an adapter's embeddings have, or at least as many as its tokenizer."""
+def fit_vocabulary(model: PreTrainedModel, folder: Path | str, tokenizer: PreTrainedTokenizerBase) -> bool:
+    """Gives a base model as many tokens as an adapter's embeddings, or else its tokenizer. Says if that resized it."""
     rows = model.get_input_embeddings().weight.shape[0]
     saved = [len(weight) for weight in _embeddings(model, read_weights(folder)).values()]
     wanted = max(saved) if saved else max(rows, len(tokenizer))
@@ -84,6 +87,7 @@ def fit_vocabulary(model: PreTrainedModel, folder: Path | str, tokenizer: PreTra
         with torch.random.fork_rng():  # rows that were not saved must come out the same at every load
             torch.manual_seed(0)
             model.resize_token_embeddings(wanted, mean_resizing=not saved)
+    return wanted != rows
 
 
 def _embeddings(model: PreTrainedModel, weights: Weights) -> Weights:
@@ -103,6 +107,6 @@ def weights_hash(weights: Mapping[str, torch.Tensor]) -> str:
     """Ties scores to an adapter's tensors, in memory or in a file."""
     digest = hashlib.sha256()
     for key, weight in sorted(weights.items()):
-        if ".base_layer." not in key:  # a saved adapter may carry a copy of the embeddings
+        if _COPIES.isdisjoint(key.split(".")):
             digest.update(key.encode() + weight.detach().float().cpu().numpy().tobytes())
     return digest.hexdigest()

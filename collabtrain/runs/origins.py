@@ -86,8 +86,8 @@ def prepare_model(
     if isinstance(model, str):
         model = load_model(name, **options)
         args.model_init_kwargs = None
-    if args.init_adapter:
-        fit_vocabulary(model, model_folder(args.init_adapter), tokenizer)
+    if args.init_adapter and fit_vocabulary(model, model_folder(args.init_adapter), tokenizer):
+        model.carries_embeddings = True  # even where the adapter saved no rows for its new tokens
     _keep_4bit_layout(model)
     if peft_config is not None:
         # TRL turns LoRA's dropout off in the layers, and runs are told apart by this config.

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from collabtrain import UsageError, evaluate, load_player, read_episodes
 from collabtrain.cli import main
 from collabtrain.episode import Tokens, Turn
+from collabtrain.hub.evidence import Adapter
 from collabtrain.models.adapters import copy_adapter
 from collabtrain.models.methods import METHODS
 from tests import tiny
@@ -104,6 +105,7 @@ def test_added_tokens(config, options, llama_folder, tmp_path):
     player = load_player(folder)
     assert player.encoder.encode("<south>") == [len(tiny.tokenizer()) + 1]
     assert_samples_like(player.model, reference)
+    assert Adapter.read(folder).is_player(player.describe())
 
 
 def test_added_tokens_whose_rows_were_not_saved_load_the_same_every_time(llama_folder, tmp_path):

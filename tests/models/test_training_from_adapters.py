@@ -5,6 +5,7 @@ import torch
 from peft import AutoPeftModelForCausalLM, LoHaConfig
 
 from collabtrain import CollabConfig, CollabTrainer, UsageError, load_player
+from collabtrain.hub.evidence import Adapter
 from collabtrain.models.adapters import active_adapter
 from collabtrain.runs.origins import begin_from_adapter
 from tests import tiny
@@ -22,8 +23,9 @@ def begin(model, folder, **settings):
     return CollabTrainer(begin_from_adapter(model, args), Chorus(), args)
 
 
-def test_an_adapter_with_its_tokenizer_is_the_model_to_train(llama_folder, tmp_path):
-    folder, reference = saved.save_with_tokens(llama_folder, tmp_path / "adapter")
+@pytest.mark.parametrize("trained_whole", [None, ["embed_tokens", "lm_head"]])
+def test_an_adapter_with_its_tokenizer_is_the_model_to_train(trained_whole, llama_folder, tmp_path):
+    folder, reference = saved.save_with_tokens(llama_folder, tmp_path / "adapter", lora(modules_to_save=trained_whole))
     trainer = begin(folder, tmp_path)
     assert trainer.processing_class.tokenize("<north>") == ["<north>"]
     assert_same_logits(trainer.model, reference)
@@ -31,7 +33,7 @@ def test_an_adapter_with_its_tokenizer_is_the_model_to_train(llama_folder, tmp_p
     assert not torch.equal(tiny.weights(trainer.model), tiny.weights(reference))
     checkpoint = str(tmp_path / "run" / "checkpoint-1")
     assert_same_logits(AutoPeftModelForCausalLM.from_pretrained(checkpoint), trainer.model)
-    assert load_player(checkpoint).describe()["adapter_sha256"] == trainer.policy().describe()["adapter_sha256"]
+    assert Adapter.read(checkpoint).is_player(trainer.policy().describe())
 
 
 def test_embeddings_that_came_with_an_adapter_are_saved_with_it(llama_folder, tmp_path):
