@@ -3,9 +3,10 @@
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 from collabtrain.episode import Message, Tokens, Turn
 from collabtrain.errors import unknown
@@ -63,8 +64,8 @@ class Player(ABC):
     @abstractmethod
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]: ...
 
-    def describe(self) -> PlayerDescription:
-        """What `results.json` records. An evaluation resumes only with players whose description is unchanged."""
+    def describe(self) -> Mapping[str, Any]:
+        """A `PlayerDescription` for `results.json`, with any further keys. If it changes, no evaluation resumes."""
         return {"name": self.name}
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
@@ -117,7 +118,7 @@ class BySeat(Player):
         return ask([(self.players[request.seat % len(self.players)], request) for request in requests])
 
     def describe(self) -> PlayerDescription:
-        seats = [player.describe() for player in self.players]
+        seats = [cast(PlayerDescription, player.describe()) for player in self.players]
         description: PlayerDescription = {"name": self.name, "warm_start": seats[0].get("warm_start"), "seats": seats}
         if gap_origin := seats[0].get("gap_origin"):
             description["gap_origin"] = gap_origin

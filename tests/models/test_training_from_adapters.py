@@ -4,7 +4,8 @@ import pytest
 import torch
 from peft import AutoPeftModelForCausalLM, LoHaConfig
 
-from collabtrain import CollabConfig, CollabTrainer, UsageError, load_player
+from collabtrain import CollabConfig, CollabTrainer, UsageError, load_player, publish
+from collabtrain.cli import main
 from collabtrain.hub.evidence import Adapter
 from collabtrain.models.adapters import active_adapter
 from collabtrain.runs.origins import begin_from_adapter
@@ -12,6 +13,7 @@ from tests import tiny
 from tests.models import saved
 from tests.models.saved import assert_same_logits, lora, plain, save
 from tests.toy import Chorus
+from tests.training.test_runs import chorus
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # PEFT's, on the odd adapters that are made here
 COPIES = {"roles": ["a", "b", "a", "b"], "frozen_seats": [3], "beta": 0.1}
@@ -34,6 +36,15 @@ def test_an_adapter_with_its_tokenizer_is_the_model_to_train(trained_whole, llam
     checkpoint = str(tmp_path / "run" / "checkpoint-1")
     assert_same_logits(AutoPeftModelForCausalLM.from_pretrained(checkpoint), trainer.model)
     assert Adapter.read(checkpoint).is_player(trainer.policy().describe())
+
+
+def test_the_command_trains_from_an_adapter_and_publishes_it_with_its_scores(llama_folder, tmp_path, monkeypatch):
+    folder, reference = saved.save_with_tokens(llama_folder, tmp_path / "adapter")
+    main(chorus(folder, tmp_path / "run", "--warm_start_steps", "0", "--max_steps", "1", "--learning_rate", "1e-9"))
+    assert_same_logits(load_player(str(tmp_path / "run")).model, reference)
+    monkeypatch.setattr("collabtrain.hub.publish.licence_of", lambda model: {"license": "mit"})
+    publish(tmp_path / "run", "user/x", base_model="some/base", dry_run=tmp_path / "out")
+    assert (tmp_path / "out" / "results" / "1" / "summary.json").exists()
 
 
 def test_embeddings_that_came_with_an_adapter_are_saved_with_it(llama_folder, tmp_path):
