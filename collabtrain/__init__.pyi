@@ -1,3 +1,4 @@
+from .environment import Environment, choose
 from .episode import Episode, Finding, Message, Turn, read_episodes
 from .errors import UsageError
 from .evaluation.checkpoints import evaluate_checkpoints
@@ -5,14 +6,23 @@ from .evaluation.comparing import aggregate, compare
 from .evaluation.evaluate import evaluate
 from .evaluation.regrading import regrade
 from .files import read_keys
-from .game import Chat, Environment, Game, Script, View, as_chat, choose
+from .game import Chat, Game, Script, View, as_chat
 from .hub.publish import publish
+from .models.decoding import ModelSampler
+from .models.sampler import Continuation, Sampler
 from .players.loading import load_player
 from .presets import make_presets
 from .registry import load_game
 from .report.page import write_report
+from .rl.credit import Credit, GroupCredit
+from .rl.groups import Group, ScoredTurns
+from .rl.listener import ListenerCredit
+from .rl.refill import RefillStarts
+from .rl.rewards import Reward
+from .rl.starts import RandomStarts, Start, Starts
 from .runs.arguments import parse_arguments
 from .runs.callback import GapCallback
+from .runs.settings import load_settings
 from .runs.stages import run
 from .runs.trainer import CollabTrainer
 from .terminal import clear_errors
@@ -24,13 +34,26 @@ __all__ = [
     "Chat",
     "CollabConfig",
     "CollabTrainer",
+    "Continuation",
+    "Credit",
     "Environment",
     "Episode",
     "Finding",
     "Game",
     "GapCallback",
+    "Group",
+    "GroupCredit",
+    "ListenerCredit",
     "Message",
+    "ModelSampler",
+    "RandomStarts",
+    "RefillStarts",
+    "Reward",
+    "Sampler",
+    "ScoredTurns",
     "Script",
+    "Start",
+    "Starts",
     "Turn",
     "UsageError",
     "View",
@@ -43,6 +66,7 @@ __all__ = [
     "evaluate_checkpoints",
     "load_game",
     "load_player",
+    "load_settings",
     "make_presets",
     "parse_arguments",
     "publish",

@@ -8,10 +8,17 @@ from typing import Any, NamedTuple
 
 from collabtrain.errors import UsageError, first_line, misspelt
 from collabtrain.files import FORMAT, PathLike, check_format, read_lines
+from collabtrain.records import EpisodeRecord
 
 
 class Message(NamedTuple):
-    """The public part of a turn: all that partners and the referee get."""
+    """The public part of a turn: all that partners and the referee get.
+
+    Example:
+        ```python
+        dialogue = [Message(0, "Move up"), Message(1, "No, that is a wall")]
+        ```
+    """
 
     seat: int
     text: str
@@ -30,7 +37,13 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Turn:
-    """One seat's reply. Its player fills in the fields down to `tokens`, and the rollout loop the rest."""
+    """One seat's reply. Its player fills in the fields down to `tokens`, and the rollout loop the rest.
+
+    Example:
+        ```python
+        turn = Turn("Move up", thinking="The wall is on the left.")
+        ```
+    """
 
     text: str
     thinking: str = ""
@@ -46,7 +59,7 @@ class Turn:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Turn":
-        values = {each.name: record[each.name] for each in fields(cls)}
+        values = {name: record[name] for name in _stored_names(cls)}
         if not isinstance(values["text"], str):
             raise TypeError("a turn's text is not text")
         values["tokens"] = values["tokens"] and Tokens(**values["tokens"])
@@ -55,7 +68,13 @@ class Turn:
 
 @dataclass(frozen=True)
 class Finding:
-    """What a game's diagnosis says of a seat in one decision: a score, a label, or questions for a judge."""
+    """What a game's diagnosis says of a seat in one decision: a score, a label, or questions for a judge.
+
+    Example:
+        ```python
+        findings = [Finding("grounding", seat=1, score=0.5), Finding("move", seat=0, label="wrong colour")]
+        ```
+    """
 
     measure: str
     seat: int
@@ -78,7 +97,17 @@ class World:
 
 @dataclass(frozen=True)
 class Episode:
-    """An episode so far. It is a value: playing on makes a new one, so any moment can be forked."""
+    """An episode so far. It is a value: playing on makes a new one, so any moment can be forked.
+
+    Reward functions and credit rules get these, and `read_episodes` reads them. The fields are the keys of a line of
+    `episodes.jsonl`.
+
+    Example:
+        ```python
+        said_by_seat_1 = [turn.text for turn in episode.turns if turn.seat == 1]
+        before_the_last_message = episode.at(len(episode.turns) - 1)
+        ```
+    """
 
     game: str
     level: str
@@ -122,7 +151,8 @@ class Episode:
 
     def decisions(self) -> list["Episode"]:
         """A moment with the state before each decision, and one with the last state."""
-        moments, moment = {len(self.rewards): self}, self
+        moments = {len(self.rewards): self}
+        moment = self
         while moment.before is not None:
             moment = moment.before
             moments.setdefault(len(moment.rewards), moment)
@@ -133,15 +163,16 @@ class Episode:
         turns = self.turns if tokens else tuple(replace(turn, tokens=None) for turn in self.turns)
         return replace(self, turns=turns, world=None, before=None)
 
-    def to_json(self) -> dict[str, Any]:
-        record = {"format": FORMAT} | {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+    def to_json(self) -> EpisodeRecord:
+        """Its line of `episodes.jsonl`."""
+        record: Any = {"format": FORMAT} | {name: getattr(self, name) for name in _stored_names(Episode)}
         record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
         return record | {"findings": [vars(finding) for finding in self.findings]}
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Episode":
         record = {"findings": []} | record
-        values = {each.name: record[each.name] for each in fields(cls) if each.compare}
+        values = {name: record[name] for name in _stored_names(cls)}
         values["findings"] = [Finding(**finding) for finding in record["findings"]]
         values["turns"] = [Turn.from_json(turn) for turn in record["turns"]]
         if not all(
@@ -152,12 +183,28 @@ class Episode:
         return cls(**values)
 
 
+def _stored_names(kind: type) -> list[str]:
+    return [member.name for member in fields(kind) if member.compare]
+
+
 def episode_lines(episodes: Iterable[Episode]) -> str:
     return "".join(json.dumps(episode.to_json(), separators=(",", ":")) + "\n" for episode in episodes)
 
 
 def read_episodes(path: PathLike) -> list[Episode]:
-    """The episodes of an `episodes.jsonl`, gzipped or not."""
+    """Reads stored episodes.
+
+    Args:
+        path: An `episodes.jsonl`, gzipped or not.
+
+    Returns:
+        Its episodes, in order.
+
+    Example:
+        ```python
+        failures = [episode for episode in read_episodes("runs/check/episodes.jsonl") if episode.ending != "goal"]
+        ```
+    """
     episodes = []
     for number, record in read_lines(path):
         where = f"{path}, line {number}"
@@ -170,8 +217,9 @@ def read_episodes(path: PathLike) -> list[Episode]:
                 if isinstance(record.get("turns"), list)
                 else []
             )
-            strange = {key for each in (record, *turns) for key in each} - {
-                each.name for kind in (Episode, Turn) for each in fields(kind)
+            strange = {key for part in (record, *turns) for key in part} - {
+                *_stored_names(Episode),
+                *_stored_names(Turn),
             }
             fix = misspelt(error.args[0], strange) or " Mend or remove that line."
             raise UsageError(f"{where}: the episode has no {error} key.{fix}") from error

@@ -2,13 +2,15 @@
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from collabtrain.environment import Task
 from collabtrain.episode import Episode, Message, Turn, World
+from collabtrain.errors import UsageError
 from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
 from collabtrain.registry import address_of
@@ -34,19 +36,20 @@ class Match:
         return episode.waiting if self.turns is None else episode.waiting[: max(0, self.turns - len(episode.turns))]
 
 
-def begin(game: Game, tasks: Sequence[Any]) -> list[Episode]:
+def begin(game: Game, tasks: Sequence[Task]) -> list[Episode]:
     """An episode with no turns yet for each task."""
-    env, args = game.env, game.args
-    return [
-        _open_round(
-            game,
-            Episode(address_of(game), game.level, args, task_id(env, task), task_to_json(task), game.twin, world=world),
-        )
-        for task, world in zip(tasks, worlds.reset(env, tasks), strict=True)
-    ]
+    env = game.env
+    played_in = (address_of(game), game.level, game.args)
+    episodes = []
+    for task, world in zip(tasks, worlds.reset(env, tasks), strict=True):
+        if type(game).extra_scores is Game.extra_scores:  # or else the metric may come only with the end
+            _require_metric(game, world.scores)
+        episode = Episode(*played_in, task_id(env, task), task_to_json(task), game.twin, world=world)
+        episodes.append(_open_round(game, episode))
+    return episodes
 
 
-def swap_seat(episode: Episode, seat: int, other_task: Any) -> Episode:
+def swap_seat(episode: Episode, seat: int, other_task: Task) -> Episode:
     """From here on, the seat speaks from its view of another task."""
     return replace(episode, swapped_seat=seat, swapped_task=json.dumps(task_to_json(other_task)))
 
@@ -79,7 +82,7 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     ]:
         seen = views(game, [(episodes[index], seat) for index, seat, _ in due])
         questions = [
-            (matches[index].players[seat], _request(game, episodes[index], place, view, matches[index].seed))
+            (matches[index].players[seat], request_for(game, episodes[index], place, view, matches[index].seed))
             for (index, seat, place), view in zip(due, seen, strict=True)
         ]
         for (index, seat, _), reply in zip(due, ask(questions), strict=True):
@@ -125,9 +128,8 @@ class _Recording(Player):
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         # Only a failure can have passed the word to another seat than the one asked.
-        return [
-            turn if (turn := self.turns[each.turn]).seat == each.seat else Failure("truncated") for each in requests
-        ]
+        asked = ((self.turns[request.turn], request.seat) for request in requests)
+        return [turn if turn.seat == seat else Failure("truncated") for turn, seat in asked]
 
 
 def _world(episode: Episode) -> World:
@@ -144,15 +146,21 @@ def dialogue_of(game: Game, episode: Episode) -> tuple[Message, ...]:
     return _messages(episode.turns[: episode.round_start], 0 if game.remembers else len(episode.rewards))
 
 
+def decision_messages(episode: Episode) -> tuple[Message, ...]:
+    """The messages that the referee has yet to act on."""
+    return _messages(episode.turns, len(episode.rewards))
+
+
 def _open_round(game: Game, episode: Episode) -> Episode:
     episode = replace(episode, round_start=len(episode.turns))
     return replace(episode, waiting=tuple(game.speakers(_world(episode).state, dialogue_of(game, episode))))
 
 
-def _request(game: Game, episode: Episode, place: int, view: View, seed: int) -> Request:
+def request_for(game: Game, episode: Episode, place: int, view: View, seed: int) -> Request:
     """For the seat in that place among those waiting. A game may call one seat twice in a round."""
-    seat, turn = episode.waiting[place], len(episode.turns) + place
-    previous = next((each.tokens for each in reversed(episode.turns) if each.seat == seat), None)
+    seat = episode.waiting[place]
+    turn = len(episode.turns) + place
+    previous = next((earlier.tokens for earlier in reversed(episode.turns) if earlier.seat == seat), None)
     return Request(game, seat, view, dialogue_of(game, episode), derive_seed(seed, turn), turn, previous)
 
 
@@ -184,7 +192,7 @@ def to_grader(game: Game, episode: Episode) -> Episode:
 
 def _rule(game: Game, episodes: Sequence[Episode]) -> list[Episode]:
     """Closes a round: steps each world by the referee's actions, then ends the episode or opens the next round."""
-    rulings = [game.referee(_world(each).state, _messages(each.turns, len(each.rewards))) for each in episodes]
+    rulings = [game.referee(_world(episode).state, decision_messages(episode)) for episode in episodes]
     current = [_world(episode) for episode in episodes]
     taken: list[list[tuple[Any, float]]] = [[] for _ in episodes]
     for number in range(max(map(len, rulings), default=0)):
@@ -211,4 +219,13 @@ def _close_round(game: Game, episode: Episode, world: World, taken: Sequence[tup
 def _end(game: Game, episode: Episode, ending: str, lost: bool = False) -> Episode:
     world = _world(episode)
     scores = {} if lost else world.scores | game.extra_scores(world.state, _messages(episode.turns))
+    if not lost:
+        _require_metric(game, scores)
     return replace(episode, ending=ending, scores=scores, waiting=())
+
+
+def _require_metric(game: Game, scores: Mapping[str, float]) -> None:
+    if game.metric not in scores:
+        raise UsageError(
+            f"The metric of {game.name}, {game.metric!r}, is none of its scores. Set it to one of: {', '.join(scores)}."
+        )

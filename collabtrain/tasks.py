@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from collabtrain.environment import Environment, Task
 from collabtrain.errors import UsageError, unknown
 from collabtrain.files import PathLike, read_text
-from collabtrain.game import Environment, Game
+from collabtrain.game import Game
 from collabtrain.simulators import worlds
 
 SPLITS = ("train", "validation", "test")
@@ -25,23 +26,31 @@ def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256("/".join(map(str, parts)).encode()).digest()[:8], "big") >> 1
 
 
-def task_id(env: Environment, task: Any) -> str:
+def task_id(env: Environment, task: Task) -> str:
     content = [np.asarray(leaf).tolist() for leaf in jax.tree.leaves(env.identity(task))]
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
 
+def split_of_task(env: Environment, task: Task) -> str:
+    declared = env.held_out_split(task)
+    if declared not in (None, *SPLITS):
+        raise UsageError(f"held_out_split must return None or one of {', '.join(SPLITS)}, not {declared!r}.")
+    return declared or split_of(env, task_id(env, task))
+
+
 def split_of(env: Environment, identifier: str) -> str:
+    """By the hash alone."""
     if official := _official(env):
         return "test" if identifier in official else "validation" if int(identifier, 16) % 10 == 1 else "train"
     return {0: "test", 1: "validation"}.get(int(identifier, 16) % 10, "train")
 
 
 @functools.cache
-def _official(env: Environment) -> dict[str, Any]:
+def _official(env: Environment) -> dict[str, Task]:
     return {task_id(env, task): task for task in env.official_tasks}
 
 
-def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]:
+def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Task]:
     """Distinct tasks of a split. Asking for more extends the list."""
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
@@ -51,14 +60,15 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]
         if count > len(official):
             raise UsageError(f"The game has only {len(official)} official test tasks. Ask for fewer episodes.")
         return official[:count]
-    tasks: dict[str, Any] = {}
+    tasks: dict[str, Task] = {}
     candidates = _candidates(env, seed)
     misses = 0
     while len(tasks) < count:
         task, playable = next(candidates)
         misses += 1
-        if playable and split_of(env, identifier := task_id(env, task)) == split and identifier not in tasks:
-            tasks[identifier], misses = task, 0
+        if playable and split_of_task(env, task) == split and (identifier := task_id(env, task)) not in tasks:
+            tasks[identifier] = task
+            misses = 0
         if misses > PATIENCE:
             raise UsageError(
                 f"Only {len(tasks)} of {count} distinct {split} tasks could be generated with {env}. "
@@ -67,7 +77,7 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Any]
     return list(tasks.values())
 
 
-def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Any], str]:
+def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Task], str]:
     """The tasks of a user's file, and what results call them in place of a split: "file" and their hash."""
     text = read_text(path, MAX_FILE_BYTES)
     try:
@@ -83,7 +93,7 @@ def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Any], str]:
     return tasks, f"file {hashlib.sha256(''.join(numbers).encode()).hexdigest()[:8]}"
 
 
-def _candidates(env: Environment, seed: int) -> Iterator[tuple[Any, bool]]:
+def _candidates(env: Environment, seed: int) -> Iterator[tuple[Task, bool]]:
     for start in itertools.count(step=env.batch):
         words = [divmod(derive_seed("task", seed, index), 1 << 32) for index in range(start, start + env.batch)]
         # Newer JAX splits keys differently by default; this is the scheme that 0.4.38 has too.
@@ -100,11 +110,11 @@ def _draw(env: Environment, words: Any) -> Any:
     return tasks, jax.vmap(env.playable)(tasks)
 
 
-def task_to_json(task: Any) -> dict[str, Any]:
+def task_to_json(task: Task) -> dict[str, Any]:
     return {_name(path): np.asarray(leaf).tolist() for path, leaf in jax.tree_util.tree_leaves_with_path(task)}
 
 
-def task_from_json(env: Environment, record: dict[str, Any]) -> Any:
+def task_from_json(env: Environment, record: dict[str, Any]) -> Task:
     def leaf(path: Any, like: Any) -> np.ndarray:
         try:
             return np.array(record[_name(path)], like.dtype).reshape(like.shape)

@@ -1,16 +1,19 @@
 """A conformance test for any game: call `check_game(game)` from a test of your own."""
 
+import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import chex
 import jax
 import numpy as np
 
+from collabtrain.environment import State, Task
 from collabtrain.episode import Episode
-from collabtrain.evaluation.statistics import by_task, difference
+from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Scripted
 from collabtrain.rollout import Match, begin, replay, rollout
@@ -23,10 +26,27 @@ SCRIPTS = ("expert", "silent", "careless", "random")
 
 
 def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
-    """Raises `AssertionError`, naming the broken property, unless the game has them all.
+    """Checks that a game can be trained on and trusted.
 
     It checks: jit and vmap without retracing; the same key gives the same episode; stored episodes replay exactly;
-    no seat is told what it may not see; and neither is `expert` worse than `silent`, nor `silent` than `random`.
+    no seat is told what it may not see, and something is hidden from some seat; `expert` scores more than `silent`,
+    and `silent` no less than `random`.
+
+    Args:
+        game: One level, with its settings.
+        episodes: How many training tasks each script plays.
+        seed: Picks them.
+
+    Raises:
+        AssertionError: Naming the property that the game lacks.
+
+    Example:
+        ```python
+        from collabtrain import load_game
+        from collabtrain.testing import check_game
+
+        check_game(load_game("drills"), episodes=8)
+        ```
     """
     _require(set(SCRIPTS) <= set(game.scripts), f"the game needs the scripts {SCRIPTS}")
     _require("solo" in game.twins, "the game needs a twin called 'solo'")
@@ -34,7 +54,10 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
     again = draw_tasks(game.env, "train", seed, episodes)
     _require(list(map(task_to_json, tasks)) == list(map(task_to_json, again)), "the same key gave another task")
 
-    played = {script: _play(game, tasks, script) for script in SCRIPTS}
+    try:
+        played = {script: _play(game, tasks, script) for script in SCRIPTS}
+    except UsageError as error:
+        raise AssertionError(str(error)) from error
     _check_tracing(game, played["expert"])
     for twin in (game, *map(game.alone, game.twins)):
         for script in SCRIPTS:
@@ -42,9 +65,24 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
             _require(first == _play(twin, tasks[:8], script), f"the same seed gave another episode with {script}")
             _check_replay(twin, first)
     _check_privacy(game, played["expert"] + played["careless"], tasks[1:] + tasks[:1])
+    _check_scripts(game, played, seed)
+
+
+def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: int) -> None:
+    def score(episodes: Sequence[Episode]) -> float:
+        return fmean(episode.scores[game.metric] for episode in episodes if not episode.lost)
+
+    means = {script: score(episodes) for script, episodes in played.items()}
     for better, worse in (("expert", "silent"), ("silent", "random")):
-        lead = difference(by_task(played[better], game.metric), by_task(played[worse], game.metric))
-        _require(lead is not None and lead["mean"] >= 0, f"{better} scores less than {worse}: {lead}")
+        _require(means[better] >= means[worse], f"{better} scores less than {worse}: {means}")
+    if game.informants and means["expert"] == means["silent"]:
+        with contextlib.suppress(UsageError):  # a few tasks may all be easy, so try more if the game has them
+            tasks = draw_tasks(game.env, "train", seed, 4 * len(played["expert"]))
+            means = {script: score(_play(game, tasks, script)) for script in ("expert", "silent")}
+        _require(
+            means["expert"] > means["silent"],
+            f"silent scores as much as expert, so it passes information on, or talk is of no use: {means}",
+        )
 
 
 def _require(condition: bool, problem: str) -> None:
@@ -52,16 +90,17 @@ def _require(condition: bool, problem: str) -> None:
         raise AssertionError(problem)
 
 
-def _play(game: Game, tasks: Sequence[Any], script: str) -> list[Episode]:
+def _play(game: Game, tasks: Sequence[Task], script: str) -> list[Episode]:
     players = [Scripted(script)] * (game.seats + game.graded)
     return rollout(game, [Match(start, players, seed) for seed, start in enumerate(begin(game, tasks))])
 
 
 def _check_tracing(game: Game, episodes: Sequence[Episode]) -> None:
-    env, actions = game.env, [action for episode in episodes for action in episode.actions]
+    env = game.env
+    actions = [action for episode in episodes for action in episode.actions]
     _require(bool(actions), "the expert never acts")
 
-    def advance(state: Any, action: Any) -> Any:
+    def advance(state: State, action: Any) -> Any:
         state, reward = env.step(state, action)
         return state, (
             reward,
@@ -77,7 +116,7 @@ def _check_tracing(game: Game, episodes: Sequence[Episode]) -> None:
         states = start(jax.random.split(jax.random.key(number), 2))
         for action in actions[:3]:
             try:
-                states, _ = step(states, np.array([action, action], np.int32))
+                states, _ = step(states, worlds.as_action([action, action]))
             except AssertionError as error:
                 raise AssertionError("step was traced again: it must return the shapes and dtypes of reset") from error
 
@@ -96,8 +135,10 @@ def _check_replay(game: Game, episodes: Sequence[Episode]) -> None:
         _require(same, f"task {old.task_id} replayed differently from its actions")
 
 
-def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Any]) -> None:
-    """Changing what a seat may not see must change nothing that it is told, and something that a partner is."""
+def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Task]) -> None:
+    """Changing what a seat may not see must change nothing that it is told, and for some seat, something that a
+    partner is. A speaker may see everything, as long as its listener does not.
+    """
     env = game.env
     moments = [
         (world, others[index % len(others)])
@@ -111,10 +152,11 @@ def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Any
         with np.printoptions(threshold=1 << 30):
             return repr(view), game.prompt(view, seat, ())
 
+    hidden = False
     for seat in range(env.seats):
 
-        def disguised(state: Any, other: Any, seat: int = seat) -> Any:
-            return [env.observe(env.disguise(state, other, seat), each) for each in range(env.seats)]
+        def disguised(state: State, other: Task, seat: int = seat) -> Any:
+            return [env.observe(env.disguise(state, other, seat), observer) for observer in range(env.seats)]
 
         changed = worlds.in_batches(
             jax.jit(jax.vmap(disguised)), [(world.state, other) for world, other in moments], env.batch
@@ -126,4 +168,5 @@ def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Any
             if told(world.observations, observer) != told(observations, observer)
         }
         _require(seat not in noticed, f"seat {seat} is told something that it may not see")
-        _require(bool(noticed), f"disguise hides nothing from seat {seat} that another seat sees")
+        hidden = hidden or bool(noticed)
+    _require(hidden, "disguise hides nothing from any seat that another seat sees")

@@ -18,7 +18,9 @@ from collabtrain.files import read_json, write_json
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
 from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.rl.mix import read_mix
 from collabtrain.rollout import replay, views
+from collabtrain.runs.parts import lesson_for
 from collabtrain.tasks import derive_seed
 
 UNLIMITED = 10_000  # steps
@@ -31,7 +33,7 @@ class Imitation(CollabTrainer):
     def collect(self, number):
         shown = copy.copy(self.args)
         shown.seed, shown.warm_start_team_script = derive_seed(self.args.seed, number) % 2**32, "expert"
-        rows = demonstrations(self.game, ChatEncoder(self.processing_class), shown, IMITATED_ROWS)
+        rows = demonstrations(self.mix, ChatEncoder(self.processing_class), lesson_for(shown), IMITATED_ROWS)
         return [replace(row, advantages=list(map(float, row.trained))) for row in rows]
 
 
@@ -104,7 +106,7 @@ def overlap(seed, folder, tested):
     args, job = preset(seed, folder)
     encoder = ChatEncoder(load_tokenizer(job.model_name_or_path))
     count = args.warm_start_steps * args.warm_start_batch_size
-    rows = [row.ids for row in demonstrations(load_game("maze"), encoder, args, count)]
+    rows = [row.ids for row in demonstrations(read_mix(load_game("maze"), []), encoder, lesson_for(args), count)]
     played = [each for path in sorted(folder.glob("training/rollouts/*.jsonl")) for each in read_episodes(path)]
     rows += [turn.tokens.prompt for episode in played for turn in episode.turns if turn.tokens]
     seen = {re.search(r"Goal: [^<\n]*", encoder.decode(ids))[0] for ids in rows}

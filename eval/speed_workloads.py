@@ -21,9 +21,9 @@ from collabtrain.models.sampler import Continuation
 from collabtrain.models.tree import new_tokens
 from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
-from collabtrain.rl.credit import Row, group_rows
-from collabtrain.rl.groups import Table, episode_groups
-from collabtrain.rl.starts import draw_starts
+from collabtrain.rl.groups import GroupSpec, episode_groups
+from collabtrain.rl.rows import Row, to_rows
+from collabtrain.rl.starts import RandomStarts
 from collabtrain.runs.probe import peak_memory_gb
 from collabtrain.tasks import derive_seed
 
@@ -67,7 +67,7 @@ def _setup(name: str, adapter: str | None, folder: str) -> tuple[Any, Any, Game,
     # The preset's steps vary with their ties, so it gets two.
     settings |= {"warm_start_steps": 0, "max_steps": 2 if name == "preset" else 1, "save_strategy": "no", "seed": 0}
     args = CollabConfig(output_dir=str(Path(folder, name)), disable_tqdm=True, **settings)
-    draw_starts(game, 1, 0, 1.0)  # neither side is timed compiling the environment
+    RandomStarts(hard_share=1.0).draw(game, 1, 0)  # neither side is timed compiling the environment
     return model, load_tokenizer(MODEL), game, args
 
 
@@ -199,10 +199,12 @@ def measure_stock(name: str, adapter: str | None, folder: str, recording: Record
         players = [
             LocalModel(model, tokenizer, args.sampling, sampler=Generate(meter, model, tokenizer, recording))
         ] * 2
-        starts = draw_starts(game, args.tasks_per_step, seed, args.hard_share, args.lead_in)
-        tables = [Table(start, players, derive_seed(seed, index)) for index, start in enumerate(starts)]
-        for outcome in episode_groups(game, tables, args.num_generations)[1]:
-            rows.append(max(group_rows([outcome], scale=False)[0], key=lambda row: len(row.ids)))
+        starts = RandomStarts(args.hard_share, args.lead_in).draw(game, args.tasks_per_step, seed)
+        specs = [GroupSpec(start, players, derive_seed(seed, index)) for index, start in enumerate(starts)]
+        for group in episode_groups(game, specs, args.num_generations).groups:
+            for sample in group.samples:
+                joined = to_rows((message.tokens, 0.0) for message in sample.messages)
+                rows.append(max(joined, key=lambda row: len(row.ids)))
         meter.seconds["rollout"] += time.perf_counter() - began
         # Prompts of one length need no padding on the left, and TRL does not project them to the vocabulary.
         cut = min(row.trained.index(True) for row in rows)

@@ -6,7 +6,7 @@ import jax
 import pytest
 
 from collabenvs.maze import LocalMaze
-from collabtrain import read_episodes
+from collabtrain import UsageError, evaluate, load_game, read_episodes
 from collabtrain.episode import Turn, episode_lines
 from collabtrain.players import Failure, Scripted
 from collabtrain.players.local import LocalModel
@@ -111,6 +111,60 @@ class NoSecrets(Chorus):
     env = Rules()
 
 
+@dataclass(frozen=True)
+class NoFloor(Chorus):
+    scripts = Chorus.scripts | {"silent": Chorus.scripts["expert"]}
+
+
+@dataclass(frozen=True)
+class Misspelt(Chorus):
+    metric = "piont"
+
+
+@dataclass(frozen=True)
+class OneSpeaker(Chorus):
+    """Seat 0 sees everything, and the others nothing."""
+
+    @dataclass(frozen=True)
+    class Rules(Tally):
+        def observe(self, state, seat):
+            return state.secrets[0] * (seat == 0)
+
+        def disguise(self, state, other, seat):
+            return state._replace(secrets=other["secrets"]) if seat else state
+
+    env = Rules()
+
+
+@dataclass(frozen=True)
+class Fractions(Chorus):
+    def referee(self, state, messages):
+        return [[0.75 if "e" in message.text else 0.25 for message in messages] * (4 // self.seats)]
+
+
+@pytest.mark.parametrize("game", [OneSpeaker, Fractions])
+def test_check_game_passes_other_sound_games(game):
+    check_game(game(), episodes=8)
+
+
+def test_float_actions_are_kept():
+    (episode,) = play(Fractions(), ["expert"] * 4)
+    assert episode.actions == ([0.75] * 4,) * 2 and episode.scores == {"points": 0.75}
+
+
+def test_a_misspelt_metric_is_named_with_the_known_scores(tmp_path):
+    for use in (lambda: evaluate(Misspelt(), "scripted:expert"), lambda: tiny.trainer(Misspelt(), tmp_path)):
+        with pytest.raises(UsageError, match="'piont', is none of its scores.*: points"):
+            use()
+
+
+@pytest.mark.parametrize("written", ["{goal}", "{{ goal }}", "{Goal}", "%(goal)s"])
+def test_a_placeholder_in_another_style_is_named(written):
+    with pytest.raises(UsageError, match=r"would see as it stands. Write \$goal"):
+        load_game("maze", prompts={"view": f"Go {written}. $neighbours"})
+    assert load_game("maze", prompts={"view": '${goal} {"a": 1}'}).say("view", goal="up") == 'up {"a": 1}'
+
+
 @pytest.mark.parametrize(
     ("game", "problem"),
     [
@@ -119,6 +173,8 @@ class NoSecrets(Chorus):
         (Moody, "another episode"),
         (Drifting, "traced again"),
         (NoSecrets, "hides nothing"),
+        (NoFloor, "silent scores as much as expert"),
+        (Misspelt, "none of its scores"),
     ],
 )
 def test_check_game_catches_a_broken_game(game, problem):

@@ -10,6 +10,10 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from collabenvs.maze import LEVELS
 from collabtrain import CollabConfig, CollabTrainer
+from collabtrain.models.chat import ChatEncoder
+from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.rl.mix import read_mix
+from collabtrain.runs.parts import lesson_for
 
 CHATML = ("<|im_start|>", "<|im_end|>")
 GEMMA = ("<start_of_turn>", "<end_of_turn>")
@@ -87,10 +91,15 @@ def save(family, folder):
     return str(folder)
 
 
-def trainer(game, folder, family="llama", kind=CollabTrainer, **settings):
+def trainer(game, folder, family="llama", kind=CollabTrainer, parts=None, **settings):
     defaults = {"max_steps": 1, "tasks_per_step": 2, "num_generations": 4, "max_completion_length": 4, "hard_share": 0}
     args = CollabConfig(output_dir=str(folder), disable_tqdm=True, **(defaults | settings))
-    return kind(adapted(family), game, args, processing_class=tokenizer(family))
+    return kind(adapted(family), game, args, processing_class=tokenizer(family), **parts or {})
+
+
+def shown(game, args, count):
+    """The rows of a warm start."""
+    return demonstrations(read_mix(game, args.mix), ChatEncoder(tokenizer()), lesson_for(args), count)
 
 
 def weights(model):

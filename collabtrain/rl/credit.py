@@ -1,92 +1,87 @@
-"""Episodes in, rows with advantages out."""
+"""What each message earned, against the other samples of its group."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from collabtrain.episode import Episode, Tokens
+from collabtrain.game import Game
+from collabtrain.rl.groups import Group, GroupSpec, Play, episode_groups, message_groups
 
-TIE = 1e-6  # rewards this close are equal; dividing by the rounding between them would give huge advantages
+Advantages = Sequence[Sequence[float | Sequence[float]]]  # by group and sample: one for all its messages, or one each
+
+
+class Credit(Protocol):
+    """Turns rewards into advantages. Pass one as `CollabTrainer(..., credit=...)`.
+
+    `--credit` still decides what a group is: whole episodes, or the messages at a fork. With `state_dict()` and
+    `load_state_dict(state)`, what it has learnt is kept in checkpoints.
+
+    Example:
+        ```python
+        class BestOnly:
+            def advantages(self, game, groups):
+                return [
+                    [float(not group.tied and sample.reward == max(group.rewards)) for sample in group.samples]
+                    for group in groups
+                ]
+        ```
+    """
+
+    def advantages(self, game: Game, groups: Sequence[Group]) -> Advantages:
+        """Called once a rollout for each game, by every process, with that process's groups.
+
+        Args:
+            game: The game. Solo groups have `sample.episode.twin` set.
+            groups: The samples to compare. There may be none.
+
+        Returns:
+            A list for each group, with an entry for each sample: a number that all its messages share, or a list with
+            a number for each of `sample.messages`. A message with advantage 0 is not trained.
+        """
+
+
+class FlagCredit(Credit, Protocol):
+    """A credit that the flags can choose. It also plays the groups."""
+
+    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play: ...
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What some turns of an episode earned, to be compared with the other outcomes of its group."""
+class GroupCredit:
+    """GRPO's `Credit`, which `--credit episode` and `--credit message` choose: a reward less its group's mean.
 
-    group: Hashable
-    episode: Episode
-    turns: Sequence[int]
-    reward: float
-
-    @property
-    def seat(self) -> int:
-        return self.episode.turns[self.turns[0]].seat
+    Example:
+        ```python
+        from collabtrain import GroupCredit
 
 
-@dataclass
-class Row:
-    """One sequence to train on. Every list has an entry for each token."""
+        class OnlyGains(GroupCredit):
+            def advantages(self, game, groups):
+                return [[max(0.0, value) for value in values] for values in super().advantages(game, groups)]
+        ```
+    """
 
-    ids: list[int] = field(default_factory=list)
-    trained: list[bool] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)  # when it was sampled
-    advantages: list[float] = field(default_factory=list)
-    weight: int = 1  # the equal samples that it stands for
-    seat: int = 0
+    scale: bool = True
+    """Divide by the group's standard deviation."""
+    max_forks: int | None = None
+    """Fork each episode at this many messages. None compares whole episodes."""
 
-    def continues(self, tokens: Tokens) -> bool:
-        return tokens.prompt[: len(self.ids)] == self.ids
+    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
+        if self.max_forks is None:
+            return episode_groups(game, specs, size)
+        return message_groups(game, specs, size, self.max_forks)
 
-    def add(self, tokens: Tokens, advantage: float) -> None:
-        context = tokens.prompt[len(self.ids) :]
-        self.ids += context + tokens.completion
-        self.trained += [False] * len(context) + tokens.sampled
-        self.logprobs += [0.0] * len(context) + tokens.logprobs
-        self.advantages += [0.0] * len(context) + [advantage * sampled for sampled in tokens.sampled]
-
-
-def group_advantages(outcomes: Sequence[Outcome], scale: bool) -> tuple[list[float], list[bool]]:
-    """Each outcome's reward less its group's mean, over the group's deviation if `scale`; and which groups tied."""
-    groups = defaultdict(list)
-    for index, outcome in enumerate(outcomes):
-        groups[outcome.group].append(index)
-    advantages, tied = np.zeros(len(outcomes)), []
-    for members in groups.values():
-        rewards = np.array([outcomes[index].reward for index in members])
-        samples = np.repeat(rewards, [outcomes[index].episode.weight for index in members])
-        tied.append(bool(np.ptp(samples) <= TIE))
-        if not tied[-1]:
-            advantages[members] = (rewards - samples.mean()) / (samples.std(ddof=1) + 1e-4 if scale else 1.0)
-    return advantages.tolist(), tied
+    def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[float]]:
+        """A number for each sample of each group. A tied group gets exactly 0."""
+        return [group_advantages(group, 1e-4 if self.scale else None) for group in groups]
 
 
-def gae(rewards: Sequence[float], values: Sequence[float], gamma: float, lam: float) -> list[float]:
-    """Generalised advantages of one seat's messages. The last is final: a score stands however its episode ended."""
-    advantages, advantage, next_value = [], 0.0, 0.0
-    for reward, value in zip(reversed(rewards), reversed(values), strict=True):
-        advantage = reward + gamma * next_value - value + gamma * lam * advantage
-        advantages.append(advantage)
-        next_value = value
-    return advantages[::-1]
-
-
-def to_rows(turns: Iterable[tuple[Tokens, float]], weight: int = 1, seat: int = 0) -> list[Row]:
-    """One seat's turns and their advantages. A turn whose prompt does not extend the row so far opens a new one."""
-    rows: list[Row] = []
-    for tokens, advantage in turns:
-        if not rows or not rows[-1].continues(tokens):
-            rows.append(Row(weight=weight, seat=seat))
-        rows[-1].add(tokens, advantage)
-    return rows
-
-
-def group_rows(outcomes: Sequence[Outcome], scale: bool) -> tuple[list[Row], list[bool]]:
-    """GRPO's rows, and which groups tied."""
-    advantages, tied = group_advantages(outcomes, scale)
-    rows = []
-    for outcome, advantage in zip(outcomes, advantages, strict=True):
-        sampled = [tokens for turn in outcome.turns if (tokens := outcome.episode.turns[turn].tokens)]
-        rows += to_rows([(tokens, advantage) for tokens in sampled], outcome.episode.weight, outcome.seat)
-    return rows, tied
+def group_advantages(group: Group, damping: float | None) -> list[float]:
+    """Each sample's reward less the group's mean, over the group's deviation plus `damping` unless that is None."""
+    if group.tied:
+        return [0.0] * len(group.samples)
+    rewards = np.array(group.rewards)
+    spread = 1.0 if damping is None else rewards.std(ddof=1) + damping
+    return [float((sample.reward - rewards.mean()) / spread) for sample in group.samples]

@@ -3,8 +3,7 @@
 import re
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,10 +11,10 @@ import torch
 from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.game import Game
-from collabtrain.rl.credit import TIE, Outcome, Row, gae, to_rows
+from collabtrain.rl.groups import TIE, Group, GroupSpec, Play, ScoredTurns, episode_groups
+from collabtrain.rl.starts import Start
 from collabtrain.rollout import begin, dialogue_of
 from collabtrain.tasks import draw_tasks
-from collabtrain.training.config import CollabConfig
 
 BUCKETS = 128  # for hashed words and word pairs
 WIDTH = 128
@@ -32,11 +31,14 @@ class Trajectory(NamedTuple):
 class Critic:
     """A small network with its own optimiser. Only the first process runs it, on everyone's play."""
 
-    def __init__(self, game: Game, args: CollabConfig, file: str) -> None:
-        self.game, self.args, self.file = game, args, file
-        (start,) = begin(game, draw_tasks(game.env, "train", args.seed, 1))
+    def __init__(self, game: Game, seed: int, gamma: float, lam: float, learning_rate: float, steps: int) -> None:
+        self.gamma = gamma
+        self.lam = lam
+        self.steps = steps
+        self.measures: dict[str, list[float]] = {}
+        (start,) = begin(game, draw_tasks(game.env, "train", seed, 1))
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(args.seed)
+            torch.default_generator.manual_seed(seed)
             self.network = torch.nn.Sequential(
                 torch.nn.Linear(len(features(game, start, 0)), WIDTH),
                 torch.nn.ReLU(),
@@ -45,71 +47,84 @@ class Critic:
                 torch.nn.Linear(WIDTH, 1),
                 torch.nn.Flatten(0),
             )
-        self.optimizer = torch.optim.AdamW(self.network.parameters(), args.critic_learning_rate)
+        self.optimizer = torch.optim.AdamW(self.network.parameters(), learning_rate)
 
-    def rows(self, outcomes: Sequence[Outcome]) -> tuple[list[Row], dict[str, float]]:
-        """Rows with an advantage for each message, and what to log. It learns too. All processes call this."""
-        own = [self._trajectory(outcome) for outcome in outcomes]
-        everyone = sorted((each for share in processes.from_all(own) for each in share), key=lambda each: each.key)
+    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
+        return episode_groups(game, specs, size)
+
+    def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[list[float]]]:
+        """An advantage for each message. It learns too. All processes call this."""
+        by_group = [[trajectory(game, group.start, sample) for sample in group.samples] for group in groups]
+        shares = processes.from_all([played for group in by_group for played in group])
+        everyone = sorted((played for share in shares for played in share), key=lambda played: played.key)
         if not everyone:
-            return [], {}
-        advantages, logs = processes.on_first(self._learn, everyone)
-        rows = []
-        for outcome, trajectory in zip(outcomes, own, strict=True):
-            sampled = [tokens for turn in outcome.turns if (tokens := outcome.episode.turns[turn].tokens)]
-            rows += to_rows(zip(sampled, advantages[trajectory.key], strict=True), seat=outcome.seat)
-        return rows, logs
+            return []
+        advantages, self.measures = processes.on_first(self._learn, everyone)
+        return [[advantages[played.key] for played in group] for group in by_group]
 
-    def save(self, folder: Path) -> None:
-        torch.save({"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}, folder / self.file)
+    def state_dict(self) -> dict[str, Any]:
+        return {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
 
-    def load(self, folder: Path) -> None:
-        saved = torch.load(folder / self.file, weights_only=True)
-        self.network.load_state_dict(saved["network"])
-        self.optimizer.load_state_dict(saved["optimizer"])
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self.optimizer.load_state_dict(state["optimizer"])
 
-    def _trajectory(self, outcome: Outcome) -> Trajectory:
-        moments = [outcome.episode.at(turn) for turn in outcome.turns]
-        # A whole episode pays its score as it grows. In a window, a decision pays when it is made.
-        if self.args.lead_in:
-            so_far = [sum(each.rewards[len(moments[0].rewards) :], 0.0) for each in moments]
-        else:
-            so_far = [each.world.scores[self.game.metric] if each.world else 0.0 for each in moments]
-        return Trajectory(
-            f"{outcome.episode.id}/{outcome.seat}",
-            np.stack([features(self.game, moment, outcome.seat) for moment in moments]),
-            np.diff([*so_far, outcome.reward]).tolist(),
-        )
-
-    def _learn(self, trajectories: Sequence[Trajectory]) -> tuple[dict[str, list[float]], dict[str, float]]:
-        inputs = torch.from_numpy(np.concatenate([each.features for each in trajectories]))
-        ends = np.cumsum([len(each.rewards) for each in trajectories])[:-1]
+    def _learn(self, trajectories: Sequence[Trajectory]) -> tuple[dict[str, list[float]], dict[str, list[float]]]:
+        inputs = torch.from_numpy(np.concatenate([played.features for played in trajectories]))
+        ends = np.cumsum([len(played.rewards) for played in trajectories])[:-1]
         values = self.network(inputs).detach().numpy()  # before it has seen this play, so the baseline is unbiased
         advantages = np.concatenate(
             [
-                gae(each.rewards, own.tolist(), self.args.gamma, self.args.lam)
-                for each, own in zip(trajectories, np.split(values, ends), strict=True)
+                gae(played.rewards, part.tolist(), self.gamma, self.lam)
+                for played, part in zip(trajectories, np.split(values, ends), strict=True)
             ]
         )
         returns = torch.tensor(advantages + values, dtype=torch.float32)
-        for _ in range(self.args.critic_steps):
+        for _ in range(self.steps):
             self.optimizer.zero_grad()
             torch.nn.functional.mse_loss(self.network(inputs), returns).backward()
             self.optimizer.step()
 
-        logs = {"critic/value_loss": float(np.mean(advantages**2))}
+        measures = {"critic/value_loss": [float(np.mean(advantages**2))]}
         if (spread := float(returns.var(correction=0))) > TIE:
-            logs["critic/explained_variance"] = 1 - float(advantages.var()) / spread
-        whitened = (advantages - advantages.mean()) / (advantages.std() + 1e-4)
-        return {each.key: own.tolist() for each, own in zip(trajectories, np.split(whitened, ends), strict=True)}, logs
+            measures["critic/explained_variance"] = [1 - float(advantages.var()) / spread]
+        whitened = np.split((advantages - advantages.mean()) / (advantages.std() + 1e-4), ends)
+        return {played.key: part.tolist() for played, part in zip(trajectories, whitened, strict=True)}, measures
+
+
+def trajectory(game: Game, start: Start, sample: ScoredTurns) -> Trajectory:
+    """What was earned before a seat's first message is not paid to it."""
+    moments = [sample.episode.at(turn) for turn in sample.turns]
+    # A whole episode pays its score as it grows. In a window, a decision pays when it is made.
+    if start.decisions is None:
+        so_far = [moment.world.scores[game.metric] if moment.world else 0.0 for moment in moments]
+    else:
+        so_far = [start.earned(game, moment) for moment in moments]
+    return Trajectory(
+        f"{sample.episode.id}/{sample.seat}",
+        np.stack([features(game, moment, sample.seat) for moment in moments]),
+        np.diff([*so_far, sample.reward]).tolist(),
+    )
+
+
+def gae(rewards: Sequence[float], values: Sequence[float], gamma: float, lam: float) -> list[float]:
+    """Generalised advantages of one seat's messages. The last is final: a score stands however its episode ended."""
+    advantages = []
+    advantage = next_value = 0.0
+    for reward, value in zip(reversed(rewards), reversed(values), strict=True):
+        advantage = reward + gamma * next_value - value + gamma * lam * advantage
+        advantages.append(advantage)
+        next_value = value
+    return advantages[::-1]
 
 
 def features(game: Game, moment: Episode, seat: int) -> np.ndarray:
     """The state, who is to speak, the last message, and all that was said before it."""
     assert moment.world is not None
-    game, dialogue = game.alone(moment.twin), dialogue_of(game, moment)
+    game = game.alone(moment.twin)
+    dialogue = dialogue_of(game, moment)
     speaker = np.eye(game.env.seats + 1)[-1 if game.twin else seat]
-    said = [_hashed(" ".join(each.text for each in part)) for part in (dialogue[-1:], dialogue[:-1])]
+    said = [_hashed(" ".join(message.text for message in part)) for part in (dialogue[-1:], dialogue[:-1])]
     raw = np.concatenate([game.features(moment.world.state, dialogue), speaker, [len(dialogue)], *said])
     return (np.sign(raw) * np.log1p(np.abs(raw))).astype(np.float32)  # any game's numbers end up near 1
 

@@ -40,7 +40,7 @@ def _read_stage(entry: str, game: Game) -> Stage:
     if not isinstance(settings, dict):
         example = '{"weight": 2, "game_args": {"size": 4}}'
         raise UsageError(f"--warm_start_curriculum takes a JSON object for each stage, such as '{example}'.")
-    names = [each.name for each in fields(Stage)]
+    names = [setting.name for setting in fields(Stage)]
     for name in settings:
         if name not in names:
             raise unknown("setting of a curriculum stage", name, names)

@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from collabtrain.episode import Episode, Tokens, Turn, read_episodes
 from collabtrain.errors import UsageError
@@ -12,27 +12,48 @@ from collabtrain.game import Game
 from collabtrain.models.chat import END_THINK, ChatEncoder
 from collabtrain.players import Failure, Player, Request, Sampling, Scripted
 from collabtrain.registry import address_of
-from collabtrain.rl.credit import Row, to_rows
 from collabtrain.rl.curriculum import Stage, read_stages
-from collabtrain.rl.mix import read_mix, shares
-from collabtrain.rl.starts import draw_starts
+from collabtrain.rl.mix import MixEntry, shares
+from collabtrain.rl.rows import Row, to_rows
+from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.rollout import replay, rollout
-from collabtrain.tasks import derive_seed, split_of, task_from_json, task_id
-from collabtrain.training.config import CollabConfig
+from collabtrain.tasks import derive_seed, split_of_task, task_from_json
 
 CHUNK = 256  # starts drawn at a time
 _CONTROLS = ("silent", "muted", "swapped")  # settings whose good scores are luck
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a warm start shows. Down to `best_share`, the fields are the flags that begin with `--warm_start_`."""
+
+    solo_script: str
+    team_script: str
+    solo_share: float
+    hard_share: float
+    curriculum: Sequence[str]
+    episodes: str | None
+    best_share: float
+    lead_in: str | None
+    sampling: Sampling
+    seed: int
+
+    def solo_share_of(self, stage: Stage) -> float:
+        return self.solo_share if stage.solo_share is None else stage.solo_share
 
 
 class Demonstrator(Player):
     """Another player, whose turns carry the tokens that the model would have written."""
 
     def __init__(self, player: Player, encoder: ChatEncoder, sampling: Sampling) -> None:
-        self.player, self.name, self.encoder, self.sampling = player, player.name, encoder, sampling
+        self.player = player
+        self.name = player.name
+        self.encoder = encoder
+        self.sampling = sampling
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = zip(requests, self.player.reply(requests), strict=True)
-        return [self._with_tokens(request, each) if isinstance(each, Turn) else each for request, each in replies]
+        return [self._with_tokens(request, reply) if isinstance(reply, Turn) else reply for request, reply in replies]
 
     def _with_tokens(self, request: Request, turn: Turn) -> Turn:
         thinking = bool(self.sampling.thinking_budget(request))
@@ -44,36 +65,34 @@ class Demonstrator(Player):
         return replace(turn, tokens=Tokens(prompt, closing + ids, [0.0] * len(sampled), sampled))
 
 
-def what_it_teaches(args: CollabConfig) -> str | None:
-    if not args.warm_start_steps:
-        return None
-    if args.warm_start_episodes:
-        taught = f"The warm start imitated the best {args.warm_start_best_share:.0%} of a file of episodes"
-    else:
-        solo, team = args.warm_start_solo_script, args.warm_start_team_script
-        taught = f"The warm start imitated the {solo} script alone and the {team} script as a team"
-        taught += ", so it induced the gap that reinforcement learning starts from" if solo != team else ""
-    return f"{taught}. Its gain over the base model is supervised."
-
-
-def demonstrations(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int) -> list[Row]:
+def demonstrations(mix: Sequence[MixEntry], encoder: ChatEncoder, lesson: Lesson, count: int) -> list[Row]:
     """Rows of solo and team play on training tasks: stage after stage, and shuffled within each."""
-    mix, stages, rows = read_mix(game, args.mix), read_stages(args.warm_start_curriculum, game), []
+    stages = read_stages(lesson.curriculum, mix[0].game)
+    rows = []
     for number, size in enumerate(shares(count, [stage.weight for stage in stages])):
-        stage, own = stages[number], []
-        for part, wanted in zip(mix, shares(size, [part.weight for part in mix]), strict=True):
-            if args.warm_start_episodes:
-                own += _from_file(part.game, encoder, args, wanted)
+        stage = stages[number]
+        stage_rows = []
+        for mixed, wanted in zip(mix, shares(size, [mixed.weight for mixed in mix]), strict=True):
+            if lesson.episodes:
+                stage_rows += _from_file(mixed.game, encoder, lesson, wanted)
             else:
-                own += _from_scripts(stage.game(part.game), stage, encoder, args, wanted, [number] * bool(number))
-        random.Random(args.seed).shuffle(own)
-        rows += own
+                label = [number] if number else []
+                stage_rows += _from_scripts(stage.game(mixed.game), stage, encoder, lesson, wanted, label)
+        random.Random(lesson.seed).shuffle(stage_rows)
+        rows += stage_rows
     return rows
 
 
-def best_episodes(game: Game, args: CollabConfig) -> list[Episode]:
-    """The best share of the solo episodes and of the team episodes in `warm_start_episodes`."""
-    path, env = str(args.warm_start_episodes), game.env
+def shows_team_play(game: Game, lesson: Lesson) -> bool:
+    if lesson.episodes:
+        return any(not episode.twin for episode in best_episodes(game, lesson))
+    return any(lesson.solo_share_of(stage) < 1 for stage in read_stages(lesson.curriculum, game))
+
+
+def best_episodes(game: Game, lesson: Lesson) -> list[Episode]:
+    """The best share of the solo episodes and of the team episodes in the lesson's file."""
+    path = str(lesson.episodes)
+    env = game.env
     played = [
         episode
         for episode in read_episodes(path)
@@ -86,47 +105,49 @@ def best_episodes(game: Game, args: CollabConfig) -> list[Episode]:
         raise UsageError(
             f"{path} has no scored episode of {game.name}/{game.level} with a valid message. Check --level."
         )
-    trainable = [each for each in played if split_of(env, task_id(env, task_from_json(env, each.task))) == "train"]
+    trainable = [episode for episode in played if split_of_task(env, task_from_json(env, episode.task)) == "train"]
     if not trainable:
         raise UsageError(
             f"{path} holds only validation and test tasks, which must stay unseen. "
             "Record training tasks with `collabtrain eval --split train`."
         )
+    trainable.sort(key=lambda episode: -episode.scores[game.metric])
     best = []
     for twin in ("", *game.twins):
-        own = sorted((each for each in trainable if each.twin == twin), key=lambda each: -each.scores[game.metric])
-        best += own[: math.ceil(len(own) * args.warm_start_best_share)]
+        ranked = [episode for episode in trainable if episode.twin == twin]
+        best += ranked[: math.ceil(len(ranked) * lesson.best_share)]
     return best
 
 
-def _from_file(game: Game, encoder: ChatEncoder, args: CollabConfig, count: int) -> list[Row]:
-    best, rows = best_episodes(game, args), []
+def _from_file(game: Game, encoder: ChatEncoder, lesson: Lesson, count: int) -> list[Row]:
+    best = best_episodes(game, lesson)
+    rows = []
     for twin in map(game.alone, ("", *game.twins)):
-        own = [episode for episode in best if episode.twin == twin.twin][:count]
-        for episode in replay(twin, own, lambda player: Demonstrator(player, encoder, args.sampling)):
+        stored = [episode for episode in best if episode.twin == twin.twin][:count]
+        for episode in replay(twin, stored, lambda player: Demonstrator(player, encoder, lesson.sampling)):
             rows += _rows(twin, episode.turns)
-    random.Random(args.seed).shuffle(rows)
+    random.Random(lesson.seed).shuffle(rows)
     return list(itertools.islice(itertools.cycle(rows), count))
 
 
 def _from_scripts(
-    game: Game, stage: Stage, encoder: ChatEncoder, args: CollabConfig, count: int, label: Sequence[int]
+    game: Game, stage: Stage, encoder: ChatEncoder, lesson: Lesson, count: int, label: Sequence[int]
 ) -> list[Row]:
     rows: list[Row] = []
-    solo_share = args.warm_start_solo_share if stage.solo_share is None else stage.solo_share
     for twin, script, wanted in [
-        (game.alone(), args.warm_start_solo_script, round(count * solo_share)),
-        (game, args.warm_start_team_script, count),
+        (game.alone(), lesson.solo_script, round(count * lesson.solo_share_of(stage))),
+        (game, lesson.team_script, count),
     ]:
-        players = [Demonstrator(Scripted(script), encoder, args.sampling)] * twin.seats
-        while len(rows) < wanted:
-            seed = derive_seed(args.seed, "warm start", twin.twin, len(rows), *label)
-            size = min(CHUNK, wanted - len(rows))
-            starts = draw_starts(twin, size, seed, args.warm_start_hard_share, args.lead_in, even=True)
+        players = [Demonstrator(Scripted(script), encoder, lesson.sampling)] * twin.seats
+        seats = range(twin.seats) if twin.twin or not stage.seats else stage.seats
+        lead_in = script if lesson.lead_in == POLICY else lesson.lead_in  # here the script stands for the policy
+        source = RandomStarts(lesson.hard_share, lead_in, even_situations=True)
+        while (before := len(rows)) < wanted:
+            seed = derive_seed(lesson.seed, "warm start", twin.twin, before, *label)
+            starts = source.draw(twin, min(CHUNK, wanted - before), seed)
             matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
             if stage.messages and not twin.twin:
                 matches = [replace(match, turns=len(match.start.turns) + stage.messages) for match in matches]
-            seats, before = range(twin.seats) if twin.twin or not stage.seats else stage.seats, len(rows)
             for start, episode in zip(starts, rollout(twin, matches), strict=True):
                 rows += _rows(twin, [turn for turn in episode.turns[len(start.episode.turns) :] if turn.seat in seats])
             if len(rows) == before:
@@ -139,8 +160,7 @@ def _from_scripts(
 
 
 def _rows(game: Game, turns: Sequence[Turn]) -> list[Row]:
-    by_seat = [
-        [(turn.tokens, 0.0) for turn in turns if turn.seat == seat and turn.tokens and turn.valid]
-        for seat in range(game.seats)
-    ]
-    return [row for own in by_seat for row in to_rows(own)]
+    rows = []
+    for seat in range(game.seats):
+        rows += to_rows((turn.tokens, 0.0) for turn in turns if turn.seat == seat and turn.tokens and turn.valid)
+    return rows

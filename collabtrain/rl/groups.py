@@ -1,24 +1,65 @@
-"""Playing the groups of a training step: whole episodes, or forks at single messages."""
+"""Playing groups: samples that share a start, and are compared with each other."""
 
-import math
 import random
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from collabtrain import processes
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, Turn
 from collabtrain.game import Game
 from collabtrain.players import Player
-from collabtrain.rl.credit import Outcome
-from collabtrain.rl.starts import Start, draw_starts
+from collabtrain.rl.rows import Row
+from collabtrain.rl.starts import Start
 from collabtrain.rollout import Match, rollout
 from collabtrain.tasks import derive_seed
-from collabtrain.training.config import CollabConfig
+
+TIE = 1e-6  # rewards this close are equal; dividing by the rounding between them would give huge advantages
 
 
 @dataclass(frozen=True)
-class Table:
+class ScoredTurns:
+    """One sample of a group: some of one seat's messages, and what they earned."""
+
+    episode: Episode
+    """As far as it was played. Its `weight` is the number of equal samples that this one stands for."""
+    turns: Sequence[int]
+    """Where the messages to be trained stand in `episode.turns`."""
+    reward: float
+    """The game's return from the group's start (with listener credit, the reader's value), plus your own rewards."""
+
+    @property
+    def messages(self) -> list[Turn]:
+        """The messages to be trained."""
+        return [self.episode.turns[turn] for turn in self.turns]
+
+    @property
+    def seat(self) -> int:
+        """The seat that wrote them."""
+        return self.episode.turns[self.turns[0]].seat
+
+
+@dataclass(frozen=True)
+class Group:
+    """One seat's samples from one start: whole episodes, or the distinct messages at one fork."""
+
+    start: Start
+    """What `Starts.draw` gave. A fork lies at or after it."""
+    samples: Sequence[ScoredTurns]
+    """At least one. Episodes that an endpoint lost are left out."""
+
+    @property
+    def rewards(self) -> list[float]:
+        """A reward for each time that a sample was drawn, so their mean is the group's baseline."""
+        return [sample.reward for sample in self.samples for _ in range(sample.episode.weight)]
+
+    @property
+    def tied(self) -> bool:
+        """Whether all its samples earned the same, so that comparing them teaches nothing."""
+        return max(self.rewards) - min(self.rewards) <= TIE
+
+
+@dataclass(frozen=True)
+class GroupSpec:
     """A start and who plays from it. All of a group's samples share one."""
 
     start: Start
@@ -26,104 +67,112 @@ class Table:
     seed: int
 
 
-def play_step(
-    game: Game, tasks: int, args: CollabConfig, seat: Callable[[Start, int], Sequence[Player]], seed: int
-) -> tuple[list[Episode], list[Outcome]]:
-    """This process's share of a step's team and solo groups."""
-    solo_count = math.ceil(tasks * args.solo_share)
-    episodes, outcomes = [], []
-    for twin, count, own_seed in [
-        (game, tasks - solo_count, seed),
-        (game.alone(), solo_count, derive_seed(seed, "solo")),
-    ]:
-        if not count:
-            continue
-        starts = draw_starts(twin, count, own_seed, args.hard_share, args.lead_in, args.even_situations, args.window)
-        seeds = [derive_seed(own_seed, index) for index in range(count)]
-        tables = [Table(start, seat(start, each), each) for start, each in zip(starts, seeds, strict=True)]
-        if args.credit == "message":
-            played, earned = message_groups(twin, processes.own_share(tables), args.num_generations, args.max_forks)
-        else:
-            played, earned = episode_groups(twin, processes.own_share(tables), args.num_generations)
-        episodes += played
-        outcomes += earned
-    return episodes, outcomes
+@dataclass
+class Play:
+    """What came of playing some specs."""
+
+    episodes: list[Episode] = field(default_factory=list)
+    groups: list[Group] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)  # those that are ready to be trained
+    measures: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))  # to be averaged and logged
+
+    def measure(self, measures: Mapping[str, Sequence[float]]) -> None:
+        for name, values in measures.items():
+            self.measures[name] += values
 
 
-def play_measures(outcomes: Sequence[Outcome]) -> dict[str, Sequence[float]]:
-    """What to log of a step's play, as values to average."""
-    samples = [outcome for outcome in outcomes for _ in range(outcome.episode.weight)]
-    turns = [outcome.episode.turns[turn] for outcome in samples for turn in outcome.turns]
-    return {
-        "reward": [outcome.reward for outcome in samples if not outcome.episode.twin],
-        "solo_reward": [outcome.reward for outcome in samples if outcome.episode.twin],
-        "invalid_rate": [not turn.valid for turn in turns],
-        "completions/mean_length": [turn.output_tokens for turn in turns],
-        "completions/clipped_ratio": [turn.cut for turn in turns],
-    }
-
-
-def episode_groups(game: Game, tables: Sequence[Table], size: int) -> tuple[list[Episode], list[Outcome]]:
-    """Plays each table `size` times. All of a seat's turns share the episode's return."""
-    plays = [(table, sample) for table in tables for sample in range(size)]
-    played = rollout(
-        game, [table.start.match(table.players, derive_seed(table.seed, sample)) for table, sample in plays]
-    )
-    episodes, outcomes = [], []
-    for (table, sample), episode in zip(plays, played, strict=True):
-        episodes.append(episode := replace(episode, id=f"{table.seed:x}/{sample}"))
-        for seat in range(game.seats):
-            turns = [turn for turn in _sampled_turns(table, episode) if episode.turns[turn].seat == seat]
-            if turns and not episode.lost:
-                outcomes.append(Outcome((table.seed, seat), episode, turns, table.start.earned(game, episode)))
-    return episodes, outcomes
-
-
-def message_groups(
-    game: Game, tables: Sequence[Table], size: int, max_forks: int
-) -> tuple[list[Episode], list[Outcome]]:
-    """Plays each table once, then forks it at up to `max_forks` messages. Only the forked message is trained."""
-    trunks = rollout(game, [table.start.match(table.players, table.seed) for table in tables])
-    trunks = [replace(trunk, id=f"{table.seed:x}") for table, trunk in zip(tables, trunks, strict=True)]
-    forks = []
-    for table, trunk in zip(tables, trunks, strict=True):
-        turns = _sampled_turns(table, trunk)
-        for turn in sorted(random.Random(table.seed).sample(turns, min(max_forks, len(turns)))):
-            before = replace(trunk.at(turn), parent=trunk.id, fork_turn=turn)
-            # A window is played to its end, since it is asked for where a reward comes some decisions late.
-            just_one = game.interim_rewards and table.start.decisions is None
-            start = Start(before, len(before.rewards) + 1 if just_one else table.start.decisions)
-            forks.append(Table(start, table.players, derive_seed(table.seed, "fork", turn)))
-
-    branches = _distinct_messages(game, forks, size)
-    # Branches of a fork share a seed, so that they differ by their message and not by the luck that follows it.
-    played = rollout(
-        game, [replace(fork.start.match(fork.players, fork.seed), start=branch) for fork, branch in branches]
-    )
-    outcomes = [
-        Outcome(fork.seed, episode, [episode.fork_turn], fork.start.earned(game, episode))
-        for (fork, _), episode in zip(branches, played, strict=True)
-        if not episode.lost
+def episode_groups(game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
+    """Plays each spec `size` times. All of a seat's turns share the episode's return."""
+    matches = [
+        spec.start.match(spec.players, derive_seed(spec.seed, sample)) for spec in specs for sample in range(size)
     ]
-    return trunks + played, outcomes
+    played = iter(rollout(game, matches))
+    play = Play()
+    for spec in specs:
+        episodes = [replace(next(played), id=f"{spec.seed:x}/{sample}") for sample in range(size)]
+        play.episodes.extend(episodes)
+        for seat in range(game.seats):
+            samples = []
+            for episode in episodes:
+                turns = [turn for turn in _sampled_turns(spec, episode) if episode.turns[turn].seat == seat]
+                if turns and not episode.lost:
+                    samples.append(ScoredTurns(episode, turns, spec.start.earned(game, episode)))
+            if samples:
+                play.groups.append(Group(spec.start, samples))
+    return play
 
 
-def _distinct_messages(game: Game, forks: Sequence[Table], size: int) -> list[tuple[Table, Episode]]:
+def message_groups(game: Game, specs: Sequence[GroupSpec], size: int, max_forks: int) -> Play:
+    """Plays each spec once, then forks it at up to `max_forks` messages. Only the forked message is trained."""
+    played = rollout(game, [spec.start.match(spec.players, spec.seed) for spec in specs])
+    trunks = [replace(trunk, id=f"{spec.seed:x}") for spec, trunk in zip(specs, played, strict=True)]
+    forks: list[GroupSpec] = []
+    origins: list[Start] = []
+    for spec, trunk in zip(specs, trunks, strict=True):
+        turns = _sampled_turns(spec, trunk)
+        for turn in sorted(random.Random(spec.seed).sample(turns, min(max_forks, len(turns)))):
+            forks.append(fork_at(game, spec, trunk.at(turn)))
+            origins.append(spec.start)
+
+    play = Play(trunks)
+    by_fork = play_on(game, forks, branches(game, forks, [size] * len(forks)))
+    for origin, fork, episodes in zip(origins, forks, by_fork, strict=True):
+        play.episodes.extend(episodes)
+        samples = [
+            ScoredTurns(episode, [episode.fork_turn], fork.start.earned(game, episode))
+            for episode in episodes
+            if not episode.lost
+        ]
+        if samples:
+            play.groups.append(Group(origin, samples))
+    return play
+
+
+def fork_at(game: Game, spec: GroupSpec, moment: Episode) -> GroupSpec:
+    """The spec for sampling the next message of a spec's play."""
+    turn = len(moment.turns)
+    decisions = spec.start.decisions
+    # A window is played to its end, since it is asked for where a reward comes some decisions late.
+    if game.interim_rewards and decisions is None:
+        decisions = len(moment.rewards) + 1
+    start = Start(replace(moment, parent=f"{spec.seed:x}", fork_turn=turn, weight=1), decisions)
+    return GroupSpec(start, spec.players, derive_seed(spec.seed, "fork", turn))
+
+
+def branches(game: Game, forks: Sequence[GroupSpec], sizes: Sequence[int]) -> list[list[Episode]]:
+    """For each fork, its episode after each distinct message among that many samples."""
     matches = [
         Match(fork.start.episode, fork.players, derive_seed(fork.seed, sample), turns=fork.start.episode.fork_turn + 1)
-        for fork in forks
+        for fork, size in zip(forks, sizes, strict=True)
         for sample in range(size)
     ]
-    sampled = rollout(game, matches)
-    branches = []
-    for index, fork in enumerate(forks):
-        group = sampled[index * size : (index + 1) * size]
-        messages = [tuple(tokens.completion) if (tokens := each.turns[-1].tokens) else () for each in group]
-        for number, (message, count) in enumerate(Counter(messages).items()):
-            episode = group[messages.index(message)]
-            branches.append((fork, replace(episode, id=f"{episode.parent}/{episode.fork_turn}/{number}", weight=count)))
-    return branches
+    sampled = iter(rollout(game, matches))
+    return [_distinct([next(sampled) for _ in range(size)]) for size in sizes]
 
 
-def _sampled_turns(table: Table, episode: Episode) -> list[int]:
-    return [turn for turn in range(len(table.start.episode.turns), len(episode.turns)) if episode.turns[turn].tokens]
+def play_on(game: Game, forks: Sequence[GroupSpec], by_fork: Sequence[Sequence[Episode]]) -> list[list[Episode]]:
+    """Branches of a fork share a seed, so that they differ by their message and not by the luck that follows it."""
+    matches = [
+        replace(fork.start.match(fork.players, fork.seed), start=branch)
+        for fork, episodes in zip(forks, by_fork, strict=True)
+        for branch in episodes
+    ]
+    played = iter(rollout(game, matches))
+    return [[next(played) for _ in episodes] for episodes in by_fork]
+
+
+def _distinct(episodes: Sequence[Episode]) -> list[Episode]:
+    def message(episode: Episode) -> tuple[object, ...]:
+        forked = episode.turns[episode.fork_turn :]  # none, if its player failed
+        return tuple(tuple(turn.tokens.completion) if turn.tokens else turn.text for turn in forked)
+
+    messages = list(map(message, episodes))
+    name = f"{episodes[0].parent}/{episodes[0].fork_turn}"
+    return [
+        replace(episodes[messages.index(ids)], id=f"{name}/{number}", weight=count)
+        for number, (ids, count) in enumerate(Counter(messages).items())
+    ]
+
+
+def _sampled_turns(spec: GroupSpec, episode: Episode) -> list[int]:
+    return [turn for turn in range(len(spec.start.episode.turns), len(episode.turns)) if episode.turns[turn].tokens]

@@ -14,25 +14,25 @@ from collabtrain.registry import load_game
 _ENTRY = re.compile(r"(?P<name>[\w.:-]+)(?:/(?P<level>[\w-]+))?\s*(?P<settings>\{.*\})?(?:=(?P<weight>.*))?", re.DOTALL)
 
 
-class Part(NamedTuple):
+class MixEntry(NamedTuple):
     label: str  # in logs and folder names
     game: Game
     weight: float
 
 
-def read_mix(game: Game, entries: Sequence[str]) -> list[Part]:
+def read_mix(game: Game, entries: Sequence[str]) -> list[MixEntry]:
     """The run's own game, with weight 1, and then one for each entry like `maze/map{"size": 4}=0.5`."""
-    parts: list[Part] = []
-    for own, weight in [(game, 1.0), *map(_read_entry, entries)]:
-        label = re.sub(r"\W+", "-", f"{own.name}-{own.level}")
-        taken = any(part.label == label for part in parts)
-        parts.append(Part(f"{label}-{len(parts)}" if taken else label, own, weight))
-    return parts
+    mix: list[MixEntry] = []
+    for member, weight in [(game, 1.0), *map(_read_entry, entries)]:
+        label = re.sub(r"\W+", "-", f"{member.name}-{member.level}")
+        taken = any(mixed.label == label for mixed in mix)
+        mix.append(MixEntry(f"{label}-{len(mix)}" if taken else label, member, weight))
+    return mix
 
 
 def shares(count: int, weights: Sequence[float], offset: float = 0.5) -> list[int]:
     """Whole numbers that add up to `count`, in proportion to the weights. A random offset makes that so on average."""
-    ends = [math.floor(count * part / sum(weights) + offset) for part in itertools.accumulate(weights[:-1])]
+    ends = [math.floor(count * total / sum(weights) + offset) for total in itertools.accumulate(weights[:-1])]
     return [end - start for start, end in itertools.pairwise([0, *ends, count])]
 
 

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
@@ -12,19 +12,21 @@ from collabtrain.players import Failure, Player, Relay, Request, Scripted
 from collabtrain.players.loading import load_player, read_fixed_seats
 from collabtrain.rl.starts import Start
 from collabtrain.tasks import derive_seed
-from collabtrain.training.config import CollabConfig
 
 SELF, START, SNAPSHOTS = OWN = ("self", "start", "snapshots")  # the policy now, before RL, and at earlier steps
+FROZEN = "frozen"  # the policy in a frozen seat
 
 
 class Untrained(Player):
     """A player whose turns carry no tokens, so that nothing it says is trained."""
 
     def __init__(self, player: Player) -> None:
-        self.player, self.name = player, player.name
+        self.player = player
+        self.name = player.name
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
-        return [replace(each, tokens=None) if isinstance(each, Turn) else each for each in self.player.reply(requests)]
+        replies = self.player.reply(requests)
+        return [replace(reply, tokens=None) if isinstance(reply, Turn) else reply for reply in replies]
 
 
 def read_pool(entries: Sequence[str]) -> dict[str, float]:
@@ -43,32 +45,51 @@ def read_pool(entries: Sequence[str]) -> dict[str, float]:
     return pool
 
 
+@dataclass(frozen=True)
+class Seating:
+    """Who sits with the policy. The fields are the training flags of the same names."""
+
+    partners: Sequence[str] = (SELF,)
+    frozen_seats: Sequence[int] = ()
+    fixed_seats: Sequence[str] = ()
+    primer: str | None = None
+    primer_turns: int = 2
+    primer_share: float = 0.5
+    temperature: float = 1.0
+
+
 class Pool:
-    def __init__(self, games: Sequence[Game], args: CollabConfig) -> None:
-        self.games, self.args, self.weights = games, args, read_pool(args.partners)
-        names = dict.fromkeys(filter(None, [*(name for name in self.weights if name not in OWN), args.primer]))
-        self._guests = {name: Untrained(self._load(name, args.temperature)) for name in names}
-        fixed = read_fixed_seats(args.fixed_seats, games[0].seats)
+    def __init__(self, games: Sequence[Game], seating: Seating) -> None:
+        self.games = games
+        self.seating = seating
+        self.weights = read_pool(seating.partners)
+        names = dict.fromkeys(filter(None, [*(name for name in self.weights if name not in OWN), seating.primer]))
+        self.guests = {name: Untrained(self._load(name, seating.temperature)) for name in names}
+        fixed = read_fixed_seats(seating.fixed_seats, games[0].seats)
         loaded = {name: self._load(name, 0.0) for name in set(fixed.values())}
         self.fixed = {seat: loaded[name] for seat, name in fixed.items()}
         self._untrained = {player: Untrained(player) for player in loaded.values()}
 
-    def seat(self, game: Game, own: Mapping[str, Player], start: Start, seed: int) -> list[Player]:
-        """The players of one group. `own` has the policy and its earlier selves, by their names in the pool."""
-        args, seats, rng = self.args, range(game.seats), random.Random(derive_seed(seed, "seating"))
+    def seat(self, game: Game, policy_players: Mapping[str, Player], start: Start, seed: int) -> list[Player]:
+        """The players of one group. `policy_players` has the policy and its earlier selves, by their names here."""
+        policy = policy_players[SELF]
         if start.episode.twin:
-            return [own[SELF]]
+            return [policy]
+        seating = self.seating
+        seats = range(game.seats)
+        rng = random.Random(derive_seed(seed, "seating"))
         (name,) = rng.choices(list(self.weights), list(self.weights.values()))
         if name == SELF:
-            players = [own["frozen" if seat in args.frozen_seats else SELF] for seat in seats]
+            players = [policy_players[FROZEN] if seat in seating.frozen_seats else policy for seat in seats]
         else:
-            learner = rng.choice([seat for seat in seats if seat not in (*args.frozen_seats, *self.fixed)])
-            players = [own[SELF] if seat == learner else {**self._guests, **own}[name] for seat in seats]
+            learner = rng.choice([seat for seat in seats if seat not in (*seating.frozen_seats, *self.fixed)])
+            players = [policy if seat == learner else {**self.guests, **policy_players}[name] for seat in seats]
         for seat, player in self.fixed.items():
             players[seat] = self._untrained[player]
-        if args.primer and rng.random() < args.primer_share:
-            lead, until = min(set(seats) - set(self.fixed)), len(start.episode.turns) + args.primer_turns
-            players[lead] = Relay(self._guests[args.primer], players[lead], until)
+        if seating.primer and rng.random() < seating.primer_share:
+            lead = min(set(seats) - set(self.fixed))
+            until = len(start.episode.turns) + seating.primer_turns
+            players[lead] = Relay(self.guests[seating.primer], players[lead], until)
         return players
 
     def _load(self, name: str, temperature: float) -> Player:

@@ -1,89 +1,154 @@
 """Measuring the collaboration gap while a model trains."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.mix import Part
+from collabtrain.records import CurvePoint
+from collabtrain.rl.mix import MixEntry
+from collabtrain.training.config import DEFAULTS
 
 CURVE = ("solo", "team", "silent", "gap")
+START = "start"  # the folder of the weights at step 0
 
 
 class GapCallback(TrainerCallback):
     """Logs solo, team, silent floor, gap and invalid-message rate on validation tasks, through `report_to`.
 
-    It works with any Transformers trainer of a chat model: `trainer.add_callback(GapCallback(trainer, game))`.
-    It runs at the start, every `steps` steps (default: `eval_steps`) and at the end. Unless saving is off, it has
-    the step with the best team score saved and recorded as the trainer's `best_model_checkpoint`. In a mix it
-    plays every game, and the best step has the highest weighted mean.
+    It works with any Transformers trainer of a chat model, and runs at the start, every `steps` steps and at the end.
+    Unless saving is off, the step with the best team score is saved, and becomes the trainer's
+    `best_model_checkpoint`. Step 0 competes too, as the folder `start`. In a mix it plays every game, and the best
+    step has the highest weighted mean.
+
+    Args:
+        trainer: The trainer that it is added to.
+        game: The game to play.
+        episodes: Validation tasks. Default: the trainer's `validation_episodes`, or 100.
+        steps: Steps between validations. Default: `eval_steps`.
+        seed: Picks the tasks. Default: the trainer's `eval_seed`, or 0.
+
+    Example:
+        ```python
+        trainer.add_callback(GapCallback(trainer, game))
+        ```
     """
 
-    def __init__(self, trainer: Any, game: Game, episodes: int = 100, steps: int | None = None, seed: int = 0) -> None:
-        self.trainer, self.game, self.episodes, self.steps, self.seed = trainer, game, episodes, steps, seed
+    def __init__(
+        self,
+        trainer: Trainer,
+        game: Game,
+        episodes: int | None = None,
+        steps: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        def setting(name: str) -> int:
+            return getattr(trainer.args, name, DEFAULTS[name])
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+        self.trainer = trainer
+        self.game = game
+        self.episodes = setting("validation_episodes") if episodes is None else episodes
+        self.steps = steps
+        self.seed = setting("eval_seed") if seed is None else seed
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **unused: Any
+    ) -> None:
         if state.global_step == 0:
             self._validate(control)
+            if args.save_strategy != "no" and not hasattr(self.trainer, "policy"):  # ours has saved it
+                self.trainer.save_model(str(Path(args.output_dir, START)))
+        if args.save_strategy != "no":
+            state.best_metric, state.best_model_checkpoint = best_validated(args.output_dir, state, self._mix)
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
-        if (
-            state.global_step % (self.steps or state.eval_steps or state.max_steps)
-            and state.global_step < state.max_steps
-        ):
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **unused: Any) -> None:
+        every = self.steps or getattr(self.trainer.args, "eval_steps", None) or state.max_steps
+        if state.global_step % (state.eval_steps if every < 1 else every) and state.global_step < state.max_steps:
             return
         team = self._validate(control)
-        if args.save_strategy != "no" and (state.best_metric is None or team >= state.best_metric):
+        if args.save_strategy != "no" and team is not None and (state.best_metric is None or team >= state.best_metric):
             state.best_metric = team
             state.best_model_checkpoint = str(Path(args.output_dir, f"checkpoint-{state.global_step}"))
             control.should_save = True
 
-    def _validate(self, control: Any) -> float:
+    @property
+    def _mix(self) -> Sequence[MixEntry]:
+        return self.trainer.mix if getattr(self.trainer, "game", None) == self.game else [MixEntry("", self.game, 1.0)]
+
+    def _validate(self, control: TrainerControl) -> float | None:
         trainer = self.trainer
         if hasattr(trainer, "policy"):
             player, fixed = trainer.policy(0.0), trainer.pool.fixed
         else:
             player, fixed = LocalModel(trainer.model, trainer.processing_class), {}
-        mix = trainer.mix if getattr(trainer, "game", None) == self.game else [Part("", self.game, 1.0)]
-        by_game = [self._measure(part.game, player, fixed) for part in mix]
+        by_game = [self._measure(entry.game, player, fixed) for entry in self._mix]
         logs = {f"eval_{name}": value for name, value in by_game[0].items()}
-        for part, own in zip(mix, by_game, strict=True) if len(mix) > 1 else ():
-            logs |= {f"eval_{part.label}/{name}": value for name, value in own.items()}
+        if len(by_game) > 1:
+            for entry, measures in zip(self._mix, by_game, strict=True):
+                logs |= {f"eval_{entry.label}/{name}": value for name, value in measures.items()}
 
         # TRL's trainers add their pending training metrics to an entry made in training mode, and any entry
         # cancels the step's own.
-        should_log, was_training = control.should_log, trainer.model.training
+        should_log = control.should_log
+        was_training = trainer.model.training
         trainer.model.eval()
         trainer.log(logs)
         trainer.model.train(was_training)
         control.should_log = should_log
-        return fmean([own["team"] for own in by_game], [part.weight for part in mix])
+        return _team_score(logs, self._mix)
 
     def _measure(self, game: Game, player: Player, fixed: Mapping[int, Player]) -> dict[str, float]:
-        tasks: dict[str, Any] = {"episodes": self.episodes, "seed": self.seed, "split": "validation"}
-        at_once = self.trainer.args.per_device_eval_batch_size
-        results = evaluate(game, player, fixed_seats=fixed, batch_size=at_once, **tasks)
+        results = evaluate(
+            game,
+            player,
+            fixed_seats=fixed,
+            episodes=self.episodes,
+            seed=self.seed,
+            split="validation",
+            batch_size=self.trainer.args.per_device_eval_batch_size,
+        )
+        team = results["details"]["team"]
+        measures = {"invalid_rate": team["invalid_rate"] or 0.0, "cut_rate": team.get("cut_rate") or 0.0}
+        if lost := team["lost"]:
+            measures["lost"] = lost
         estimates = results["scores"] | {"gap": results["gap"]}
-        measures = {"invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
         for name in CURVE:
-            measures |= {f"{name}_{part}".removesuffix("_mean"): value for part, value in estimates[name].items()}
+            if estimate := estimates[name]:  # there is none if every episode was lost
+                measures |= {name: estimate["mean"], f"{name}_low": estimate["low"], f"{name}_high": estimate["high"]}
         return measures
 
 
-def validation_curve(log_history: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tuple[float | None, str | None]:
+    """The best team score among the steps that are still on disk, and its folder. The later of equals wins."""
+    best: tuple[float | None, str | None] = (None, None)
+    for entry in state.log_history:
+        folder = Path(run, f"checkpoint-{entry['step']}" if entry["step"] else START)
+        score = _team_score(entry, mix)
+        if score is not None and folder.is_dir() and (best[0] is None or score >= best[0]):
+            best = (score, str(folder))
+    return best
+
+
+def validation_curve(log_history: Sequence[Mapping[str, Any]]) -> list[CurvePoint]:
     """The callback's entries, with an estimate for each measure."""
-    return [
-        {"step": entry["step"]}
-        | {
-            name: {"mean": entry[f"eval_{name}"], "low": entry[f"eval_{name}_low"], "high": entry[f"eval_{name}_high"]}
-            for name in CURVE
-        }
-        for entry in log_history
-        if "eval_team" in entry
-    ]
+    curve: list[Any] = []
+    for entry in log_history:
+        if "eval_silent" in entry:
+            curve.append({"step": entry["step"], "cut_rate": entry.get("eval_cut_rate")})
+            for name in CURVE:
+                parts = {"mean": f"eval_{name}", "low": f"eval_{name}_low", "high": f"eval_{name}_high"}
+                curve[-1][name] = {part: entry[key] for part, key in parts.items()} if parts["mean"] in entry else None
+    return curve
+
+
+def _team_score(logs: Mapping[str, Any], mix: Sequence[MixEntry]) -> float | None:
+    keys = [f"eval_{entry.label}/team" for entry in mix] if len(mix) > 1 else ["eval_team"]
+    if not all(key in logs for key in keys):
+        return None
+    return fmean([logs[key] for key in keys], [entry.weight for entry in mix])

@@ -11,31 +11,52 @@ from collabtrain.players import Scripted
 from collabtrain.players.loading import read_fixed_seats
 from collabtrain.rl.curriculum import read_stages
 from collabtrain.rl.demonstrations import best_episodes
-from collabtrain.rl.mix import Part
+from collabtrain.rl.mix import MixEntry
+from collabtrain.rl.part_checks import require_method
 from collabtrain.rl.partners import read_pool
+from collabtrain.rl.starts import POLICY
+from collabtrain.rollout import begin
+from collabtrain.runs.parts import lesson_for
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
 
 _BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_temperatures", "seat_max_tokens")
 
 
-def check_job(mix: Sequence[Part], args: CollabConfig) -> None:
+def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
     launched = int(os.environ.get("WORLD_SIZE", 1))
     if launched != args.world_size:
         raise UsageError(
             f"{launched} processes were launched, but each would train alone. "
             "Launch with one of the Accelerate configs in recipes/accelerate/."
         )
-    by_seat = [name for name in _BY_SEAT if getattr(args, name)] + ["thinking_tokens"] * (len(args.thinking_tokens) > 1)
+    by_seat = [name for name in _BY_SEAT if getattr(args, name)]
+    if len(args.thinking_tokens) > 1:
+        by_seat.append("thinking_tokens")
     if args.mix and by_seat:
         raise UsageError(
             f"A mix trains one adapter for all seats, which differ from game to game. Leave out --{by_seat[0]}."
         )
     read_pool(args.partners)
-    for part in mix:
-        _check_game(part.game, args)
+    for entry in mix:
+        _check_game(entry.game, args)
     if args.use_vllm and not is_vllm_available():
         raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
+
+
+def check_parts(args: CollabConfig, credit: object, starts: object, sampler: object) -> None:
+    require_method("credit", credit, "advantages")
+    require_method("starts", starts, "draw")
+    require_method("sampler", sampler, "sample")
+    for kind, part in (("credit", credit), ("starts", starts)):
+        if hasattr(part, "state_dict"):
+            require_method(kind, part, "load_state_dict")
+    if args.refill_rounds and hasattr(starts, "hear"):
+        raise UsageError("Starts that have `hear` decide themselves what is played again. Set refill_rounds to 0.")
+    if sampler is not None and args.use_vllm:
+        raise UsageError("A sampler takes the place of vLLM. Leave out one of them.")
+    if sampler is not None and (len(set(args.roles)) > 1 or args.frozen_seats):
+        raise UsageError("A sampler serves one policy, but each role and frozen seat has an adapter. Leave them out.")
 
 
 def _check_game(game: Game, args: CollabConfig) -> None:
@@ -46,14 +67,15 @@ def _check_game(game: Game, args: CollabConfig) -> None:
         )
     if args.lead_in and not game.interim_rewards:
         raise UsageError(f"The level {game.level} has no reward for single decisions. Add --lead_in none.")
-    for script in filter(None, (args.lead_in, args.warm_start_solo_script, args.warm_start_team_script)):
+    lead_in = None if args.lead_in == POLICY else args.lead_in
+    for script in filter(None, (lead_in, args.warm_start_solo_script, args.warm_start_team_script)):
         Scripted(script).script_of(game)
     if args.final_settings and not game.informants:
         raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
     read_stages(args.warm_start_curriculum, game)
-    draw_tasks(game.env, "train", args.seed, args.tasks_per_step)
+    begin(game, draw_tasks(game.env, "train", args.seed, args.tasks_per_step)[:1])
     if args.warm_start_episodes:
-        best_episodes(game, args)
+        best_episodes(game, lesson_for(args))
 
 
 def _check_seats(game: Game, args: CollabConfig) -> None:

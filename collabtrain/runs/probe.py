@@ -11,10 +11,12 @@ from collabtrain import processes
 from collabtrain.evaluation.display import ProgressLines, show_results
 from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.rl.credit import Row
 from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.rl.rows import Row
+from collabtrain.runs.parts import lesson_for
 from collabtrain.runs.trainer import CollabTrainer
 from collabtrain.terminal import duration, say
+from collabtrain.training.config import CollabConfig
 
 
 def peak_memory_gb() -> float | None:
@@ -27,9 +29,9 @@ def peak_memory_gb() -> float | None:
 
 def probe(trainer: CollabTrainer) -> dict[str, Any]:
     """Validates the model as it is and times one step, without changing a weight or writing a file."""
-    args, game = trainer.args, trainer.game
+    args = trainer.args
     results = evaluate(
-        game,
+        trainer.game,
         trainer.policy(0.0),
         fixed_seats=trainer.pool.fixed,
         episodes=args.validation_episodes,
@@ -43,14 +45,16 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
     step_seconds = rollout_seconds / args.num_iterations + _time_update(trainer, rows)
     warm_start_seconds = 0.0
     if args.warm_start_steps:
-        shown = demonstrations(game, ChatEncoder(trainer.processing_class), args, args.warm_start_batch_size)
+        encoder = ChatEncoder(trainer.processing_class)
+        shown = demonstrations(trainer.mix, encoder, lesson_for(args), args.warm_start_batch_size)
         warm_start_seconds = args.warm_start_steps * _time_update(trainer, list(processes.own_share(shown)))
     validations = 1 + -(-args.max_steps // int(args.eval_steps or args.max_steps))
     tests = (3 if args.warm_start_steps else 2) * args.test_episodes / args.validation_episodes
+    prefix = f"{trainer.mix[0].label}/" if args.mix else ""
     report = {
         "results": results,
         "rows": sum(processes.from_all(len(rows))),
-        "tied_groups": trainer.recorded(f"{trainer.mix[0].label}/" * bool(args.mix) + "frac_reward_zero_std"),
+        "tied_groups": trainer.recorded(f"{prefix}frac_reward_zero_std"),
         "step_seconds": step_seconds,
         "projected_seconds": warm_start_seconds
         + args.max_steps * step_seconds
@@ -58,7 +62,7 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
         "peak_memory_gb": peak_memory_gb(),
         "peak_gpu_memory_gb": torch.cuda.max_memory_allocated() / 1e9 if args.device.type == "cuda" else None,
     }
-    _show(report)
+    _show(report, args)
     return report
 
 
@@ -73,14 +77,14 @@ def _time_update(trainer: CollabTrainer, rows: list[Row]) -> float:
     return time.monotonic() - began
 
 
-def _show(report: dict[str, Any]) -> None:
+def _show(report: dict[str, Any], args: CollabConfig) -> None:
     show_results(report["results"])
     tied = report["tied_groups"]
     if not report["rows"]:
         say("No group could be played: the prompts overflow the model's context.")
     elif tied is not None:
         say(f"Tied groups: {tied:.0%}")
-    if tied is not None and tied > 0.9:
+    if tied is not None and tied > 0.9 and args.algo != "ppo":
         say("Tied groups teach nothing, so this model needs a warm start (--warm_start_steps) or an easier level.")
     for label, key in (("Peak memory", "peak_memory_gb"), ("Peak GPU memory", "peak_gpu_memory_gb")):
         if report[key] is not None:

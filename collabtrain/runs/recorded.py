@@ -42,7 +42,7 @@ FREE_SETTINGS = (
     "vllm_",
 )
 # These follow the machine that a run goes on with.
-_HARDWARE = ("use_cpu", "bf16", "fp16", "tf32")
+HARDWARE_SETTINGS = ("use_cpu", "bf16", "fp16", "tf32")
 
 
 def recorded_settings(folder: PathLike, levels: Mapping[str, type[Game]]) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def recorded_settings(folder: PathLike, levels: Mapping[str, type[Game]]) -> dic
     settings = {
         name: job["settings"].get(name, copy.copy(default))
         for name, default in DEFAULTS.items()
-        if name not in UNSUPPORTED and name not in _HARDWARE and not name.startswith(FREE_SETTINGS)
+        if name not in UNSUPPORTED and name not in HARDWARE_SETTINGS and not name.startswith(FREE_SETTINGS)
     }
     settings["model_name_or_path"] = job.get("model")
     settings["level"] = job["level"]

@@ -1,73 +1,130 @@
 """Telling a run from any other, and finding where it left off."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerState
-from transformers.trainer_utils import TrainOutput, get_last_checkpoint
+import torch
+from peft import PeftModel
 
+from collabtrain import processes
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.files import write_json
 from collabtrain.folders import JOB, claim
+from collabtrain.game import Game
+from collabtrain.records import RunJob
 from collabtrain.registry import address_of
+from collabtrain.runs.recorded import FREE_SETTINGS, HARDWARE_SETTINGS
+from collabtrain.terminal import say
+from collabtrain.training.checkpoints import STATE, checkpoint_fault, last_whole_checkpoint
+from collabtrain.training.config import CollabConfig, recorded_job
 
-# Settings that say where and how fast a run goes, but not what it learns. A resumed run may change them.
-_FREE = """
-    output_dir resume_from_checkpoint run_name report_to disable_tqdm log_ logging_ save_ dataloader_ ddp_ hub_
-    trackio_ project local_rank tokens_per_batch cache_tokens share_prefixes per_device_ activation_checkpointing
-    gradient_checkpointing generation_batch_size accelerator_config model_init_kwargs use_cache vllm_
-    push_to_hub
-""".split()
+Resume = str | bool | None
+
+# What a run ends with. The summary comes first, since it is what marks a run as finished.
+_ENDING = (SUMMARY, "adapter", EPISODES, "report.html", "curve.png", "tests/final*")
 
 
-def claim_run(trainer: Any, resume: str | bool | None) -> Any:
-    folder = Path(trainer.args.output_dir)
-    if resume and not (folder / JOB).exists():
-        raise UsageError(f"{folder} holds no run to resume. Check --output_dir, or leave out --resume_from_checkpoint.")
-    find_checkpoint(folder, resume)
-    adapter = next(iter(trainer.model.peft_config.values())).to_dict()
-    settings = trainer.args.to_dict()
-    job = {
-        "game": address_of(trainer.game),
-        "level": trainer.game.level,
-        "game_args": trainer.game.args,
-        "model": trainer.model.config.name_or_path,
+def describe_job(
+    game: Game, model: PeftModel, args: CollabConfig, reward_funcs: Sequence[str], parts: Mapping[str, str]
+) -> RunJob:
+    adapter = next(iter(model.peft_config.values())).to_dict()
+    settings = args.to_dict()
+    return {
+        "game": address_of(game),
+        "level": game.level,
+        "game_args": game.args,
+        "model": model.config.name_or_path,
         "adapter": {
             key: sorted(value) if isinstance(value, set) else value
             for key, value in adapter.items()
             if key not in ("peft_version", "inference_mode")
         },
-        "reward_funcs": list(trainer.rewards.functions),
+        "reward_funcs": list(reward_funcs),
+        "parts": dict(parts) or None,
         "settings": {
-            each.name: settings[each.name] for each in fields(trainer.args) if not each.name.startswith(tuple(_FREE))
+            setting.name: settings[setting.name]
+            for setting in fields(args)
+            if not setting.name.startswith(FREE_SETTINGS)
+        },
+        "hardware": {
+            "device": torch.cuda.get_device_name(args.device) if args.device.type == "cuda" else args.device.type,
+            "dtype": str(model.dtype).removeprefix("torch."),
+            "processes": args.world_size,
         },
     }
-    return claim(folder, job, bool(resume))
 
 
-def find_checkpoint(folder: Path | str, resume: str | bool | None) -> str | None:
-    """The checkpoint to go on from. There is none if the run was stopped before its first."""
+@contextmanager
+def claim_run(folder: Path, job: RunJob, resume: Resume) -> Iterator[None]:
+    """Holds the folder of a new run, or of this same one, which may now have more steps or other hardware."""
+    stored = processes.on_first(recorded_job, folder)
+    if resume and _word(resume) != "auto" and not (folder / JOB).exists():
+        raise UsageError(
+            f"{folder} holds no run to resume. Check --output_dir, or give --resume_from_checkpoint auto to start one."
+        )
+    if resume and not _word(resume):
+        _require_checkpoint(folder, str(resume))
+    steps = job["settings"]["max_steps"]
+    steps_before = stored.get("settings", {}).get("max_steps", steps)
+    as_stored: dict[str, Any] = dict(job)
+    if stored:
+        changeable = [*HARDWARE_SETTINGS, "max_steps"] if steps > steps_before else HARDWARE_SETTINGS
+        as_stored["settings"] = job["settings"] | {name: stored["settings"].get(name) for name in changeable}
+        as_stored |= {key: stored.get(key) for key in ("hardware", "hardware_changes")}
+    with claim(folder, as_stored, bool(resume)):
+        if steps > steps_before:
+            processes.on_first(_keep_ending, folder, steps_before)
+        changes = list(stored.get("hardware_changes") or [])
+        if stored and not processes.on_first((folder / SUMMARY).exists) and (change := _hardware_change(stored, job)):
+            say(change)
+            changes.append(change)
+        processes.on_first(write_json, folder / JOB, {**job, "hardware_changes": changes})
+        yield
+
+
+def find_checkpoint(folder: Path, resume: Resume, weights: Sequence[str], extras: Sequence[str]) -> Path | None:
+    """The whole checkpoint to go on from. There is none if the run was stopped before its first."""
     if not resume:
         return None
-    if resume is True or resume.lower() in ("true", "latest"):
-        return get_last_checkpoint(folder)
-    if not Path(resume, "trainer_state.json").exists() or Path(resume).resolve().parent != Path(folder).resolve():
+    if _word(resume):
+        return last_whole_checkpoint(folder, weights, extras)
+    if fault := checkpoint_fault(Path(str(resume)), [*weights, *extras]):
+        raise UsageError(f"{resume} is damaged: {fault}. Give --resume_from_checkpoint auto to use the last whole one.")
+    return Path(str(resume))
+
+
+def _word(resume: Resume) -> str | None:
+    """None for the path of a checkpoint."""
+    word = str(resume).lower()
+    return word if word in ("true", "latest", "auto") else None
+
+
+def _require_checkpoint(folder: Path, checkpoint: str) -> None:
+    if not Path(checkpoint, STATE).exists() or Path(checkpoint).resolve().parent != folder.resolve():
         raise UsageError(
-            f"{resume} is not a checkpoint of {folder}. Give --resume_from_checkpoint no value to use the last."
+            f"{checkpoint} is not a checkpoint of {folder}. Give --resume_from_checkpoint no value to use the last."
         )
-    return resume
 
 
-def step_of(checkpoint: str) -> int:
-    return _state(checkpoint).global_step
+def _keep_ending(folder: Path, steps: int) -> None:
+    """Makes way for a longer run's ending."""
+    kept = folder / f"finished-{steps}"
+    for path in (path for pattern in _ENDING for path in sorted(folder.glob(pattern))):
+        target = kept / path.relative_to(folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(target)
+    if kept.exists():
+        say(f"The run goes on past step {steps}. What it had ended with is now in {kept}.")
 
 
-def restore_finished(trainer: Any, checkpoint: str) -> TrainOutput:
-    """For a run that was stopped after its last step."""
-    trainer.load_checkpoint(Path(checkpoint))
-    trainer.state = _state(checkpoint)
-    return TrainOutput(trainer.state.global_step, 0.0, {})
-
-
-def _state(checkpoint: str) -> TrainerState:
-    return TrainerState.load_from_json(str(Path(checkpoint, "trainer_state.json")))
+def _hardware_change(stored: Mapping[str, Any], job: RunJob) -> str | None:
+    before = (stored.get("hardware") or {}) | stored["settings"]
+    now = job["hardware"] | {name: job["settings"].get(name) for name in HARDWARE_SETTINGS}
+    changed = [
+        f"{name} from {before[name]} to {value}" for name, value in now.items() if before.get(name, value) != value
+    ]
+    return f"The run was resumed on other hardware: {', '.join(changed)}." if changed else None

@@ -180,6 +180,8 @@ def _fit_level(implied: Flags, name: str | None, levels: Mapping[str, type[Game]
             fitted.pop(setting, None)
     if not level.interim_rewards:
         fitted.pop("lead_in", None)
+    if fitted.get("credit") == "listener" and level.answer_key is Game.answer_key:
+        del fitted["credit"]
     return fitted
 
 

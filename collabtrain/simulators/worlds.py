@@ -6,9 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
+from collabtrain.environment import Environment, State, Task
 from collabtrain.episode import World
-from collabtrain.game import Environment
 
 
 def in_batches(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], size: int) -> list[Any]:
@@ -22,39 +23,45 @@ def in_batches(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]
     return results
 
 
-def reset(env: Environment, tasks: Sequence[Any]) -> list[World]:
+def reset(env: Environment, tasks: Sequence[Task]) -> list[World]:
     started = in_batches(functools.partial(_reset, env), [(task,) for task in tasks], env.batch)
     return [_world(env, *result) for result in started]
 
 
-def step(env: Environment, worlds: Sequence[World], actions: Sequence[Any]) -> list[tuple[World, float]]:
-    arguments = [(world.state, np.asarray(action, np.int32)) for world, action in zip(worlds, actions, strict=True)]
+def as_action(action: ArrayLike) -> np.ndarray:
+    """Of one type whatever its width, so that nothing recompiles."""
+    values = np.asarray(action)
+    return values.astype(np.float32 if jax.numpy.issubdtype(values.dtype, np.floating) else np.int32)
+
+
+def step(env: Environment, worlds: Sequence[World], actions: Sequence[ArrayLike]) -> list[tuple[World, float]]:
+    arguments = [(world.state, as_action(action)) for world, action in zip(worlds, actions, strict=True)]
     stepped = in_batches(functools.partial(_step, env), arguments, env.batch)
     return [(_world(env, *result), float(reward)) for result, reward in stepped]
 
 
-def swap(env: Environment, worlds: Sequence[World], others: Sequence[Any], seat: int) -> list[World]:
+def swap(env: Environment, worlds: Sequence[World], others: Sequence[Task], seat: int) -> list[World]:
     """The worlds with all that is private to `seat` taken from other tasks."""
     arguments = [(world.state, other) for world, other in zip(worlds, others, strict=True)]
     return [_world(env, *result) for result in in_batches(functools.partial(_swap, env, seat), arguments, env.batch)]
 
 
-def _describe(env: Environment, state: Any) -> tuple[Any, ...]:
+def _describe(env: Environment, state: State) -> tuple[Any, ...]:
     return state, tuple(env.observe(state, seat) for seat in range(env.seats)), env.scores(state), env.ending(state)
 
 
-def _world(env: Environment, state: Any, observations: tuple[Any, ...], scores: dict[str, Any], ending: Any) -> World:
+def _world(env: Environment, state: State, observations: tuple[Any, ...], scores: dict[str, Any], ending: Any) -> World:
     return World(state, observations, {name: float(score) for name, score in scores.items()}, env.endings[ending])
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _reset(env: Environment, tasks: Any) -> Any:
+def _reset(env: Environment, tasks: Task) -> Any:
     return jax.vmap(lambda task: _describe(env, env.reset(task)))(tasks)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _step(env: Environment, states: Any, actions: Any) -> Any:
-    def one(state: Any, action: Any) -> Any:
+def _step(env: Environment, states: State, actions: jax.Array) -> Any:
+    def one(state: State, action: jax.Array) -> Any:
         state, reward = env.step(state, action)
         return _describe(env, state), reward
 
@@ -62,8 +69,8 @@ def _step(env: Environment, states: Any, actions: Any) -> Any:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _swap(env: Environment, seat: int, states: Any, others: Any) -> Any:
-    def one(state: Any, other: Any) -> Any:
+def _swap(env: Environment, seat: int, states: State, others: Task) -> Any:
+    def one(state: State, other: Task) -> Any:
         for partner in range(env.seats):
             if partner != seat:
                 state = env.disguise(state, other, partner)

@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from collabtrain import processes
 from collabtrain.models.tree import new_tokens
-from collabtrain.rl.credit import Row
+from collabtrain.rl.rows import Row
 from collabtrain.training.config import CollabConfig
 
 FILLER = Row([0, 0], [False, False], [0.0, 0.0], [0.0, 0.0])  # evens out the processes' batches, and trains nothing
@@ -42,11 +42,11 @@ def collate(rows: Sequence[Row], device: torch.device) -> dict[str, torch.Tensor
     """Each row's first token is TRL's prompt and the rest its completion, so there is no padding on the left."""
 
     def padded(values: Sequence[Sequence[float]], dtype: torch.dtype) -> torch.Tensor:
-        return pad_sequence([torch.tensor(each, dtype=dtype) for each in values], batch_first=True).to(device)
+        return pad_sequence([torch.tensor(line, dtype=dtype) for line in values], batch_first=True).to(device)
 
     ids = padded([row.ids for row in rows], torch.long)
     present = padded([[1] * len(row.ids) for row in rows], torch.long)
-    advantages = padded([[row.weight * each for each in row.advantages] for row in rows], torch.float32)
+    advantages = padded([[row.weight * advantage for advantage in row.advantages] for row in rows], torch.float32)
     return {
         "prompt_ids": ids[:, :1],
         "prompt_mask": present[:, :1],

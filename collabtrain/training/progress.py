@@ -4,13 +4,22 @@ import re
 import time
 from typing import Any
 
-from transformers import PrinterCallback, ProgressCallback, TrainerCallback
+from transformers import (
+    PrinterCallback,
+    ProgressCallback,
+    Trainer,
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+    TrainingArguments,
+)
 
 from collabtrain.terminal import duration, say
 
 _SHOWN = {
     "loss": "loss",
     "reward": "reward",
+    "listener/outcome": "outcome",
     "frac_reward_zero_std": "tied groups",
     "critic/explained_variance": "explained variance",
     "eval_solo": "solo",
@@ -27,14 +36,20 @@ class _Progress(TrainerCallback):
     def __init__(self, title: str) -> None:
         self.title = title
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **unused: Any
+    ) -> None:
         self.began: float | None = None
         self.first_step = state.global_step
 
-    def on_step_begin(self, args: Any, state: Any, control: Any, **unused: Any) -> None:
+    def on_step_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **unused: Any
+    ) -> None:
         self.began = self.began or time.monotonic()  # after the first validation, which would swamp the estimate
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **unused: Any) -> None:
+    def on_log(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, logs: dict[str, Any], **unused: Any
+    ) -> None:
         shown = {label: logs[key] for key, label in _SHOWN.items() if logs.get(key) is not None}
         for key, value in logs.items():  # a mix's, by game
             if (game := re.fullmatch(r"(?:eval_)?([\w-]+)/(reward|team)", key)) and value is not None:
@@ -51,7 +66,7 @@ class _Progress(TrainerCallback):
         say(line)
 
 
-def show_progress(trainer: Any, title: str) -> None:
+def show_progress(trainer: Trainer, title: str) -> None:
     trainer.remove_callback(PrinterCallback)
     trainer.remove_callback(ProgressCallback)
     trainer.add_callback(_Progress(title))

@@ -1,53 +1,43 @@
-"""Every use of TRL's and Transformers' private trainer methods. `tests/training/test_trainer.py` guards them."""
+"""Every use of TRL's and Transformers' private trainer names. `tests/training/test_trainer.py` guards them."""
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from transformers.trainer_utils import sort_checkpoints
+from accelerate import Accelerator
+from transformers import PreTrainedModel, TrainerState, TrainingArguments
 from trl import GRPOTrainer
 
 from collabtrain import processes
-from collabtrain.errors import first_line
-from collabtrain.files import commit_folder, discard_folder
+from collabtrain.files import commit_folder
 from collabtrain.models.scoring import token_logprobs
+from collabtrain.training.checkpoints import disk_errors, drop_old_checkpoints
 
 DRAFTS = ".saving"
-
-
-@contextmanager
-def disk_errors(folder: Path) -> Iterator[None]:
-    """Torch and safetensors report a full disk as errors of their own."""
-    try:
-        yield
-    except (RuntimeError, SafetensorError) as error:
-        raise OSError(f"Cannot write {folder}: {first_line(error).rstrip('.')}. Is the disk full?") from error
 
 
 class WholeCheckpoints:
     """A trainer mixin: `checkpoint-N` appears only once it is complete, and older ones go only after that."""
 
-    args: Any
-    state: Any
-    accelerator: Any
-    _saving = False
+    args: TrainingArguments
+    state: TrainerState
+    accelerator: Accelerator
 
     def save_extras(self, folder: Path) -> None:
         """Adds files to the checkpoint being written. Every process is called."""
 
-    def _get_output_dir(self, trial: Any) -> str:
-        return str(Path(self.args.output_dir, DRAFTS if self._saving else ""))
+    def _get_output_dir(self, trial: object) -> str:
+        # The Trainer also deletes checkpoints here, at the end even the last, which a longer run would go on from.
+        return str(Path(self.args.output_dir, DRAFTS))
 
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
-        run, name = Path(self.args.output_dir), f"checkpoint-{self.state.global_step}"
+    def _save_checkpoint(self, model: PreTrainedModel, trial: object) -> None:
+        run = Path(self.args.output_dir)
+        name = f"checkpoint-{self.state.global_step}"
         if self.args.should_save:
             shutil.rmtree(run / DRAFTS, ignore_errors=True)
         self.accelerator.wait_for_everyone()
-        self._saving = True
         try:
             with disk_errors(run / name):
                 super()._save_checkpoint(model, trial)  # type: ignore[misc]
@@ -55,18 +45,11 @@ class WholeCheckpoints:
             self.accelerator.wait_for_everyone()
             if self.args.should_save:
                 commit_folder(run / DRAFTS / name, run / name)
-                self._drop_old_checkpoints(run)
+                drop_old_checkpoints(run, self.args.save_total_limit, self.state.best_model_checkpoint)
         finally:
-            self._saving = False
             if self.args.should_save:
                 shutil.rmtree(run / DRAFTS, ignore_errors=True)
         self.accelerator.wait_for_everyone()
-
-    def _drop_old_checkpoints(self, run: Path) -> None:
-        if self.args.save_total_limit:
-            for old in map(Path, sort_checkpoints(str(run), use_mtime=False)[: -self.args.save_total_limit]):
-                if str(old) != self.state.best_model_checkpoint:
-                    discard_folder(old)
 
     def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
         """The Trainer would create a public repository, and fill it with checkpoints."""
@@ -81,7 +64,7 @@ class WholeCheckpoints:
         """TRL's card would say that this is its own method, trained on a dataset."""
 
 
-class RowTrainer(WholeCheckpoints, GRPOTrainer):
+class ScoringTrainer(WholeCheckpoints, GRPOTrainer):
     """`GRPOTrainer`, scoring only the trained tokens of a batch and each shared prefix once."""
 
     share_prefixes: bool
@@ -93,23 +76,27 @@ class RowTrainer(WholeCheckpoints, GRPOTrainer):
     def record_means(self, measures: Mapping[str, Sequence[float]]) -> None:
         """Records each measure's mean over all processes."""
         shares = processes.from_all(measures)
-        for name in measures:
-            if values := [value for share in shares for value in share[name]]:
+        for name in dict.fromkeys(name for share in shares for name in share):
+            if values := [value for share in shares for value in share.get(name, ())]:
                 self.record(name, sum(values) / len(values))
 
     def recorded(self, name: str) -> float | None:
+        """The last value that waits to be logged under this name."""
         return (self._metrics["train"].get(name) or [None])[-1]
 
     def load_checkpoint(self, folder: Path) -> None:
         """Reads the weights back. The Trainer's own loading skips the default adapter when there are others."""
 
-    def logprobs(self, inputs: dict[str, Any]) -> torch.Tensor:
+    def logprobs(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
         """Of a batch's trained tokens, under the active adapter."""
         self._trained = inputs["tool_mask"].bool()
         ids, mask = (torch.cat([inputs[f"prompt_{part}"], inputs[f"completion_{part}"]], 1) for part in ("ids", "mask"))
         return self._get_per_token_logps_and_entropies(self.model, ids, mask, self._trained.shape[1])[0]
 
-    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+    def compute_loss(
+        self, model: PreTrainedModel, inputs: dict[str, torch.Tensor], *args: Any, **kwargs: Any
+    ) -> torch.Tensor:
+        """TRL's loss on a batch of rows."""
         self._trained = inputs["tool_mask"].bool()
         loss = super().compute_loss(model, inputs, *args, **kwargs)
         if "old_per_token_logps" in inputs:  # how far the epochs have moved the policy from the one that sampled
@@ -117,11 +104,26 @@ class RowTrainer(WholeCheckpoints, GRPOTrainer):
             self.record_means({"approx_kl": (log_ratio.expm1() - log_ratio).tolist()})
         return loss
 
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: PreTrainedModel | None = None) -> None:
         self.load_checkpoint(Path(resume_from_checkpoint))
 
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        # A finished run stored the rate of its schedule's end, mostly 0. With more steps, the schedule has another.
+        schedule = self.lr_scheduler
+        if checkpoint and isinstance(schedule, torch.optim.lr_scheduler.LambdaLR):
+            for group, peak, factor in zip(
+                self.optimizer.param_groups, schedule.base_lrs, schedule.lr_lambdas, strict=True
+            ):
+                group["lr"] = peak * factor(schedule.last_epoch)
+
     def _get_per_token_logps_and_entropies(
-        self, model: Any, input_ids: torch.Tensor, attention_mask: torch.Tensor, logits_to_keep: int, **unused: Any
+        self,
+        model: PreTrainedModel,
+        input_ids: torch.Tensor,
+        attention_mask: torch.Tensor,
+        logits_to_keep: int,
+        **unused: Any,
     ) -> tuple[torch.Tensor, torch.Tensor, None]:
         wanted = torch.nn.functional.pad(self._trained, (input_ids.shape[1] - logits_to_keep, 0))
         with self.accelerator.autocast():

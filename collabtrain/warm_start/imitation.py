@@ -1,33 +1,48 @@
-"""Supervised training on demonstrations, for models too small to follow the rules unaided."""
+"""Supervised training on rows, for models too small to follow the rules unaided."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
-from transformers.trainer_utils import get_last_checkpoint
+from peft import PeftModel
+from transformers import PreTrainedTokenizerBase
 from trl import SFTConfig, SFTTrainer
 
-from collabtrain.game import Game
-from collabtrain.models.chat import ChatEncoder
+from collabtrain import processes
+from collabtrain.models.adapters import DEFAULT, load_weights
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.tree import use_trees
-from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.rl.rows import Row
+from collabtrain.training.checkpoints import WEIGHTS, last_whole_checkpoint, state_of
 from collabtrain.training.config import CollabConfig
+from collabtrain.training.guards import FiniteGuard, SaveOnSigterm
 from collabtrain.training.progress import show_progress
 from collabtrain.training.trl_private import WholeCheckpoints
 from collabtrain.warm_start.muon import Muon
 
 FOLDER = "warm_start"
 SAVE_STEPS = 50
-_INHERITED = "seed use_cpu bf16 fp16 activation_checkpointing disable_tqdm ddp_backend ddp_timeout".split()
+_INHERITED = (
+    "seed",
+    "use_cpu",
+    "bf16",
+    "fp16",
+    "activation_checkpointing",
+    "disable_tqdm",
+    "ddp_backend",
+    "ddp_timeout",
+)
 
 
 class _Imitation(WholeCheckpoints, SFTTrainer):
     share_prefixes: bool
     cpu_bf16: bool
 
-    def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> torch.Tensor:
+    def compute_loss(
+        self, model: PeftModel, inputs: dict[str, torch.Tensor], *args: Any, **kwargs: Any
+    ) -> torch.Tensor:
         # The same cross-entropy as TRL's, which on a CPU would project every position to the vocabulary.
         wanted = inputs["labels"] != -100
         with torch.autocast("cpu", torch.bfloat16, self.cpu_bf16):
@@ -37,22 +52,45 @@ class _Imitation(WholeCheckpoints, SFTTrainer):
         return -logprobs.sum() * self.accelerator.num_processes / kwargs["num_items_in_batch"]
 
 
-def _cpu_has_bf16() -> bool:
-    """With the instructions, bf16 products take under half the time of fp32's. Without, they take 70 times as long."""
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def rows_needed(args: CollabConfig) -> int:
+    return args.warm_start_steps * _rows_per_process(args) * args.world_size
 
 
-def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> None:
-    """Trains the model's adapter in place. It goes on from its last checkpoint, if the run has one."""
+def imitate(
+    model: PeftModel,
+    tokenizer: PreTrainedTokenizerBase,
+    rows: Sequence[Row],
+    args: CollabConfig,
+    save: Callable[[Path], None],
+) -> None:
+    """Trains the model's adapter in place, from its last whole checkpoint if the run has one."""
     folder = Path(args.output_dir, FOLDER)
-    rows_per_process = max(1, args.warm_start_batch_size // args.world_size)
-    count = args.warm_start_steps * rows_per_process * args.world_size
-    rows = demonstrations(game, ChatEncoder(tokenizer), args, count)
+    checkpoint = processes.on_first(last_whole_checkpoint, folder, [WEIGHTS])
+    if checkpoint and state_of(checkpoint).global_step >= args.warm_start_steps:
+        load_weights(model, checkpoint, DEFAULT)
+        return
     labels = [[token if trained else -100 for token, trained in zip(row.ids, row.trained, strict=True)] for row in rows]
-    config = SFTConfig(
+    dataset = Dataset.from_dict({"input_ids": [row.ids for row in rows], "labels": labels})
+    sigterm = SaveOnSigterm()
+    guards = [FiniteGuard(model, save, "the warm start", "--warm_start_learning_rate"), sigterm]
+    trainer = _Imitation(
+        model, args=_config(folder, args), train_dataset=dataset, processing_class=tokenizer, callbacks=guards
+    )
+    if args.warm_start_optim == "muon":
+        trained = [weight for weight in model.parameters() if weight.requires_grad]
+        trainer.optimizer = Muon(trained, args.warm_start_learning_rate)
+    trainer.share_prefixes = args.share_prefixes and use_trees(model)
+    trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and _cpu_has_bf16()
+    show_progress(trainer, "Warm start")
+    with sigterm.listening():
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+
+def _config(folder: Path, args: CollabConfig) -> SFTConfig:
+    return SFTConfig(
         output_dir=str(folder),
         max_steps=args.warm_start_steps,
-        per_device_train_batch_size=rows_per_process,
+        per_device_train_batch_size=_rows_per_process(args),
         learning_rate=args.warm_start_learning_rate,
         lr_scheduler_type="warmup_stable_decay",
         lr_scheduler_kwargs={"num_decay_steps": args.warm_start_steps // 3, "decay_type": "linear"},
@@ -62,16 +100,17 @@ def warm_start(model: Any, tokenizer: Any, game: Game, args: CollabConfig) -> No
         dataset_kwargs={"skip_prepare_dataset": True},
         logging_steps=10,
         save_steps=SAVE_STEPS,
-        save_total_limit=1,
+        save_total_limit=2,  # so that a damaged one has one before it
         ddp_find_unused_parameters=False,
         train_sampling_strategy="sequential" if args.warm_start_curriculum else "random",
         **{name: getattr(args, name) for name in _INHERITED},
     )
-    dataset = Dataset.from_dict({"input_ids": [row.ids for row in rows], "labels": labels})
-    trainer = _Imitation(model, args=config, train_dataset=dataset, processing_class=tokenizer)
-    if args.warm_start_optim == "muon":
-        trainer.optimizer = Muon([each for each in model.parameters() if each.requires_grad], config.learning_rate)
-    trainer.share_prefixes = args.share_prefixes and use_trees(model)
-    trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and _cpu_has_bf16()
-    show_progress(trainer, "Warm start")
-    trainer.train(resume_from_checkpoint=get_last_checkpoint(folder) if folder.exists() else None)
+
+
+def _rows_per_process(args: CollabConfig) -> int:
+    return max(1, args.warm_start_batch_size // args.world_size)
+
+
+def _cpu_has_bf16() -> bool:
+    """With the instructions, bf16 products take under half the time of fp32's. Without, they take 70 times as long."""
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

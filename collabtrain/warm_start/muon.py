@@ -27,7 +27,7 @@ class Muon(torch.optim.Optimizer):
                     momentum.lerp_(weight.grad, 1 - MOMENTUM)
                     by_shape[weight.shape].append((weight, weight.grad.lerp(momentum, MOMENTUM)))
             for shape, pairs in by_shape.items():
-                updates = orthogonalise(torch.stack([each.reshape(shape[0], -1) for _, each in pairs]).float())
+                updates = orthogonalise(torch.stack([gradient.reshape(shape[0], -1) for _, gradient in pairs]).float())
                 for (weight, _), update in zip(pairs, updates, strict=True):
                     weight.sub_(update.reshape(shape), alpha=group["lr"] * ADAM_RMS * max(update.shape) ** 0.5)
 

@@ -10,7 +10,7 @@ from collabenvs.alem.replies import action_names, read_actions
 from collabtrain import UsageError, evaluate, read_episodes, write_report
 from collabtrain.episode import Turn
 from collabtrain.evaluation.tables import evaluation_notes
-from collabtrain.rl.starts import draw_starts, play_script
+from collabtrain.rl.starts import RandomStarts, play_script
 from collabtrain.rollout import views
 from collabtrain.tasks import draw_tasks, split_of, task_id
 from collabtrain.testing import check_game
@@ -135,7 +135,7 @@ def test_results_say_what_is_official_and_never_call_the_scripts_a_floor(officia
 
 
 def test_windows_begin_near_a_chance_to_coordinate(compact):
-    starts = draw_starts(compact, 3, 0, hard_share=1.0, lead_in="expert", window=3)
+    starts = RandomStarts(hard_share=1.0, lead_in="expert", window=3).draw(compact, 3, 0)
     assert all(start.decisions == len(start.episode.rewards) + 3 for start in starts)
     assert min(start.episode.task["seed"] for start in starts) > 11_000
     played = list(zip(starts, play_script(compact, starts, "expert", 0), strict=True))

@@ -12,10 +12,28 @@ from tests import tiny
 from tests.training.test_partners import step
 from tests.training.test_runs import ROOT, read
 
-SMALL = """
-    --game_args {"turns":2} --max_steps 2 --tasks_per_step 2 --num_generations 2 --validation_episodes 1
-    --test_episodes 2 --max_completion_length 3 --warm_start_steps 1 --warm_start_batch_size 4 --threads 1
-""".split()
+SMALL = [
+    "--game_args",
+    '{"turns":2}',
+    "--max_steps",
+    "2",
+    "--tasks_per_step",
+    "2",
+    "--num_generations",
+    "2",
+    "--validation_episodes",
+    "1",
+    "--test_episodes",
+    "2",
+    "--max_completion_length",
+    "3",
+    "--warm_start_steps",
+    "1",
+    "--warm_start_batch_size",
+    "4",
+    "--threads",
+    "1",
+]
 
 
 @pytest.mark.parametrize(

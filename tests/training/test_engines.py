@@ -1,5 +1,6 @@
 """vLLM, through TRL's integration and a stand-in engine; and 4-bit weights."""
 
+import math
 import os
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import torch
 from transformers import BitsAndBytesConfig
 
 from collabtrain import CollabConfig, CollabTrainer
-from collabtrain.rl.credit import Row
+from collabtrain.rl.rows import Row
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus
@@ -57,6 +58,26 @@ def test_a_small_drift_over_a_long_row_keeps_its_gradient(engine, tmp_path, iter
 def test_thinking_through_the_engine(engine, tmp_path):
     trainer = tiny.trainer(Chorus(), tmp_path, use_vllm=True, thinking_tokens=[2, 0, 0, 0], num_generations=2)
     assert {sum(row.trained) for row in trainer.collect(0)} >= {4 + 2}
+
+
+def test_tokens_that_the_engine_forced_stay_out_of_the_loss(engine, tmp_path, monkeypatch):
+    """It gives them a log-probability of NaN, which with two epochs would be the old policy's."""
+    generate = engine.generate
+
+    def forcing_first_tokens(self, *arguments, **options):
+        outputs = generate(self, *arguments, **options)
+        for output in outputs:
+            (entry,) = output.outputs[0].logprobs[0].values()
+            entry.logprob = math.nan
+        return outputs
+
+    monkeypatch.setattr(engine, "generate", forcing_first_tokens)
+    trainer = tiny.trainer(Chorus(), tmp_path, use_vllm=True, num_iterations=2, max_steps=2, thinking_tokens=[2])
+    assert max(sum(row.trained) for row in trainer.collect(0)) <= 2 * (2 + 4 - 2)
+    before = tiny.weights(trainer.model)
+    trainer.train()
+    after = tiny.weights(trainer.model)
+    assert after.isfinite().all() and not torch.equal(before, after)
 
 
 def test_4bit_weights_with_checkpointing_take_the_fast_paths(llama_folder, tmp_path, monkeypatch):

@@ -7,7 +7,6 @@ from collabenvs.maze import MapMaze
 from collabtrain import CollabConfig, UsageError, read_episodes
 from collabtrain.cli import main
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.mix import read_mix, shares
 from tests import tiny
 from tests.toy import Chorus
@@ -57,7 +56,7 @@ def test_bad_mixes_are_refused(tmp_path):
 def shown(tmp_path, game, count, **settings):
     encoder = ChatEncoder(tiny.tokenizer())
     args = CollabConfig(output_dir=str(tmp_path), warm_start_steps=1, warm_start_team_script="expert", **settings)
-    return [encoder.decode(row.ids) for row in demonstrations(game, encoder, args, count)]
+    return [encoder.decode(row.ids) for row in tiny.shown(game, args, count)]
 
 
 def test_the_warm_start_shows_every_game(local, tmp_path):

@@ -1,38 +1,31 @@
 """Pools of partners, the primer, solo episodes and users' own rewards."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import pytest
 
 from collabtrain import CollabConfig, CollabTrainer, UsageError, read_episodes
-from collabtrain.rl.groups import play_step
+from collabtrain.rl.collector import Policy
 from tests import tiny
 from tests.toy import Chorus
 from tests.training.test_trainer import logged
 
 
 def step(trainer):
-    selves = trainer._selves(0)
-    return play_step(
-        trainer.game,
-        trainer.args.tasks_per_step,
-        trainer.args,
-        lambda *table: trainer.pool.seat(trainer.game, selves, *table),
-        0,
-    )
+    seated = trainer._policies.for_rollout(trainer.policy(), trainer.pool.weights, 0, 0)
+    (collector,) = trainer.collectors.values()
+    return collector.collect(trainer.args.tasks_per_step, Policy(trainer.policy(), seated), 0)
 
 
 @pytest.mark.parametrize("credit", ["episode", "message"])
 def test_a_group_shares_a_partner_and_only_the_policy_is_trained(tmp_path, credit):
     pool = ["self", "start", "scripted:expert=3"]
     trainer = tiny.trainer(Chorus(), tmp_path, partners=pool, tasks_per_step=40, num_generations=2, credit=credit)
-    _, outcomes = step(trainer)
-    lineups = defaultdict(set)
-    for outcome in outcomes:
-        lineups[outcome.group].add(tuple(outcome.episode.players))
-        assert outcome.episode.players[outcome.seat] == "policy"
-    assert all(len(each) == 1 for each in lineups.values())
-    tables = {outcome.episode.task_id: outcome.episode.players for outcome in outcomes}.values()
+    groups = step(trainer).groups
+    for group in groups:
+        (players,) = {sample.episode.players for sample in group.samples}
+        assert players[group.samples[0].seat] == "policy"
+    tables = {group.start.episode.task_id: group.samples[0].episode.players for group in groups}.values()
     partners = Counter(max(players, key=players.count) for players in tables)
     assert partners["scripted:expert"] > 1.5 * max(partners["policy"], partners["start"]) and len(partners) == 3
     assert {players.index("policy") for players in tables} == {0, 1, 2, 3}
@@ -50,14 +43,15 @@ def test_snapshots_of_earlier_steps_join_the_pool(tmp_path):
 
 def test_a_primer_opens_and_is_not_trained(tmp_path):
     trainer = tiny.trainer(Chorus(), tmp_path, primer="scripted:expert", primer_turns=4, primer_share=1.0)
-    episodes, outcomes = step(trainer)
-    assert all(episode.turns[0].text == "e" for episode in episodes)
-    assert {(outcome.seat, *outcome.turns) for outcome in outcomes} == {(0, 4), (1, 1, 5), (2, 2, 6), (3, 3, 7)}
+    play = step(trainer)
+    assert all(episode.turns[0].text == "e" for episode in play.episodes)
+    trained = {(sample.seat, *sample.turns) for group in play.groups for sample in group.samples}
+    assert trained == {(0, 4), (1, 1, 5), (2, 2, 6), (3, 3, 7)}
 
 
 def test_a_share_of_the_starts_is_played_alone(tmp_path):
     trainer = tiny.trainer(Chorus(), tmp_path, tasks_per_step=4, solo_share=0.25)
-    assert Counter(bool(episode.twin) for episode in step(trainer)[0]) == {False: 12, True: 4}
+    assert Counter(bool(episode.twin) for episode in step(trainer).episodes) == {False: 12, True: 4}
     trainer.train()
     assert len(logged(trainer, "solo_reward")) == 1
 

@@ -9,13 +9,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from collabtrain import CollabConfig, CollabTrainer
+from collabtrain import CollabTrainer, RandomStarts
 from collabtrain.cli import main
 from collabtrain.episode import Tokens, Turn
 from collabtrain.players import Scripted
-from collabtrain.rl.credit import gae
-from collabtrain.rl.critic import Critic, features
-from collabtrain.rl.groups import play_step
+from collabtrain.rl.critic import Critic, features, gae, trajectory
+from collabtrain.rl.groups import GroupSpec, episode_groups
 from tests import tiny
 from tests.toy import Chorus, Says, play
 from tests.training.test_runs import ROOT, chorus, fail_once, read
@@ -29,6 +28,13 @@ def test_gae_by_hand():
     assert gae([0, 1, 2], [0.5, 0.2, 0.4], 1, 1) == pytest.approx([2.5, 2.8, 1.6])
 
 
+def groups_of(game, answer, source, count):
+    specs = [
+        GroupSpec(start, [Says(answer)] * game.seats, seed) for seed, start in enumerate(source.draw(game, count, 0))
+    ]
+    return episode_groups(game, specs, 2).groups
+
+
 def advantages(padding):
     """Of each message of seats that score in their first or second round, with `padding` more tokens all round."""
 
@@ -36,12 +42,9 @@ def advantages(padding):
         tokens = Tokens([7] * (1 + padding), [8] * (1 + padding), [0.0] * (1 + padding), [True] * (1 + padding))
         return Turn("ex"[request.seed % 2], tokens=tokens)
 
-    args = CollabConfig(algo="ppo", gamma=0.9, lam=0.5, tasks_per_step=2, num_generations=2, hard_share=0)
-    _, outcomes = play_step(Chorus(), args.tasks_per_step, args, lambda start, seed: [Says(answer)] * 4, 0)
-    rows, _ = Critic(Chorus(), args, "critic.pt").rows(outcomes)
-    assert all(len(set(np.array(row.advantages)[row.trained])) == 1 for row in rows)
-    assert not any(np.array(row.advantages)[~np.array(row.trained)].any() for row in rows)
-    return [row.advantages[-1] for row in rows]
+    critic = Critic(Chorus(), seed=42, gamma=0.9, lam=0.5, learning_rate=1e-3, steps=30)
+    by_group = critic.advantages(Chorus(), groups_of(Chorus(), answer, RandomStarts(), 2))
+    return [value for group in by_group for sample in group for value in sample]
 
 
 def test_advantages_do_not_depend_on_the_length_of_prompts_or_messages():
@@ -55,12 +58,23 @@ def test_every_seat_is_paid_the_final_reward_whoever_spoke_last(local):
     def answer(request):
         return replace(Scripted("expert").reply([request])[0], tokens=Tokens([7], [8], [0.0], [True]))
 
-    args = CollabConfig(algo="ppo", tasks_per_step=4, num_generations=2, hard_share=0)
-    _, outcomes = play_step(local, args.tasks_per_step, args, lambda start, seed: [Says(answer)] * 2, 0)
-    critic = Critic(local, args, "critic.pt")
-    assert {outcome.seat for outcome in outcomes} == {0, 1} and any(outcome.reward == 1 for outcome in outcomes)
-    for outcome in outcomes:
-        assert sum(critic._trajectory(outcome).rewards) == pytest.approx(outcome.episode.scores[local.metric])
+    played = [
+        (group.start, sample) for group in groups_of(local, answer, RandomStarts(), 4) for sample in group.samples
+    ]
+    assert {sample.seat for _, sample in played} == {0, 1} and any(sample.reward == 1 for _, sample in played)
+    for start, sample in played:
+        assert sum(trajectory(local, start, sample).rewards) == pytest.approx(sample.episode.scores[local.metric])
+
+
+def test_a_seat_is_not_paid_what_its_window_earned_before_it_spoke():
+    """A primer holds the seat through the first decision, which earns 1. The policy's own earns 0."""
+
+    def answer(request):
+        return Turn("e") if request.turn < 4 else Turn("x", tokens=Tokens([7], [8], [0.0], [True]))
+
+    groups = groups_of(Chorus(), answer, RandomStarts(lead_in="expert", window=2), 6)
+    assert {len(group.start.episode.turns) for group in groups} == {0, 4}
+    assert {tuple(trajectory(Chorus(), group.start, group.samples[0]).rewards) for group in groups} == {(0,)}
 
 
 def test_the_critic_sees_the_true_state_and_the_talk_but_not_the_future(local):

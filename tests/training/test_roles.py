@@ -9,7 +9,8 @@ from peft import PeftModel, get_peft_model_state_dict
 from collabtrain import CollabConfig, CollabTrainer, UsageError, evaluate, load_player
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.rl.demonstrations import best_episodes, demonstrations
+from collabtrain.rl.demonstrations import best_episodes
+from collabtrain.runs.parts import lesson_for
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus, play
@@ -106,14 +107,14 @@ def test_saved_roles_open_in_plain_peft_as_a_player_and_as_a_start(llama_folder,
 def test_a_warm_start_imitates_the_best_episodes_of_a_file(local, tmp_path):
     evaluate(local, "scripted:careless", episodes=20, split="train", output_dir=tmp_path / "train")
     args = CollabConfig(warm_start_steps=1, warm_start_episodes=str(tmp_path / "train" / "episodes.jsonl"))
-    best = best_episodes(local, args)
+    best = best_episodes(local, lesson_for(args))
     assert {episode.setting for episode in best} == {"solo", "team"} and len(best) == 20
     assert min(episode.scores[local.metric] for episode in best) > 0.5
 
     encoder = ChatEncoder(tiny.tokenizer())
     taught = "".join(
         encoder.decode([token for token, flag in zip(row.ids, row.trained, strict=True) if flag])
-        for row in demonstrations(local, encoder, args, 400)
+        for row in tiny.shown(local, args, 400)
     )
     assert set(taught.split("<|im_end|>")[:-1]) == {turn.text for episode in best for turn in episode.turns}
 

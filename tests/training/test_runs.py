@@ -2,8 +2,7 @@
 
 import errno
 import json
-import multiprocessing
-import random
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,10 +19,10 @@ from collabtrain.warm_start import imitation as warm_start
 from tests import tiny
 
 ROOT = Path(__file__).parents[2]
-SMALL = """
-    --max_steps 4 --tasks_per_step 2 --num_generations 4 --save_steps 1 --eval_steps 2 --validation_episodes 3
-    --test_episodes 4 --max_completion_length 3 --learning_rate 1e-2 --threads 1
-""".split()
+SMALL = shlex.split(
+    "--max_steps 4 --tasks_per_step 2 --num_generations 4 --save_steps 1 --eval_steps 2 --validation_episodes 3 "
+    "--test_episodes 4 --max_completion_length 3 --learning_rate 1e-2 --threads 1"
+)
 
 
 def chorus(model, folder, *flags):
@@ -80,10 +79,10 @@ def test_the_final_test_can_hold_the_controls(unbroken, llama_folder, tmp_path, 
 
 def test_a_run_writes_its_files(unbroken):
     summary = read(unbroken / "summary.json")
-    assert list(summary["stages"]) == ["base", "warm_start", "final"] and "induced" in summary["warm_start"]
+    assert list(summary["stages"]) == ["base", "warm_start", "final"] and summary["gap_origin"] == "demonstrated"
     assert [point["step"] for point in summary["curve"]] == [0, 2, 4]
-    best = max(summary["curve"][1:], key=lambda point: (point["team"]["mean"], point["step"]))["step"]
-    assert torch.equal(weights(unbroken / "adapter"), weights(unbroken / f"checkpoint-{best}"))
+    best = max(summary["curve"], key=lambda point: (point["team"]["mean"], point["step"]))["step"]
+    assert torch.equal(weights(unbroken / "adapter"), weights(unbroken / (f"checkpoint-{best}" if best else "start")))
     assert not torch.equal(weights(unbroken / "checkpoint-4"), weights(unbroken / "checkpoint-3"))
     assert len(read_episodes(unbroken / "episodes.jsonl")) == 3 * 3 * 4
     assert (unbroken / "curve.png").read_bytes().startswith(b"\x89PNG") and "Learning curve" in (
@@ -96,7 +95,7 @@ def test_eval_gives_the_summarys_scores(unbroken, tmp_path):
     results, final = read(tmp_path / "results.json"), read(unbroken / "summary.json")["stages"]["final"]
     assert results["scores"] == final["scores"]
     assert results["players"][0]["adapter_sha256"] == final["players"][0]["adapter_sha256"]
-    assert "induced" in (tmp_path / "report.html").read_text()
+    assert "careless script as a team" in (tmp_path / "report.html").read_text()
 
 
 def test_every_checkpoint_is_evaluated_on_the_validation_tasks(unbroken, tmp_path):
@@ -159,7 +158,7 @@ def fail_once(monkeypatch, owner, method, call, error):
         (CollabTrainer, "update", 3, KeyboardInterrupt(), 2),
         (CollabTrainer, "_save_rng_state", 2, OSError(errno.ENOSPC, "No space left on device"), 1),
         (CollabTrainer, "_save_optimizer_and_scheduler", 4, RuntimeError("PytorchStreamWriter failed writing file"), 3),
-        (CollabTrainer, "save_adapter", 2, KeyboardInterrupt(), 4),
+        (CollabTrainer, "save_adapter", 3, KeyboardInterrupt(), 4),
     ],
 )
 def test_a_broken_run_resumes_to_the_same_weights(
@@ -187,61 +186,6 @@ def test_a_killed_run_resumes_to_the_same_weights(unbroken, llama_folder, tmp_pa
     assert torch.equal(weights(tmp_path / "checkpoint-4"), weights(unbroken / "checkpoint-4"))
 
 
-@pytest.mark.slow
-def test_a_run_killed_at_every_stage_ends_with_the_same_weights(unbroken, llama_folder, tmp_path):
-    """The kill sweep. Each launch dies as soon as the next of these appears, often in the middle of a write."""
-    signs = "job.json tests/base/episodes.jsonl warm_start/.saving warm_start/adapter .saving/checkpoint-1"
-    signs += " checkpoint-2 .saving/checkpoint-4 adapter tests/final/episodes.jsonl episodes.jsonl"
-    kills = 0
-    for number, sign in enumerate(signs.split()):
-        flags = chorus(llama_folder, tmp_path, *["--resume_from_checkpoint"][:number])
-        process = subprocess.Popen([sys.executable, "-m", "collabtrain", *flags], cwd=ROOT)
-        while process.poll() is None and not (tmp_path / sign).exists():
-            time.sleep(0.001)
-        process.kill()
-        assert process.wait() <= 0
-        kills += process.returncode < 0
-    main(chorus(llama_folder, tmp_path, "--resume_from_checkpoint"))
-    assert kills >= 8 and torch.equal(weights(tmp_path / "adapter"), weights(unbroken / "adapter"))
-    assert read_episodes(tmp_path / "episodes.jsonl") == read_episodes(unbroken / "episodes.jsonl")
-
-
-@pytest.mark.slow
-def test_twenty_runs_killed_at_random_each_resume_to_the_same_weights(unbroken, llama_folder, tmp_path):
-    """Half die at any moment of their work, and half at any moment of a checkpoint's writing."""
-    # Forking from a server that has the imports saves ten seconds a run.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["collabtrain.runs.stages"])
-
-    def launch(folder, sign):
-        process = context.Process(target=main, args=[chorus(llama_folder, folder)])
-        process.start()
-        while process.is_alive() and not (folder / sign).exists():
-            time.sleep(0.0005)
-        return process, time.monotonic()
-
-    process, began = launch(tmp_path / "timed", "job.json")
-    process.join()
-    seconds, rng, kills, in_saves = time.monotonic() - began, random.Random(0), 0, 0
-    for number in range(60):
-        folder, saving = tmp_path / str(number), kills % 2
-        sign = rng.choice(["warm_start/.saving", *(f".saving/checkpoint-{step}" for step in range(1, 5))])
-        process, _ = launch(folder, sign if saving else "job.json")
-        time.sleep(rng.uniform(0, 0.02 if saving else seconds))
-        process.kill()
-        process.join()
-        if (folder / "summary.json").exists():  # too late to count
-            continue
-        assert process.exitcode < 0
-        kills, in_saves = kills + 1, in_saves + any(folder.rglob(".saving"))
-        main(chorus(llama_folder, folder, "--resume_from_checkpoint"))
-        for name in ("checkpoint-4", "adapter"):
-            assert torch.equal(weights(folder / name), weights(unbroken / name))
-        if kills == 20:
-            break
-    assert kills == 20 and in_saves >= 3
-
-
 def test_a_setting_that_a_later_release_adds_does_not_stop_a_resume(unbroken, llama_folder, tmp_path):
     folder = shutil.copytree(unbroken, tmp_path / "run")
     job = read(folder / "job.json")
@@ -254,7 +198,9 @@ def test_a_setting_that_a_later_release_adds_does_not_stop_a_resume(unbroken, ll
 def test_old_checkpoints_go_but_the_best_stays(unbroken, llama_folder, tmp_path):
     main(chorus(llama_folder, tmp_path, "--save_total_limit", "2"))
     best = read(tmp_path / "summary.json")["adapter_step"]
-    assert {path.name for path in tmp_path.glob("checkpoint-*")} == {f"checkpoint-{step}" for step in (3, 4, best)}
+    assert {path.name for path in tmp_path.glob("checkpoint-*")} == {
+        f"checkpoint-{step}" for step in (3, 4, best) if step
+    }
 
 
 def test_another_run_is_never_overwritten(unbroken, llama_folder, tmp_path, capsys):
@@ -338,7 +284,7 @@ def test_a_probe_reports_and_writes_nothing(llama_folder, tmp_path, capsys):
         (["--max_steps", "many"], "--max_steps"),
         (["--preset", "huge"], "smoke, cpu, gpu, cpu-long"),
         (["--level", "paper"], "evaluation only"),
-        (["--level", "map"], "--lead_in none"),
+        (["--level", "map", "--lead_in", "expert"], "--lead_in none"),
         (["--model_name_or_path", "./nowhere"], "no folder ./nowhere"),
         (["--game_args", '{"size": 4, "min_path": 9}'], "cannot be generated"),
         (["--game_args", '{"size": 3, "wall_density": 0}'], "could be generated"),

@@ -1,5 +1,8 @@
 import inspect
+import re
 from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 
 import pytest
 import torch
@@ -7,12 +10,13 @@ from transformers import Trainer, TrainerCallback
 from trl import GRPOTrainer, SFTConfig, SFTTrainer
 
 from collabtrain import CollabConfig, CollabTrainer, GapCallback, UsageError
+from collabtrain.episode import Tokens
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.sampler import Continuation
 from collabtrain.rl import groups
-from collabtrain.rl.demonstrations import demonstrations
+from collabtrain.rl.rows import to_rows
 from collabtrain.training.batching import FILLER, collate
-from collabtrain.training.trl_private import RowTrainer, WholeCheckpoints
+from collabtrain.training.trl_private import ScoringTrainer, WholeCheckpoints
 from tests import tiny
 from tests.models.test_fast_paths import gradient, plain_logprobs
 from tests.toy import Chorus
@@ -58,7 +62,7 @@ def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
         {"top_k": 5},  # sampler and loss must use one distribution
         {"top_p": 0.9},
         {"gradient_accumulation_steps": 2},
-        {"loss_type": "grpo"},
+        {"loss_type": "sapo"},
         {"lam": 0.5},
         {"credit": "message", "algo": "ppo"},
         {"roles": ["../up", "down"]},
@@ -96,6 +100,42 @@ def test_the_update_is_the_policy_gradient_however_it_is_batched(tmp_path, setti
     step = 0.5 * gradient(reference, objective / sum(row.weight * sum(row.trained) for row in rows))
     trainer.train()
     torch.testing.assert_close(tiny.weights(trainer.model) - tiny.weights(reference), step, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss_type", ["grpo", "dr_grpo", "bnpo"])
+def test_other_losses_take_a_message_as_their_sequence(tmp_path, loss_type):
+    """Messages of 1 to 4 tokens, in many small batches, against each loss written by hand."""
+    settings = {"seat_max_tokens": [1, 2, 3, 4], "tokens_per_batch": 100, "loss_type": loss_type}
+    trainer = tiny.trainer(Chorus(), tmp_path, **settings, **SGD)
+    reference, sums, lengths = tiny.adapted(), [], []
+    for row in trainer.collect(0):
+        terms = plain_logprobs(reference, row.ids) * torch.tensor(row.advantages[1:])
+        for trained, places in groupby(range(len(terms)), lambda place, row=row: row.trained[place + 1]):
+            if trained:
+                message = terms[list(places)]
+                sums.append(message.sum())
+                lengths.append(len(message))
+    sums, lengths = torch.stack(sums), torch.tensor(lengths)
+    objective = {"grpo": (sums / lengths).mean(), "dr_grpo": sums.mean() / 4, "bnpo": sums.sum() / lengths.sum()}
+    step = 0.5 * gradient(reference, objective[loss_type])
+    trainer.train()
+    assert step.abs().max() > 1e-3
+    torch.testing.assert_close(tiny.weights(trainer.model) - tiny.weights(reference), step, atol=1e-5, rtol=1e-3)
+
+
+def test_a_sequence_ratio_clips_one_message_of_a_row_and_not_the_other(tmp_path):
+    trainer = tiny.trainer(Chorus(), tmp_path, importance_sampling_level="sequence", num_iterations=2)
+    ids = [5, 6, 7, 8, 9, 10]
+    logprobs = plain_logprobs(trainer.model, ids)
+    now = logprobs.tolist()
+    # The first message's ratio is e, and is clipped. The second's is 1, though that of each of its tokens is not.
+    first = Tokens(ids[:1], ids[1:3], [now[0] - 1, now[1] - 1], [True] * 2)
+    second = Tokens(ids[:4], ids[4:], [now[3] - 1, now[4] + 1], [True] * 2)
+    expected = gradient(trainer.model, -logprobs[3:].sum() / 4)
+    trainer.model.zero_grad()
+    trainer.update(trainer.model, to_rows([(first, 1.0), (second, 1.0)]))
+    found = torch.cat([weight.grad.flatten() for weight in trainer.model.parameters() if weight.requires_grad])
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)
 
 
 def test_filler_rows_change_nothing(tmp_path):
@@ -146,7 +186,7 @@ def test_the_sampler_follows_the_adapter_and_the_base_is_untouched(tmp_path):
 def test_the_warm_start_shows_both_kinds_of_play_and_trains_only_messages(local, tmp_path):
     trainer = tiny.trainer(local, tmp_path, lead_in="expert", warm_start_steps=40, warm_start_learning_rate=2e-2)
     encoder = trainer.policy().encoder
-    rows = demonstrations(local, encoder, trainer.args, 100)
+    rows = tiny.shown(local, trainer.args, 100)
     assert sum("partner" not in encoder.decode(row.ids) for row in rows) == 30
     said = "".join(
         encoder.decode([token for token, flag in zip(row.ids, row.trained, strict=True) if flag]) for row in rows
@@ -183,6 +223,30 @@ def test_the_callback_reports_from_any_trainer(local, tmp_path):
     assert validations[0]["eval_invalid_rate"] == 1
 
 
+def test_the_callback_takes_its_tasks_from_the_settings_as_the_command_does(tmp_path):
+    trainer = tiny.trainer(Chorus(), tmp_path, validation_episodes=7, eval_seed=3)
+    by_default, given = GapCallback(trainer, Chorus()), GapCallback(trainer, Chorus(), 5, seed=0)
+    assert (by_default.episodes, by_default.seed, given.episodes, given.seed) == (7, 3, 5, 0)
+
+
+def test_trl_gets_a_copy_of_the_settings(tmp_path):
+    trainer = tiny.trainer(Chorus(), tmp_path, beta=0.1, log_completions=True)
+    assert (trainer.args.beta, trainer.args.log_completions, trainer.log_completions) == (0.1, True, False)
+
+
+def test_one_module_alone_uses_the_private_names_of_the_trainers():
+    source = "".join(map(inspect.getsource, (Trainer, GRPOTrainer, SFTTrainer)))
+    private = set(re.findall(r"(?:def |self\.)(_[a-z]\w*)", source))
+    package = Path(inspect.getfile(ScoringTrainer)).parents[1]
+    users = {
+        path.name
+        for folder in ("runs", "training", "warm_start", "rl")
+        for path in (package / folder).glob("*.py")
+        if private & set(re.findall(r"(?:    def |(?:self|trainer|super\(\))\.)(_[a-z]\w*)", path.read_text()))
+    }
+    assert users == {"trl_private.py"}
+
+
 def test_a_loaded_model_needs_an_adapter(local, tmp_path):
     args = CollabConfig(output_dir=str(tmp_path))
     with pytest.raises(UsageError, match="peft_config"):
@@ -194,12 +258,12 @@ def test_the_private_methods_that_we_override_are_still_called_this_way():
     """The contract of trl_private.py."""
     overridden = [
         name
-        for kind in (WholeCheckpoints, RowTrainer)
+        for kind in (WholeCheckpoints, ScoringTrainer)
         for name, value in vars(kind).items()
         if name[0] == "_" and inspect.isfunction(value)
     ]
-    for name in set(overridden) - {"_drop_old_checkpoints"}:
-        ours, theirs = (inspect.signature(getattr(kind, name)).parameters for kind in (RowTrainer, GRPOTrainer))
+    for name in set(overridden):
+        ours, theirs = (inspect.signature(getattr(kind, name)).parameters for kind in (ScoringTrainer, GRPOTrainer))
         positional = [each for each in ours if ours[each].kind != inspect.Parameter.VAR_KEYWORD]
         assert positional == list(theirs)[: len(positional)]
     assert "self._get_per_token_logps_and_entropies(" in inspect.getsource(GRPOTrainer._compute_loss)

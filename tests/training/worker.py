@@ -9,7 +9,7 @@ import torch
 
 from collabtrain import CollabTrainer, GapCallback, evaluate, load_game, processes, run
 from collabtrain.rl import groups
-from collabtrain.rl.credit import Row
+from collabtrain.rl.rows import Row
 from tests import tiny
 from tests.toy import Chorus
 from tests.training import fake_vllm

@@ -17,11 +17,25 @@ _PLACES = np.stack(np.divmod(np.arange(CELLS), 3), 1)
 ADJACENT = np.abs(_PLACES[:, None] - _PLACES).sum(-1) == 1
 
 CLARIFY, PLACE, REMOVE, UNKNOWN = range(4)
-VERDICTS = """
-    accepted clarification unknown_action off_grid
-    unknown_block wrong_layer stack_full span_missing span_is_self span_hidden_cell span_not_adjacent span_uneven
-    remove_empty remove_not_top remove_span_missing remove_span_wrong remove_partner_covered
-""".split()
+VERDICTS = [
+    "accepted",
+    "clarification",
+    "unknown_action",
+    "off_grid",
+    "unknown_block",
+    "wrong_layer",
+    "stack_full",
+    "span_missing",
+    "span_is_self",
+    "span_hidden_cell",
+    "span_not_adjacent",
+    "span_uneven",
+    "remove_empty",
+    "remove_not_top",
+    "remove_span_missing",
+    "remove_span_wrong",
+    "remove_partner_covered",
+]
 ACCEPTED = 0
 
 

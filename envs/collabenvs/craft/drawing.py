@@ -10,7 +10,7 @@ from collabenvs.craft.notation import COLOURS
 from collabenvs.craft.rules import State
 
 _SYMBOLS = "." + "".join(colour[0] + colour[0].upper() for colour in COLOURS)  # by code
-_SHADES = "#8fd19e #1e7b34 #9cc3f0 #1f5fb0 #f19c9c #b3261e #f7e58a #bfa100 #f8c08a #d2640a".split()
+_SHADES = ["#8fd19e", "#1e7b34", "#9cc3f0", "#1f5fb0", "#f19c9c", "#b3261e", "#f7e58a", "#bfa100", "#f8c08a", "#d2640a"]
 _MEANINGS = [f"{size} {colour}" for colour in COLOURS for size in ("small", "large")]
 PALETTE = {".": ("empty", "#f4f1e8")} | dict(zip(_SYMBOLS[1:], zip(_MEANINGS, _SHADES, strict=True), strict=True))
 

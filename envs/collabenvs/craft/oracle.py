@@ -11,12 +11,18 @@ from jax import Array
 
 from collabenvs.craft.board import ACCEPTED, CELLS, CLARIFY, PLACE, REMOVE, VERDICTS, Blocks, Move, check, heights
 
-FAILURE_CLASSES = """
-    no_oracle_or_attempt engine_layer_error engine_span_error engine_other_error
-    correct wrong_position wrong_block_color wrong_span
-""".split()
-_LAYER_ERRORS = "wrong_layer remove_not_top span_uneven remove_span_missing remove_span_wrong".split()
-_SPAN_ERRORS = "span_missing span_is_self span_not_adjacent span_hidden_cell".split()
+FAILURE_CLASSES = [
+    "no_oracle_or_attempt",
+    "engine_layer_error",
+    "engine_span_error",
+    "engine_other_error",
+    "correct",
+    "wrong_position",
+    "wrong_block_color",
+    "wrong_span",
+]
+_LAYER_ERRORS = ["wrong_layer", "remove_not_top", "span_uneven", "remove_span_missing", "remove_span_wrong"]
+_SPAN_ERRORS = ["span_missing", "span_is_self", "span_not_adjacent", "span_hidden_cell"]
 
 
 def oracle(board: Blocks, target: Blocks, hidden_span_ban: Any) -> Array:

@@ -1,9 +1,10 @@
 """Sampling through TRL's vLLM integration, with token ids in and out."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
+
+from transformers import PreTrainedModel
+from trl.generation.vllm_generation import VLLMGeneration
 
 from collabtrain import processes
 from collabtrain.models.sampler import Continuation
@@ -12,16 +13,16 @@ from collabtrain.models.sampler import Continuation
 class VllmSampler:
     """`engine` is a trainer's `vllm_generation`. It draws its own randomness, so seeds have no effect."""
 
-    def __init__(self, engine: Any) -> None:
+    def __init__(self, engine: VLLMGeneration) -> None:
         self.engine = engine
         # In these modes every process must make every call, with the same settings.
         self.collective = engine.mode == "server" or engine.tensor_parallel_size > 1
 
-    @contextmanager
-    def serving(self) -> Iterator[None]:
-        """Brackets a rollout: sends the weights first, and afterwards joins the calls of processes still playing."""
+    def sync(self, model: PreTrainedModel) -> None:
         self.engine.sync_weights()
-        yield
+
+    def end_play(self) -> None:
+        """Joins the calls of processes that are still playing."""
         while not self._exchange([], finished=True):
             pass
 
@@ -29,25 +30,26 @@ class VllmSampler:
         self._exchange(continuations, finished=False)
 
     def _exchange(self, continuations: Sequence[Continuation], finished: bool) -> bool:
-        own = (set(map(_settings, continuations)), finished)
-        kinds, all_finished = zip(*(processes.from_all(own) if self.collective else [own]), strict=True)
+        wanted = (set(map(_settings, continuations)), finished)
+        kinds, all_finished = zip(*(processes.from_all(wanted) if self.collective else [wanted]), strict=True)
         for kind in sorted(set().union(*kinds)):
-            self._generate([each for each in continuations if _settings(each) == kind], *kind)
+            self._generate([asked for asked in continuations if _settings(asked) == kind], *kind)
         return all(all_finished)
 
     def _generate(
         self, batch: Sequence[Continuation], budget: int, temperature: float, stop_ids: tuple[int, ...]
     ) -> None:
-        self.engine.max_completion_length, self.engine.temperature = budget, temperature
+        self.engine.max_completion_length = budget
+        self.engine.temperature = temperature
         self.engine.generation_kwargs = {"stop_token_ids": list(stop_ids)}
         # With more than one generation, TRL's server mode would answer a prompt from its neighbour's context.
         _, completions, logprobs, *_ = self.engine.generate(
-            [each.prompt for each in batch], images=None, num_generations=1
+            [continuation.prompt for continuation in batch], images=None, num_generations=1
         )
         for continuation, ids, scores in zip(batch, completions, logprobs, strict=True):
             for token, (logprob, *_) in zip(ids, scores, strict=True):
                 continuation.ids.append(token)
-                continuation.logprobs.append(math.nan if logprob is None else logprob)  # TRL leaves NaN uncorrected
+                continuation.logprobs.append(math.nan if logprob is None else logprob)  # a forced token, never trained
                 if continuation.finished(continuation.ids):
                     break
 

@@ -1,0 +1,138 @@
+"""What a game may add to its required members, in groups. `Game` inherits them all, so override only what you need."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import jax
+import numpy as np
+
+from collabtrain.environment import Environment, State, Task
+from collabtrain.episode import Finding, Message, Turn
+from collabtrain.errors import UsageError
+from collabtrain.presets import make_presets
+
+
+class Talk:
+    """Who speaks when, and what a message may be. By default the seats take turns, and remember everything."""
+
+    remembers: ClassVar[bool] = True
+    """If not, every decision starts with an empty dialogue."""
+    message_limit: ClassVar[int] = 1000
+    """Ends an episode that the rules have not."""
+    message_tokens: ClassVar[int] = 256
+    """The default length limit of a model's message."""
+    twins: ClassVar[tuple[str, ...]] = ("solo",)
+    """The ways of playing alone. The gap is measured from "solo"."""
+
+    @property
+    def env(self) -> Environment:
+        raise NotImplementedError
+
+    @property
+    def seats(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def informants(self) -> Sequence[int]:
+        """The seats that have something to tell. Only these are muted and swapped."""
+        return range(self.env.seats)
+
+    def speakers(self, state: State, dialogue: Sequence[Message]) -> Sequence[int]:
+        """The seats that speak next, without hearing each other."""
+        return [len(dialogue) % self.seats]
+
+    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
+        """Whether a reply to `dialogue` keeps to the format. The grader's invalid one leaves the episode unscored."""
+        return bool(text.strip())
+
+
+class Training:
+    """What lets the trainer do more than compare whole episodes."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = make_presets()
+    """Training flags by preset name."""
+    interim_rewards: ClassVar[bool] = False
+    """Whether a decision's reward is enough to judge its messages. A lead-in needs that."""
+
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """For listener credit: what a seat that is about to speak should now be able to say, or None.
+
+        Word it as the seat would, since a bare word is so unlikely as a whole reply that its probability is mostly
+        noise. A key is taught only where the referee would act on it. Any other only measures the message before it.
+        """
+        return None
+
+    def situation(self, state: State) -> Hashable:
+        """The kind of decision that is due. Starts can be drawn evenly over the kinds, or from those that teach."""
+        return None
+
+    def features(self, state: State, dialogue: Sequence[Message]) -> Sequence[float]:
+        """What PPO's critic sees of the true state, always as many numbers. No player sees them."""
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(state)]).tolist()
+
+
+class Judging:
+    """What is said of the messages themselves."""
+
+    graded: ClassVar[bool] = False
+    """Whether a grader sits after the players, as seat number `seats`."""
+
+    def facts(self, state: State, message: Message) -> Sequence[bool]:
+        """The truth of each statement in a message that can be checked."""
+        return []
+
+    def extra_scores(self, state: State, dialogue: Sequence[Message]) -> dict[str, float]:
+        """Scores of a finished episode that need its words. They are reported and never trained on."""
+        return {}
+
+    def diagnose(
+        self, before: State, after: State, earlier: Sequence[Message], turns: Sequence[Turn]
+    ) -> Iterable[Finding]:
+        """What evaluation reports of one decision, from the states around it, the talk before it, and its turns."""
+        return []
+
+
+class Reporting:
+    """How the game is evaluated by default, and how its scores are labelled."""
+
+    score_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
+    """The bounds of `metric`, which its intervals rely on."""
+    temperature: ClassVar[float] = 0.0
+    """The default in evaluation."""
+    episodes: ClassVar[int] = 200
+    """The default in evaluation."""
+    floor: ClassVar[str] = "silent floor"
+    """What tables call the `silent` script. Give another name if it is not the best silent play."""
+
+    def caveat(self, job: Mapping[str, Any]) -> str:
+        """A sentence to stand beside an evaluation's scores. `job` has the settings of its `results.json`."""
+        return ""
+
+
+class Pictures:
+    """What the report's episode viewer shows beside a dialogue."""
+
+    palette: ClassVar[Mapping[str, tuple[str, str]]] = {}
+    """For each symbol of a picture, its meaning and its CSS colour."""
+    shown_episodes: ClassVar[int] = 4000
+    """The most of one setting in the viewer."""
+
+    def picture(self, state: State) -> dict[str, list[str]]:
+        """Titled grids of `palette` symbols: the true state and each seat's view."""
+        return {}
+
+
+class TaskFiles:
+    """Reading tasks and play in the game's own format. `read_keys` helps with their JSON objects."""
+
+    name: ClassVar[str]
+    level: ClassVar[str]
+
+    def read_tasks(self, text: str, seed: int) -> Sequence[Task]:
+        """The tasks in a file for `--tasks`. `seed` draws what it leaves open. Raises `UsageError` if malformed."""
+        raise UsageError(f"the level {self.level} of {self.name} reads no task files. Choose another --level")
+
+    @classmethod
+    def score_record(cls, record: Mapping[str, Any]) -> dict[str, Any]:
+        """Scores one input line of `collabtrain score`. Raises `UsageError` for a malformed one."""
+        raise UsageError(f"The game {cls.name} has no format for play recorded elsewhere.")

@@ -1,0 +1,74 @@
+"""The model in training, as players: now, and as it was earlier."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from peft import PeftModel
+from transformers import PreTrainedTokenizerBase
+
+from collabtrain.models.decoding import ModelSampler
+from collabtrain.models.sampler import Sampler
+from collabtrain.players import Player
+from collabtrain.players.local import seat_model
+from collabtrain.rl.part_checks import CheckedSampler
+from collabtrain.rl.partners import FROZEN, SELF, SNAPSHOTS, START, Untrained
+from collabtrain.tasks import derive_seed
+from collabtrain.training.config import CollabConfig
+from collabtrain.training.roles import Roles
+from collabtrain.training.vllm import VllmSampler
+
+
+class Policies:
+    """`engine` draws the policy's tokens in rollouts, in place of the model itself."""
+
+    def __init__(
+        self,
+        model: PeftModel,
+        tokenizer: PreTrainedTokenizerBase,
+        roles: Roles,
+        args: CollabConfig,
+        engine: Sampler | None,
+    ) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
+        self.roles = roles
+        self.args = args
+        self.engine = engine
+
+    def player(self, adapters: Sequence[str], name: str, temperature: float | None = None) -> Player:
+        def sampler(adapter: str | None) -> Sampler:
+            return ModelSampler(self.model, self.args.share_prefixes, self.args.cache_tokens, adapter)
+
+        sampling = self.args.seat_sampling(len(adapters), temperature)
+        return seat_model(self.model, self.tokenizer, name, adapters, sampling, sampler)
+
+    def for_rollout(self, policy: Player, partners: Sequence[str], step: int, seed: int) -> dict[str, Player]:
+        """The policy and those of its earlier selves that are among `partners`, by their names in the pool."""
+        if self.engine is not None:
+            policy = self._on_engine(self.engine, policy.name)
+        players = {SELF: policy, FROZEN: Untrained(policy)}
+        if START in partners:
+            players[START] = Untrained(self.player(self.roles.copies(START), START))
+        if SNAPSHOTS in partners:
+            # One a rollout, so that only one is in memory.
+            steps = range(0, max(1, step), self.args.snapshot_steps)
+            name = f"step-{steps[derive_seed(seed, SNAPSHOTS) % len(steps)]}"
+            if step:
+                self.roles.load(Path(self.args.output_dir, SNAPSHOTS, name), SNAPSHOTS)
+            players[SNAPSHOTS] = Untrained(self.player(self.roles.copies(SNAPSHOTS), name))
+        return players
+
+    def end_play(self) -> None:
+        if isinstance(self.engine, VllmSampler):
+            self.engine.end_play()
+
+    def _on_engine(self, engine: Sampler, name: str) -> Player:
+        if hasattr(engine, "sync"):
+            engine.sync(self.model)
+        context = self.args.vllm_max_model_length
+        if not isinstance(engine, VllmSampler):
+            engine = CheckedSampler(engine, self.model.get_input_embeddings().weight.shape[0])
+            context = None
+        adapters = self.roles.adapters
+        sampling = self.args.seat_sampling(len(adapters))
+        return seat_model(self.model, self.tokenizer, name, adapters, sampling, lambda _: engine, context)

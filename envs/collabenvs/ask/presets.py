@@ -1,0 +1,20 @@
+"""Training budgets for ask. None has a warm start."""
+
+from collabtrain import make_presets
+
+_FROM_REWARD = {"credit": "listener", "warm_start_steps": 0, "hard_share": 0.0}  # every task needs talk
+
+PRESETS = make_presets(
+    cpu={
+        **_FROM_REWARD,
+        "tasks_per_step": 4,
+        "max_steps": 40,
+        "learning_rate": 3e-4,
+        "lr_scheduler_type": "constant",
+        "eval_steps": 10,
+        "save_steps": 10,
+        "validation_episodes": 30,
+    },
+    smoke={"warm_start_steps": 0, "tasks_per_step": 2},
+    gpu={**_FROM_REWARD, "tasks_per_step": 16},
+)

@@ -1,0 +1,129 @@
+"""Listener credit, against plain Transformers."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+from collabtrain import CollabConfig, CollabTrainer, ListenerCredit, RandomStarts, UsageError, load_game
+from collabtrain.players import Sampling
+from collabtrain.players.local import LocalModel
+from collabtrain.rl.groups import GroupSpec
+from collabtrain.rollout import dialogue_of, views
+from tests import tiny
+from tests.toy import Chorus
+from tests.training.test_roles import by_seat
+from tests.training.test_trainer import SGD, logged
+
+ASK = load_game("ask")
+tokenizer = functools.cache(tiny.tokenizer)
+
+
+class Words:
+    """Says real words, since a random model's tokens are not those that their text encodes to."""
+
+    def sample(self, continuations):
+        for continuation in continuations:
+            text = f"Move {continuation.seed % 1000}<|im_end|>"
+            continuation.ids = tokenizer().encode(text, add_special_tokens=False)
+            continuation.logprobs = [-1.0] * len(continuation.ids)
+
+
+def played(game, credit, models, count=2, size=4):
+    players = [LocalModel(model, tokenizer(), Sampling(1.0, 4), sampler=Words()) for model in models]
+    starts = RandomStarts().draw(game, count, 0)
+    return credit.play(game, [GroupSpec(start, players, seed) for seed, start in enumerate(starts)], size)
+
+
+def plain_value(model, game, episode):
+    """One prompt at a time, from the chat template's text."""
+    (seat,) = episode.waiting
+    dialogue = dialogue_of(game, episode)
+    chat = game.prompt(views(game, [(episode, seat)])[0], seat, dialogue)
+    prompt = tokenizer().apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    key = tokenizer().encode(
+        game.answer_key(episode.world.state, seat, dialogue) + "<|im_end|>", add_special_tokens=False
+    )
+    logits = model(torch.tensor([prompt + key])).logits[0, len(prompt) - 1 : -1]
+    return float(logits.detach().log_softmax(-1)[range(len(key)), key].sum())
+
+
+@pytest.mark.parametrize("share_prefixes", [True, False])
+def test_a_message_is_worth_its_readers_log_probability_of_the_key(share_prefixes):
+    settings = ({}, {"initializer_range": 0.3})  # so that it matters who reads
+    play = played(ASK, ListenerCredit(share_prefixes=share_prefixes), [tiny.model(**setting) for setting in settings])
+    plain = [tiny.model(**setting) for setting in settings]
+    assert [group.samples[0].seat for group in play.groups] == [0, 0, 1, 1]
+    for group in play.groups:
+        for sample in group.samples:
+            assert sample.reward == pytest.approx(plain_value(plain[1 - sample.seat], ASK, sample.episode), abs=1e-3)
+        values = np.array(group.rewards)
+        (advantages,) = ListenerCredit().advantages(ASK, [group])
+        assert advantages == pytest.approx((values - values.mean()) / (values.std(ddof=1) + 0.5))
+
+
+def test_play_goes_on_from_the_best_message():
+    play = played(ASK, ListenerCredit(), [tiny.model()] * 2, count=1)
+    (finished,) = (episode for episode in play.episodes if not episode.parent)
+    for turn, group in enumerate(play.groups):
+        assert finished.turns[turn] == max(group.samples, key=lambda sample: sample.reward).messages[0]
+    assert finished.ending and len(play.groups) == 2
+
+
+@pytest.mark.parametrize("level", ["direct", "hops", "spread", "back"])
+def test_only_the_final_answer_is_taught_from_the_key(level):
+    game = load_game("ask", level)
+    play = played(game, ListenerCredit(answer_weight=0.5), [tiny.model()] * game.seats, count=1)
+    (finished,) = (episode for episode in play.episodes if not episode.parent)
+    key = game.answer_key(finished.world.state, 0, finished.turns[:-1])
+    assert len(play.groups) == len(finished.turns) - 1 and play.rows
+    for row in play.rows:
+        trained = [token for token, flag in zip(row.ids, row.trained, strict=True) if flag]
+        assert (row.seat, tokenizer().decode(trained)) == (0, key + "<|im_end|>")
+    odds = torch.tensor(play.groups[-1].rewards).softmax(0)
+    assert [row.advantages[-1] for row in play.rows] == pytest.approx((0.5 * 4 * odds[odds >= 0.02]).tolist(), abs=1e-4)
+
+
+def test_the_outcome_can_be_mixed_in(monkeypatch):
+    monkeypatch.setattr(
+        "collabtrain.rl.starts.Start.earned", lambda self, game, episode: int(episode.turns[-1].text[5:])
+    )
+    alone, mixed = (played(ASK, ListenerCredit(weight), [tiny.model()] * 2, count=1) for weight in (0.0, 2.0))
+    assert len(mixed.groups) == 3  # the final answer is compared too
+    for before, after in zip(alone.groups[0].samples, mixed.groups[0].samples, strict=True):
+        assert after.reward == pytest.approx(before.reward + 2 * int(after.episode.turns[-1].text[5:]))
+
+
+def test_the_key_becomes_likelier(tmp_path):
+    trainer = tiny.trainer(ASK, tmp_path, credit="listener", max_steps=4, learning_rate=2e-2, solo_share=0.5)
+    trainer.train()
+    values = logged(trainer, "listener/key_logprob")
+    assert values[-1] > values[0] + 5 and "answer from the game's key" in trainer.taught
+    assert trainer.teaching.gap_origin == "pretrained"
+
+
+@pytest.mark.parametrize(("settings", "moved"), [({}, [True, True]), ({"frozen_seats": [0]}, [False, True])])
+def test_roles_and_a_frozen_reader(tmp_path, settings, moved):
+    trainer = tiny.trainer(ASK, tmp_path, credit="listener", roles=["asker", "holder"], **settings, **SGD)
+    before = by_seat(trainer)
+    trainer.train()
+    assert (by_seat(trainer) != before).any(1).tolist() == moved
+
+
+def test_a_local_partner_reads_and_is_not_trained(llama_folder, tmp_path):
+    trainer = tiny.trainer(ASK, tmp_path, credit="listener", fixed_seats=[f"1={llama_folder}"])
+    assert {row.seat for row in trainer.collect(0)} == {0}
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "reason"),
+    [
+        (Chorus(), {}, "needs an answer key"),
+        (ASK, {"partners": ["scripted:expert"]}, "scripted:expert gives none"),
+        (ASK, {"fixed_seats": ["1=scripted:expert"]}, "scripted:expert gives none"),
+    ],
+)
+def test_what_has_no_key_or_no_probabilities_is_refused(tmp_path, game, settings, reason):
+    with pytest.raises(UsageError, match=reason):
+        CollabTrainer(tiny.adapted(), game, CollabConfig(str(tmp_path), credit="listener", **settings))
