@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
-ON_OLD_JAX := tests/alem tests/craft tests/drills tests/maze tests/test_rollout.py tests/test_tasks.py tests/evaluation
+DOCUMENTED := collabtrain collabtrain.abilities collabtrain.records collabtrain.testing
+ON_OLD_JAX := tests/alem tests/ask tests/craft tests/drills tests/maze tests/test_rollout.py tests/test_tasks.py tests/evaluation
 
-.PHONY: install train test test-slow lint
+.PHONY: install train test test-slow lint docs
 
 install: .venv/installed
 
@@ -24,6 +25,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/pdoc --docformat google --no-show-source --output-directory build/api $(DOCUMENTED)
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -7,7 +7,14 @@ from typing import Protocol
 
 @dataclass
 class Continuation:
-    """A request for tokens. A `Sampler` fills in `ids` and `logprobs`."""
+    """A request for tokens. A `Sampler` fills in `ids` and `logprobs`.
+
+    Example:
+        ```python
+        continuation = Continuation([1, 2], budget=8, temperature=1.0, seed=0, finished=lambda ids: ids[-1] == 2)
+        ModelSampler(model).sample([continuation])
+        ```
+    """
 
     prompt: list[int]
     """The token ids to go on from."""

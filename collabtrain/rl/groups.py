@@ -18,7 +18,13 @@ TIE = 1e-6  # rewards this close are equal; dividing by the rounding between the
 
 @dataclass(frozen=True)
 class ScoredTurns:
-    """One sample of a group: some of one seat's messages, and what they earned."""
+    """One sample of a group: some of one seat's messages, and what they earned.
+
+    Example:
+        ```python
+        reward_a_token = sample.reward / sum(message.output_tokens for message in sample.messages)
+        ```
+    """
 
     episode: Episode
     """As far as it was played. Its `weight` is the number of equal samples that this one stands for."""
@@ -40,7 +46,14 @@ class ScoredTurns:
 
 @dataclass(frozen=True)
 class Group:
-    """One seat's samples from one start: whole episodes, or the distinct messages at one fork."""
+    """One seat's samples from one start: whole episodes, or the distinct messages at one fork.
+
+    Example:
+        ```python
+        baseline = sum(group.rewards) / len(group.rewards)
+        advantages = [sample.reward - baseline for sample in group.samples]
+        ```
+    """
 
     start: Start
     """What `Starts.draw` gave. A fork lies at or after it."""

@@ -19,7 +19,14 @@ POLICY = "self"  # the lead-in that needs no script
 
 @dataclass(frozen=True)
 class Start:
-    """A moment that a step plays on from. `RandomStarts` draws them, and `Episode.at` rewinds a played episode."""
+    """A moment that a step plays on from. `RandomStarts` draws them, and `Episode.at` rewinds a played episode.
+
+    Example:
+        ```python
+        from_the_beginning = Start(start.episode.at(0))
+        two_more_decisions = Start(start.episode, len(start.episode.rewards) + 2)
+        ```
+    """
 
     episode: Episode
     """The play so far, of a training task. It has no turns if the start is the task's beginning."""

@@ -126,8 +126,8 @@ class RowTrainer(ScoringTrainer):
     def save_model(self, output_dir: str | None = None, **unused: Any) -> None:
         """Writes the policy as plain PEFT adapters, with the tokenizer."""
         if self.args.should_save:
-            folder = output_dir or self.args.output_dir
-            self.model.save_pretrained(folder, selected_adapters=self.roles.distinct)
+            folder = Path(output_dir or self.args.output_dir)
+            self.roles.save(folder)
             self.processing_class.save_pretrained(folder)
 
     def save_adapter(self, folder: Path) -> None:

@@ -11,7 +11,8 @@ from transformers import PreTrainedTokenizerBase
 from trl import SFTConfig, SFTTrainer
 
 from collabtrain import processes
-from collabtrain.models.adapters import DEFAULT, load_weights
+from collabtrain.models.adapter_weights import load_weights
+from collabtrain.models.adapters import DEFAULT
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.tree import use_trees
 from collabtrain.rl.rows import Row

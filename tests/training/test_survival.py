@@ -251,7 +251,7 @@ def launch(command, sign):
 @pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM], ids=["kill", "term"])
 def test_a_run_stopped_at_every_stage_ends_with_the_same_weights(unbroken, llama_folder, tmp_path, stop):
-    """The kill sweep. Each launch of one command is stopped as soon as the next of these appears, often in mid-write."""
+    """The kill sweep. Each launch of one command is stopped once the next of these appears, often in mid-write."""
     signs = "job.json tests/base/episodes.jsonl warm_start/.saving warm_start/adapter start .saving/checkpoint-1"
     signs += " checkpoint-2 .saving/checkpoint-4 adapter tests/final/episodes.jsonl episodes.jsonl"
     cut_after = {"warm_start/adapter": "warm_start/adapter/*.safetensors", "checkpoint-2": "checkpoint-2/optimizer.pt"}
