@@ -145,8 +145,8 @@ class CurvePoint(TypedDict):
     team: Estimate | None
     silent: Estimate | None
     gap: Estimate | None
-    cut_rate: NotRequired[float | None]  # the team's
     unscored: NotRequired[dict[str, Unscored]]  # by setting, for those that have such episodes
+    cut_rates: NotRequired[dict[str, float]]  # by setting, for those with messages that were cut off
 
 
 class Curve(TypedDict):
@@ -163,6 +163,7 @@ class Curve(TypedDict):
     seed: int
     warm_start: str | None
     gap_origin: NotRequired[GapOrigin | None]
+    score_range: NotRequired[list[float]]
 
 
 class MixedGame(TypedDict):
@@ -201,6 +202,7 @@ class ComparedSetting(TypedDict):
     first: Estimate | None
     second: Estimate | None
     difference: Estimate | None  # first - second
+    difference_bounds: NotRequired[list[float] | None]  # the least and the most that unscored episodes allow
     cut_rate: NotRequired[list[float | None]]  # the first's and the second's
     unscored: NotRequired[list[Unscored | None]]  # likewise
 

@@ -16,4 +16,7 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain.evaluation.display import show_aggregate
 
     figures = aggregate(flags.runs)
-    print(json.dumps(figures, indent=2)) if flags.json else show_aggregate(figures)
+    if flags.json:
+        print(json.dumps(figures, indent=2))
+    else:
+        show_aggregate(figures)

@@ -17,4 +17,7 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain.evaluation.display import show_comparison
 
     comparison = compare(flags.first, flags.second)
-    print(json.dumps(comparison, indent=2)) if flags.json else show_comparison(comparison)
+    if flags.json:
+        print(json.dumps(comparison, indent=2))
+    else:
+        show_comparison(comparison)

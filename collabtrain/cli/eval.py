@@ -3,7 +3,6 @@
 PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL or human.
 """
 
-import argparse
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -57,10 +56,11 @@ def main(argv: Sequence[str]) -> None:
         raise UsageError("--relay_turns needs a --relay player.")
 
     from collabtrain import processes
-    from collabtrain.evaluation.checkpoints import checkpoints_of
-    from collabtrain.evaluation.display import ProgressLines
+    from collabtrain.evaluation.checkpoints import checkpoints_of, evaluate_checkpoints
+    from collabtrain.evaluation.display import ProgressLines, show_curve, show_results
+    from collabtrain.evaluation.evaluate import evaluate
     from collabtrain.players.loading import read_fixed_seats, trained_with
-    from collabtrain.report.page import REPORT, write_report
+    from collabtrain.report.page import REPORT
     from collabtrain.terminal import say
 
     processes.prepare_process(flags.threads)
@@ -83,27 +83,8 @@ def main(argv: Sequence[str]) -> None:
     if flags.relay_turns is not None:
         plan["relay_turns"] = flags.relay_turns
     if flags.checkpoints:
-        _checkpoints(game, flags, load, plan)
+        show_curve(evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan))
     else:
-        _one_player(game, flags, once(flags.player), plan)
-    processes.on_first(write_report, [flags.output_dir], flags.output_dir / REPORT)
+        split = flags.split or "test"
+        show_results(evaluate(game, once(flags.player), split=split, output_dir=flags.output_dir, **plan))
     say(f"Report: {flags.output_dir / REPORT}")
-
-
-def _one_player(game: Any, flags: argparse.Namespace, player: Any, plan: dict[str, Any]) -> None:
-    from collabtrain.evaluation.display import show_results
-    from collabtrain.evaluation.evaluate import evaluate
-
-    show_results(evaluate(game, player, split=flags.split or "test", output_dir=flags.output_dir, **plan))
-
-
-def _checkpoints(game: Any, flags: argparse.Namespace, load: Any, plan: dict[str, Any]) -> None:
-    from collabtrain.evaluation.checkpoints import evaluate_checkpoints
-    from collabtrain.evaluation.display import show_curve
-    from collabtrain.report.plots import learning_curve
-
-    record = evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan)
-    show_curve(record)
-    (flags.output_dir / "curve.png").write_bytes(
-        learning_curve(record["curve"], record["metric"], record["floor"], record["warm_start"])
-    )

@@ -17,10 +17,8 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain.evaluation.display import ProgressLines, show_results
     from collabtrain.evaluation.regrading import regrade
     from collabtrain.processes import prepare_process
-    from collabtrain.report.page import REPORT, write_report
 
     prepare_process(flags.threads)
     show_results(
         regrade(flags.source, options.player_from(flags.grader, flags, 0.0), flags.output_dir, ProgressLines())
     )
-    write_report([flags.output_dir], flags.output_dir / REPORT)

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
 
 from collabtrain.episode import Episode, Finding, Message, Turn
 from collabtrain.evaluation.statistics import estimate
 from collabtrain.game import Chat, Game
 from collabtrain.players import Failure, Player, Request
+from collabtrain.records import Estimate, Measure
 from collabtrain.tasks import derive_seed
 
 JUDGE_TOKENS = 256
@@ -32,27 +32,32 @@ class _Question(Request):
 
 
 def has_diagnosis(game: Game) -> bool:
+    """Whether the game has findings to give."""
     return type(game).diagnose is not Game.diagnose
 
 
 def diagnose(game: Game, episodes: Sequence[Episode], judge: Player | None = None) -> list[Episode]:
     """The episodes with their findings. A question that no judge answers stays unanswered, and is never a zero."""
     found = [[] if episode.lost else _findings(game, episode) for episode in episodes]
-    prompts = list(dict.fromkeys(each.prompt for own in found for each in own if each.prompt and judge))
-    questions = [_Question(game, 0, prompt, (), derive_seed(prompt)) for prompt in prompts]
-    replies = dict(zip(prompts, judge.reply(questions), strict=True)) if judge and prompts else {}
+    prompts = list(dict.fromkeys(finding.prompt for findings in found for finding in findings if finding.prompt))
+    replies = {}
+    if judge and prompts:
+        questions = [_Question(game, 0, prompt, (), derive_seed(prompt)) for prompt in prompts]
+        replies = dict(zip(prompts, judge.reply(questions), strict=True))
     return [
-        replace(episode, findings=tuple(_answered(each, replies.get(each.prompt)) for each in own))
-        for episode, own in zip(episodes, found, strict=True)
+        replace(episode, findings=tuple(_answered(finding, replies.get(finding.prompt)) for finding in findings))
+        for episode, findings in zip(episodes, found, strict=True)
     ]
 
 
 def _findings(game: Game, episode: Episode) -> list[Finding]:
-    states, found = [moment.world and moment.world.state for moment in episode.decisions()], []
+    states = [moment.world and moment.world.state for moment in episode.decisions()]
+    found = []
     earlier: list[Message] = []
     for decision, (before, after) in enumerate(zip(states, states[1:], strict=False)):
         turns = [turn for turn in episode.turns if turn.decision == decision]
-        found += [replace(each, decision=decision) for each in game.diagnose(before, after, tuple(earlier), turns)]
+        for finding in game.diagnose(before, after, tuple(earlier), turns):
+            found.append(replace(finding, decision=decision))
         earlier += [Message(turn.seat, turn.text, turn.valid) for turn in turns]
     return found
 
@@ -66,7 +71,7 @@ def _answered(finding: Finding, reply: Turn | Failure | None) -> Finding:
     return replace(finding, score=fmean(_WORTH[answers[number]] for number in numbers))
 
 
-def summarise_findings(episodes: Sequence[Episode]) -> dict[str, Any]:
+def summarise_findings(episodes: Sequence[Episode]) -> dict[str, Measure]:
     """By measure: the share of each label, or the computed and the judged scores apart, with the share of each."""
     measures: dict[str, list[tuple[str, Finding]]] = defaultdict(list)
     for episode in episodes:
@@ -75,21 +80,23 @@ def summarise_findings(episodes: Sequence[Episode]) -> dict[str, Any]:
     return {name: _summary(found) for name, found in sorted(measures.items())}
 
 
-def _summary(found: Sequence[tuple[str, Finding]]) -> dict[str, Any]:
-    summary: dict[str, Any] = {"count": len(found)}
-    if labels := sorted({each.label for _, each in found} - {""}):
-        shares = {label: _over_tasks([(task, each.label == label) for task, each in found]) for label in labels}
-        return summary | {"labels": shares}
-    for source, judged in (("computed", False), ("judged", True)):
-        scores = [
-            (task, each.score) for task, each in found if each.score is not None and bool(each.questions) == judged
-        ]
-        summary |= {source: _over_tasks(scores), f"{source}_share": len(scores) / len(found)}
-    return summary
+def _summary(found: Sequence[tuple[str, Finding]]) -> Measure:
+    if labels := sorted({finding.label for _, finding in found} - {""}):
+        shares = {label: _over_tasks([(task, finding.label == label) for task, finding in found]) for label in labels}
+        return {"count": len(found), "labels": shares}
+    computed = [(task, finding.score) for task, finding in found if finding.score is not None and not finding.questions]
+    judged = [(task, finding.score) for task, finding in found if finding.score is not None and finding.questions]
+    return {
+        "count": len(found),
+        "computed": _over_tasks(computed),
+        "computed_share": len(computed) / len(found),
+        "judged": _over_tasks(judged),
+        "judged_share": len(judged) / len(found),
+    }
 
 
-def _over_tasks(values: Sequence[tuple[str, float]]) -> Any:
+def _over_tasks(values: Sequence[tuple[str, float]]) -> Estimate | None:
     by_task = defaultdict(list)
     for task, value in values:
         by_task[task].append(value)
-    return estimate({task: fmean(own) for task, own in by_task.items()})
+    return estimate({task: fmean(task_values) for task, task_values in by_task.items()})

@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 
 from collabtrain.episode import Episode
-from collabtrain.evaluation import tables
+from collabtrain.evaluation import notes, tables
+from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
 from collabtrain.terminal import duration, say, show_table
 
 
@@ -17,49 +18,58 @@ class ProgressLines:
 
     def __call__(self, done: int, total: int) -> None:
         now = time.monotonic()
-        began, done_then = self.first = self.first or (now, done)
+        self.first = self.first or (now, done)
+        began, done_then = self.first
         if now - self.said > 30 and done_then < done < total:
             say(f"  {done}/{total} episodes ({duration((now - began) / (done - done_then) * (total - done))} left)")
             self.said = now
 
 
-def _show(table: tables.Table, notes: Sequence[str | None] = ()) -> None:
+def _show(table: tables.Table, lines: Sequence[str] = ()) -> None:
     show_table(*table)
-    for note in filter(None, notes):
-        say(note)
+    for line in lines:
+        say(line)
 
 
-def show_results(results: tables.Record) -> None:
+def show_results(results: Results) -> None:
+    """Prints an evaluation's tables and notes."""
     if results["cross_play"]:
         _show(tables.cross_play(results))
     for table in tables.diagnosis(results):
         _show(table)
-    _show(tables.settings(results), tables.evaluation_notes(results))
+    _show(tables.settings(results), notes.evaluation_notes(results))
 
 
-def show_summary(summary: tables.Record) -> None:
-    for table in tables.mixed_stages(summary):
+def show_summary(summary: Summary) -> None:
+    """Prints a run's tables, with its own game's last, and its notes."""
+    main, *mixed = tables.run_tables(summary)
+    for table in mixed:
         _show(table)
     if summary["stages"]["final"]["losses"]:
         _show(tables.settings(summary["stages"]["final"]))
-    _show(tables.stages(summary), tables.run_notes(summary))
+    _show(main, notes.run_notes(summary))
 
 
-def show_curve(record: tables.Record) -> None:
-    _show(tables.curve(record), [record["warm_start"]])
+def show_curve(record: Curve) -> None:
+    """Prints what `evaluate_checkpoints` returns."""
+    _show(tables.curve(record), notes.curve_notes(record))
 
 
-def show_comparison(record: tables.Record) -> None:
-    _show(tables.comparison(record))
+def show_comparison(record: Comparison) -> None:
+    """Prints what `compare` returns."""
+    _show(tables.comparison(record), record["remarks"])
 
 
-def show_aggregate(record: tables.Record) -> None:
-    _show(tables.seeds(record), [record["warm_start"]])
+def show_aggregate(record: Aggregate) -> None:
+    """Prints what `aggregate` returns."""
+    _show(tables.seeds(record), notes.aggregate_notes(record))
 
 
 def show_dialogues(episodes: Sequence[Episode], metric: str, max_turns: int = 12) -> None:
+    """Prints how each episode ended, and its first messages."""
     for episode in episodes:
-        say(f"\nTask {episode.task_id}: {metric} {episode.scores[metric]:.2f}, ended by {episode.ending}")
+        score = f"{metric} {episode.scores[metric]:z.2f}" if metric in episode.scores else "not scored"
+        say(f"\nTask {episode.task_id}: {score}, ended by {episode.ending}")
         for turn in episode.turns[:max_turns]:
             say(f"  seat {turn.seat}: " + " / ".join(turn.text[:200].splitlines()))
         if len(episode.turns) > max_turns:

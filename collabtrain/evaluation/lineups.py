@@ -13,6 +13,8 @@ CONTROLS = ("muted", "swapped")
 
 @dataclass(frozen=True)
 class Lineup:
+    """One setting: its game or solo twin, the player of each seat, and the seat that is shown another task."""
+
     game: Game
     players: tuple[Player, ...]
     swapped_seat: int | None = None
@@ -70,6 +72,7 @@ def plan_lineups(
 
 
 def check_grader(game: Game, given: bool) -> None:
+    """Refuses a graded level without a grader, and any other with one."""
     if game.graded and not given:
         raise UsageError(f"The level {game.level} is scored by a grader. Name any player with --grader.")
     if given and not game.graded:

@@ -1,55 +1,108 @@
 """Summing up episodes into the figures of `results.json`."""
 
+import math
 import os
 import platform
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from statistics import fmean
 
 from collabtrain.episode import Episode
+from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import summarise_findings
+from collabtrain.evaluation.intervals import UNIT, Range
 from collabtrain.evaluation.lineups import CONTROLS
-from collabtrain.evaluation.statistics import by_task, difference, estimate
+from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
+from collabtrain.evaluation.unscored import count_unscored, cut_rate
 from collabtrain.game import Game
+from collabtrain.records import Details, Estimate, Figures, Provenance
+from collabtrain.tasks import split_of
 
 _PACKAGES = ("collabtrain", "jax", "torch", "transformers", "trl", "peft")
 
 
 def by_setting(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
+    """The episodes of each setting, in the order given."""
     settings = defaultdict(list)
     for episode in episodes:
         settings[episode.setting].append(episode)
     return dict(settings)
 
 
-def summarise(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
+def check_score_range(game: Game) -> None:
+    """Refuses a `score_range` that no interval could use."""
+    try:
+        worst, best = game.score_range
+        usable = -math.inf < worst < best < math.inf
+    except (TypeError, ValueError):
+        usable = False
+    if not usable:
+        raise UsageError(
+            f"The score_range of {game.name} is {game.score_range!r}. "
+            "Give its worst and its best score as two finite numbers, such as (0, 100)."
+        )
+
+
+def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
+    """The figures of an evaluation's episodes, which must include solo, team and silent ones."""
     played = by_setting(episodes)
-    scores = {name: by_task(own, game.metric) for name, own in played.items()}
-    losses: dict[str, Any] = {}
+    bounds = _score_range(game, episodes)
+    scores = {setting: by_task(group, game.metric) for setting, group in played.items()}
+    losses: dict[str, Estimate | None] = {}
     for control in CONTROLS:
-        seats = [scores[name] for name in played if re.fullmatch(rf"{control}_\d+", name) and scores[name]]
+        seats = [scores[setting] for setting in played if re.fullmatch(rf"{control}_\d+", setting) and scores[setting]]
         if seats:
             # Talk did it only if every seat's words matter, so the headline is the seat that matters least.
-            scores[control] = max(seats, key=lambda each: sum(each.values()) / len(each))
-        losses |= {name: difference(scores["team"], each) for name, each in scores.items() if name.startswith(control)}
+            scores[control] = max(seats, key=lambda tasks: fmean(tasks.values()))
+        for setting in scores:
+            if setting.startswith(control):
+                losses[setting] = difference(scores["team"], scores[setting], bounds)
+    names = sorted({name for episode in episodes for name in episode.scores} - {game.metric})
+    other_ranges = {name: _other_range(name, episodes, bounds) for name in names}
+    seen = range_of(bounds, _scores_named(game.metric, episodes))
+    env = game.env
     return {
         "metric": game.metric,
+        "score_range": bounds,
         "floor": game.floor,
-        "scores": {name: estimate(each) for name, each in scores.items()},
-        "gap": difference(scores["solo"], scores["team"]),
-        "lead": difference(scores["team"], scores["silent"]),
+        "training_tasks": sum(split_of(env, task) == "train" for task in {episode.task_id for episode in episodes}),
+        "scores": {setting: estimate(tasks, bounds) for setting, tasks in scores.items()},
+        "gap": difference(scores["solo"], scores["team"], bounds),
+        "lead": difference(scores["team"], scores["silent"], bounds),
         "losses": losses,
-        "details": {name: _details(game, own) for name, own in played.items()},
+        "details": {setting: _details(game, group, seen, other_ranges) for setting, group in played.items()},
     }
 
 
-def _details(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
+def _scores_named(name: str, episodes: Iterable[Episode]) -> list[float]:
+    return [episode.scores[name] for episode in episodes if name in episode.scores]
+
+
+def _score_range(game: Game, episodes: Sequence[Episode]) -> list[float]:
+    """Where a game declares none, one setting's scores are all that shows how far another's could go."""
+    if game.score_range is Game.score_range:
+        return guessed_range(_scores_named(game.metric, episodes))
+    return [float(end) for end in game.score_range]
+
+
+def _other_range(name: str, episodes: Sequence[Episode], bounds: Range) -> Range:
+    """No game declares one. A score that looks like a share is taken for one, and any other for one like the metric."""
+    scores = _scores_named(name, episodes)
+    if min(scores) >= 0 and 0 < max(scores) <= 1:
+        return UNIT
+    if bounds[0] <= min(scores) and max(scores) <= bounds[1]:
+        return bounds
+    return range_of(bounds, guessed_range(scores))
+
+
+def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_ranges: Mapping[str, Range]) -> Details:
     scored = [episode for episode in episodes if not episode.lost]
-    turns = [turn for episode in scored for turn in episode.turns if turn.seat < (1 if episode.twin else game.seats)]
-    others = sorted({name for episode in scored for name in episode.scores} - {game.metric})
+    seats = 1 if episodes[0].twin else game.seats
+    turns = [turn for episode in scored for turn in episode.turns if turn.seat < seats]
+    other_scores = {name: estimate(by_task(scored, name), ends) for name, ends in other_ranges.items()}
     ungraded = sum(episode.ending == "ungraded" for episode in episodes)
 
     def ratio(part: float, whole: float) -> float | None:
@@ -60,9 +113,11 @@ def _details(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
         "scored": len(scored),
         "lost": len(episodes) - len(scored) - ungraded,
         "ungraded": ungraded,
-        "other_scores": {name: estimate(by_task(scored, name)) for name in others},
+        "unscored": count_unscored(episodes, game.metric, bounds),
+        "other_scores": {name: score for name, score in other_scores.items() if score},
         "endings": dict(Counter(episode.ending for episode in episodes).most_common()),
         "invalid_rate": ratio(sum(not turn.valid for turn in turns), len(turns)),
+        "cut_rate": cut_rate(scored, seats),
         "messages_per_episode": ratio(len(turns), len(scored)),
         "input_tokens_per_episode": ratio(sum(turn.input_tokens for turn in turns), len(scored)),
         "output_tokens_per_episode": ratio(sum(turn.output_tokens for turn in turns), len(scored)),
@@ -72,7 +127,8 @@ def _details(game: Game, episodes: Sequence[Episode]) -> dict[str, Any]:
     }
 
 
-def provenance() -> dict[str, Any]:
+def provenance() -> Provenance:
+    """The versions and the hardware that this process runs on."""
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return {

@@ -1,74 +1,136 @@
-"""Means with 95% bootstrap intervals over tasks."""
+"""Means, paired differences and the closed share, each with a 95% interval over tasks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from statistics import fmean
 
 import numpy as np
-from scipy.stats import bootstrap
 
 from collabtrain.episode import Episode
+from collabtrain.evaluation import intervals
+from collabtrain.evaluation.intervals import UNIT, Floats, Interval, Range
+from collabtrain.records import Estimate
 
-RESAMPLES = 4000
-
-Estimate = dict[str, float]  # mean, low, high
 ByTask = Mapping[str, float]
 
 
 def by_task(episodes: Iterable[Episode], metric: str) -> dict[str, float]:
-    """Each task's mean score. Lost episodes have none."""
+    """Each task's mean score, by its id. Lost episodes have none."""
     scores = defaultdict(list)
     for episode in episodes:
         if metric in episode.scores:
             scores[episode.task_id].append(episode.scores[metric])
-    return {task: sum(each) / len(each) for task, each in scores.items()}
+    return {task: fmean(samples) for task, samples in scores.items()}
 
 
-def joint_estimate(formula: Callable[..., Any], *samples: ByTask) -> Estimate | None:
-    """A formula of several means, on the tasks that all the samples have, resampled together."""
-    tasks = sorted(set(samples[0]).intersection(*samples[1:]))
-    if not tasks:
+def estimate(scores: ByTask, bounds: Range | None = None) -> Estimate | None:
+    """The mean of some tasks' scores.
+
+    Args:
+        scores: Each task's score, as `by_task` gives them.
+        bounds: The worst and the best score that a task can have. Scores outside it widen it. If it is not
+            known, `guessed_range` stands in.
+
+    Returns:
+        The mean with its interval, or None if there is no task.
+
+    Example:
+        >>> show(estimate({str(task): 1.0 for task in range(20)}))
+        '1.00 [0.83, 1.00]'
+    """
+    (values,) = paired(scores)
+    if not values.size:
         return None
-    table = np.array([[sample[task] for task in tasks] for sample in samples])
-    mean = float(formula(*table.mean(1)))
-    if not np.ptp(table, axis=1).any():
-        return {"mean": mean, "low": mean, "high": mean}
-    interval = bootstrap(
-        (np.arange(len(tasks)),),
-        lambda drawn, axis: formula(*table[:, drawn].mean(-1)),
-        n_resamples=RESAMPLES,
-        batch=500,
-        method="percentile",
-        rng=0,
-    ).confidence_interval
-    return {"mean": mean, "low": float(interval.low), "high": float(interval.high)}
+    return as_estimate(values.mean(), intervals.mean_interval(values, range_of(bounds, values)))
 
 
-def estimate(scores: ByTask) -> Estimate | None:
-    return joint_estimate(lambda mean: mean, scores)
+def difference(first: ByTask, second: ByTask, bounds: Range | None = None) -> Estimate | None:
+    """First minus second, paired by task.
 
+    Args:
+        first: Each task's score in one setting.
+        second: Each task's score in another. Tasks that either lacks are left out.
+        bounds: The worst and the best score, as for `estimate`.
 
-def difference(first: ByTask, second: ByTask) -> Estimate | None:
-    """First minus second, paired by task."""
-    return joint_estimate(lambda a, b: a - b, first, second)
+    Returns:
+        The mean difference with its interval, or None if no task is in both.
+
+    Example:
+        >>> same = {str(task): 1.0 for task in range(20)}
+        >>> show(difference(same, same))
+        '0.00 [-0.17, 0.17]'
+    """
+    ours, theirs = paired(first, second)
+    if not ours.size:
+        return None
+    bounds = range_of(bounds, [*ours, *theirs])
+    return as_estimate(ours.mean() - theirs.mean(), intervals.difference_interval(ours, theirs, bounds))
 
 
 def gap_closed(
-    solo_before: ByTask, team_before: ByTask, solo_after: ByTask, team_after: ByTask
+    solo_before: ByTask, team_before: ByTask, solo_after: ByTask, team_after: ByTask, bounds: Range | None = None
 ) -> tuple[Estimate | None, str | None]:
-    """The share of the gap that training closed, or why there is none to give."""
-    gap = difference(solo_before, team_before)
-    if gap is None or gap["low"] <= 0:
+    """The share of the gap that training closed: (team gain - max(0, solo gain)) / gap before.
+
+    Args:
+        solo_before: Each task's solo score when reinforcement learning began.
+        team_before: Its team score then.
+        solo_after: Its solo score at the end.
+        team_after: Its team score at the end. Tasks that any of the four lacks are left out.
+        bounds: The worst and the best score, as for `estimate`.
+
+    Returns:
+        The share with its interval and None, or else None and why there is no share to give.
+
+    Example:
+        >>> solo, team = ({str(task): score for task in range(200)} for score in (1.0, 0.5))
+        >>> show(gap_closed(solo, team, solo, solo)[0])
+        '1.00 [0.96, 1.04]'
+    """
+    table = paired(solo_before, team_before, solo_after, team_after)
+    if not table.size:
+        return None, "no task was scored both alone and as a team, before and after"
+    solo, team, solo_later, team_later = table
+    bounds = range_of(bounds, table.ravel())
+    if not intervals.has_gap(solo, team, bounds):
         return None, "the gap when reinforcement learning began was not clearly above zero"
+    interval = intervals.closed_share_interval(solo, team, solo_later, team_later, bounds)
+    return as_estimate(intervals.closed_share(*table.mean(1)), interval), None
 
-    return joint_estimate(closed_share, solo_before, team_before, solo_after, team_after), None
+
+def paired(*samples: ByTask) -> Floats:
+    """A row for each sample, and a column for each task that all of them have."""
+    tasks = sorted(set(samples[0]).intersection(*samples[1:]))
+    return np.array([[sample[task] for task in tasks] for sample in samples], float)
 
 
-def closed_share(solo: Any, team: Any, solo_later: Any, team_later: Any) -> Any:
-    """Neither losing solo skill nor getting better at the task in general closes anything."""
-    # A rare resample has no gap; the floor sends it to a tail of the interval instead of to infinity.
-    return (team_later - team - np.maximum(0, solo_later - solo)) / np.maximum(solo - team, 1e-9)
+def range_of(bounds: Range | None, scores: Iterable[float]) -> list[float]:
+    """`bounds`, widened to any score outside it. Without `bounds`, the `guessed_range`."""
+    if bounds is None:
+        return guessed_range(scores)
+    ends = [*bounds, *scores]
+    return [float(min(ends)), float(max(ends))]
+
+
+def guessed_range(scores: Iterable[float]) -> list[float]:
+    """From 0 to 1. A score past an end shows that the end is no bound, so it moves out by twice the excess."""
+    least, most = range_of(UNIT, scores)
+    return [2 * least - UNIT[0], 2 * most - UNIT[1]]
+
+
+def as_estimate(mean: Floats | float, interval: Interval) -> Estimate:
+    """Plain numbers. Rounding may not leave the mean outside its interval, nor a zero negative."""
+    centre = float(mean) + 0.0
+    return {"mean": centre, "low": min(centre, float(interval[0])), "high": max(centre, float(interval[1]))}
 
 
 def show(value: Estimate | None) -> str:
-    return "not measured" if value is None else "{mean:z.2f} [{low:z.2f}, {high:z.2f}]".format_map(value)
+    """An estimate as text, such as `0.95 [0.92, 0.97]`. The ends get more digits where two would hide the width."""
+    if value is None:
+        return "not measured"
+    for digits in range(2, 7):
+        low = f"{value['low']:z.{digits}f}"
+        high = f"{value['high']:z.{digits}f}"
+        if low != high:
+            return f"{value['mean']:z.2f} [{low}, {high}]"
+    return f"{value['mean']:z.2f} [no interval]"  # the first release stored such intervals, where all tasks tied

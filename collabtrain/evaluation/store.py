@@ -1,15 +1,22 @@
 """The files of an output folder. Episodes are written as they finish, so that a job can go on after a kill."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from collabtrain.episode import Episode, episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.files import read_json, write_text
+from collabtrain.game import Game
+from collabtrain.records import Results, Summary
+from collabtrain.registry import address_of
 
-EPISODES, RESULTS, SUMMARY, CURVE = "episodes.jsonl", "results.json", "summary.json", "curve.json"
+EPISODES = "episodes.jsonl"
+RESULTS = "results.json"
+SUMMARY = "summary.json"
+CURVE = "curve.json"
 _NEEDED = {
     RESULTS: ("game", "level", "game_args", "metric", "players", "settings", "scores", "details", "gap", "lead"),
     SUMMARY: ("stages", "gap_closed", "curve", "seed"),
@@ -28,6 +35,21 @@ def read_outcome(folder: Path, *names: str) -> tuple[str, dict[str, Any]]:
     raise UsageError(f"{folder} has no {' or '.join(names)}. Name the --output_dir of a job that has finished.")
 
 
+def read_results(folder: Path) -> Results:
+    """A finished evaluation's `results.json`."""
+    return cast(Results, read_outcome(folder, RESULTS)[1])
+
+
+def read_summary(folder: Path) -> Summary:
+    """A finished run's `summary.json`."""
+    return cast(Summary, read_outcome(folder, SUMMARY)[1])
+
+
+def is_game_of(game: Game, address: str, level: str, game_args: Mapping[str, Any]) -> bool:
+    """Whether a stored record with these keys was played in `game`."""
+    return (address_of(game), game.level, json.loads(json.dumps(game.args))) == (address, level, game_args)
+
+
 def finished_episodes(folder: Path) -> list[Episode]:
     """The episodes that need not be played again. Those lost to an endpoint leave the file, to be retried."""
     path = folder / EPISODES
@@ -42,6 +64,7 @@ def finished_episodes(folder: Path) -> list[Episode]:
 
 
 def append_episodes(folder: Path, episodes: Sequence[Episode]) -> None:
+    """Adds to `episodes.jsonl`, and returns once they are on the disk."""
     with (folder / EPISODES).open("a", encoding="utf-8") as file:
         file.write(episode_lines(episodes))
         file.flush()

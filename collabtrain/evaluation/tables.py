@@ -1,14 +1,31 @@
-"""Results as tables and sentences, which the terminal and the report both show."""
+"""Results as tables, which the terminal, the report and the cards all show."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from collabtrain.evaluation import cells
+from collabtrain.evaluation.notes import evaluation_notes, floor_name, run_notes
 from collabtrain.evaluation.statistics import show
+from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
 
-Record = Mapping[str, Any]
+__all__ = [
+    "Table",
+    "comparison",
+    "cross_play",
+    "curve",
+    "diagnosis",
+    "evaluation_notes",
+    "run_notes",
+    "run_tables",
+    "seeds",
+    "settings",
+    "stages",
+]
 
 
 class Table(NamedTuple):
+    """Plain text, which whoever shows it must escape."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -18,141 +35,119 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def floor_name(results: Record) -> str:
-    return results.get("floor", "silent floor")
-
-
-def _caption(results: Record) -> str:
+def _caption(record: Results | Curve | Aggregate) -> str:
     return (
-        f"{results['game']}/{results['level']}: {results['metric']} on {results['episodes']} {results['split']} tasks "
-        f"(seed {results['seed']}), with 95% intervals"
+        f"{record['game']}/{record['level']}: {record['metric']} on {record['episodes']} {record['split']} tasks "
+        f"(seed {record['seed']}), with 95% intervals"
     )
 
 
-def settings(results: Record) -> Table:
+def settings(results: Results) -> Table:
+    """A row for each setting but those of cross-play."""
     rows = [
         [
-            name,
-            show(results["scores"][name]),
+            setting,
+            cells.score_cell(results, setting),
+            cells.cut_cell(results, setting),
             _number(details["invalid_rate"], ".0%"),
             _number(details["messages_per_episode"], ".1f"),
             _number(details["output_tokens_per_episode"], ".0f"),
             _number(details["true_fact_rate"], ".0%"),
             ", ".join(f"{ending} {count}" for ending, count in details["endings"].items()),
         ]
-        for name, details in results["details"].items()
-        if not name.startswith("cross_")
+        for setting, details in results["details"].items()
+        if not setting.startswith("cross_")
     ]
-    return Table(
-        _caption(results), ["setting", "score", "invalid", "messages", "tokens", "true facts", "endings"], rows
-    )
+    header = ["setting", "score", "cut off", "invalid", "messages", "tokens", "true facts", "endings"]
+    return Table(_caption(results), header, rows)
 
 
-def diagnosis(results: Record) -> list[Table]:
+def diagnosis(results: Results) -> list[Table]:
     """The team's, if its game has one: a table for each measure with labels, and one for all those with scores."""
-    measures = results["details"]["team"].get("diagnosis", {})
-    found = [
-        Table(
-            f"The team's {name}", ["label", "share"], [[label, show(share)] for label, share in each["labels"].items()]
-        )
-        for name, each in measures.items()
-        if "labels" in each
-    ]
-    rows = [
-        [name, str(each["count"])]
-        + [text for source in ("computed", "judged") for text in (f"{each[f'{source}_share']:.0%}", show(each[source]))]
-        for name, each in measures.items()
-        if "labels" not in each
-    ]
-    header = ["measure", "cases", "parsed", "from the true state", "judged", "from the judge"]
-    return found + [Table("The team's diagnosis", header, rows)] * bool(rows)
+    found = []
+    scored = []
+    for name, measure in results["details"]["team"].get("diagnosis", {}).items():
+        if "labels" in measure:
+            shares = [[label, show(share)] for label, share in measure["labels"].items()]
+            found.append(Table(f"The team's {name}", ["label", "share"], shares))
+        else:
+            computed = [f"{measure['computed_share']:.0%}", show(measure["computed"])]
+            judged = [f"{measure['judged_share']:.0%}", show(measure["judged"])]
+            scored.append([name, str(measure["count"]), *computed, *judged])
+    if scored:
+        header = ["measure", "cases", "parsed", "from the true state", "judged", "from the judge"]
+        found.append(Table("The team's diagnosis", header, scored))
+    return found
 
 
-def cross_play(results: Record) -> Table:
+def cross_play(results: Results) -> Table:
+    """A row for each player in seat 0, and a column for each teammate."""
     names = results["cross_play"]
     rows = [
-        [name, *(show(results["scores"][f"cross_{row}_{column}"]) for column in range(len(names)))]
+        [name, *(cells.matrix_cell(results, f"cross_{row}_{column}") for column in range(len(names)))]
         for row, name in enumerate(names)
     ]
     return Table("Cross-play: the row's player has seat 0", ["", *names], rows)
 
 
-def evaluation_notes(results: Record) -> list[str]:
-    notes = [
-        f"Gap (solo - team): {show(results['gap'])}",
-        f"Lead (team - {floor_name(results)}): {show(results['lead'])}",
-    ]
-    notes += [
-        f"Loss with the less needed seat {name}: {show(loss)}"
-        for name, loss in results["losses"].items()
-        if "_" not in name
-    ]
-    notes += [f"The team's {name}: {show(score)}" for name, score in results["details"]["team"]["other_scores"].items()]
-    notes += dict.fromkeys(filter(None, (player.get("warm_start") for player in results["players"])))
-    notes += filter(None, [results.get("caveat")])
-    if results["split"] == "train":
-        notes.append("These are training tasks, for --warm_start_episodes. Their scores are not held-out figures.")
-    lost, ungraded = (sum(details[key] for details in results["details"].values()) for key in ("lost", "ungraded"))
-    if lost:
-        notes.append(
-            f"{lost} episodes were lost to an endpoint and are not scored. Run the same command to retry them."
-        )
-    if ungraded:
-        notes.append(
-            f"The grader failed on {ungraded} episodes, which are not scored. `collabtrain regrade` tries another."
-        )
-    return notes
-
-
-def stages(summary: Record) -> Table:
+def stages(tests: Mapping[str, Results]) -> Table:
+    """A row for each stage of a run, in one game."""
     rows = [
         [
             stage,
-            *(show(results["scores"][name]) for name in ("solo", "team", "silent")),
-            show(results["gap"]),
-            show(results["lead"]),
+            *(cells.score_cell(results, setting) for setting in ("solo", "team", "silent")),
+            cells.gap_cell(results),
+            cells.lead_cell(results),
             _number(results["details"]["team"]["invalid_rate"], ".0%"),
+            f"{cells.cut_cell(results, 'solo')}, {cells.cut_cell(results, 'team')}",
         ]
-        for stage, results in summary["stages"].items()
+        for stage, results in tests.items()
     ]
-    floor = floor_name(summary["stages"]["final"])
-    header = ["stage", "solo", "team", floor, "gap", f"team - {floor.split()[-1]}", "invalid"]
-    return Table(_caption(summary["stages"]["final"]), header, rows)
+    floor = floor_name(tests["final"])
+    header = ["stage", "solo", "team", floor, "gap", f"team - {floor.split()[-1]}", "invalid", "cut off: solo, team"]
+    return Table(_caption(tests["final"]), header, rows)
 
 
-def mixed_stages(summary: Record) -> list[Table]:
-    return list(map(stages, summary.get("mix", {}).values()))
+def run_tables(summary: Summary) -> list[Table]:
+    """The `stages` of a run's own game, and then those of each further game of its mix."""
+    return [stages(summary["stages"]), *(stages(game["stages"]) for game in summary.get("mix", {}).values())]
 
 
-def run_notes(summary: Record) -> list[str]:
-    closed = show(summary["gap_closed"]) if summary["gap_closed"] else f"none, as {summary['gap_closed_reason']}"
-    return [
-        f"Reinforcement learning: team gain {show(summary['team_gain'])}, solo gain {show(summary['solo_gain'])}.",
-        f"Share of the gap closed: {closed}. Remaining gap: {show(summary['stages']['final']['gap'])}.",
-        *filter(None, [summary["warm_start"], summary["stages"]["final"].get("caveat")]),
-    ]
-
-
-def curve(record: Record) -> Table:
+def curve(record: Curve) -> Table:
+    """A row for each checkpoint."""
     rows = [
-        [str(point["step"]), *(show(point[name]) for name in ("solo", "team", "silent", "gap"))]
+        [
+            str(point["step"]),
+            cells.with_warning(show(point["solo"]), cells.point_warning(point, "solo")),
+            cells.with_warning(show(point["team"]), cells.point_warning(point, "team")),
+            show(point["silent"]),
+            show(point["gap"]),
+        ]
         for point in record["curve"]
     ]
     return Table(_caption(record), ["step", "solo", "team", floor_name(record), "gap"], rows)
 
 
-def comparison(record: Record) -> Table:
-    rows = [
-        [name, str(each["tasks"]), *(show(each[key]) for key in ("first", "second", "difference"))]
-        for name, each in record["settings"].items()
-    ]
+def comparison(record: Comparison) -> Table:
+    """A row for each setting that both played."""
+    rows = []
+    for setting, compared in record["settings"].items():
+        sides = zip([compared["first"], compared["second"]], compared["unscored"], compared["cut_rate"], strict=True)
+        scores = [cells.with_warning(show(score), cells.warning(lost, cut)) for score, lost, cut in sides]
+        difference = cells.bounded_cell(compared["difference"], compared["difference_bounds"])
+        rows.append([setting, str(compared["tasks"]), *scores, difference])
     header = ["setting", "tasks", record["first"], record["second"], "difference"]
     return Table(f"{record['metric']}, paired by task, with 95% intervals", header, rows)
 
 
-def seeds(record: Record) -> Table:
+def seeds(record: Aggregate) -> Table:
+    """A row for each figure, and a column for each run."""
     rows = [
-        [name, *(f"{value:.2f}" for value in [*each["by_run"], each["median"]]), show(each)]
-        for name, each in record["figures"].items()
+        [
+            name,
+            *(f"{value:z.2f}" for value in [*figure["by_run"], figure["median"]]),
+            cells.with_warning(show(figure), cells.warning(figure.get("unscored"), figure.get("cut_rate"))),
+        ]
+        for name, figure in record["figures"].items()
     ]
     return Table(_caption(record), ["figure", *(f"seed {seed}" for seed in record["seeds"]), "median", "mean"], rows)

@@ -5,25 +5,28 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from collabtrain.evaluation import tables
+from collabtrain.evaluation import cells, notes, tables
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.files import read_json
+from collabtrain.folders import JOB
 from collabtrain.hub.evidence import Adapter, Outcome
 from collabtrain.hub.recipe import is_complete
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
+from collabtrain.records import Results, Summary, TrainedWith
 from collabtrain.registry import load_game
 from collabtrain.rollout import begin, views
 from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import plain
 
-Record = Mapping[str, Any]
+_Measured = tuple[str, Results, str]  # a value, and the results and the setting that it comes from
 TAGS = ["collabtrain", "multi-agent", "collaboration"]
 
 
@@ -31,13 +34,13 @@ def model_card(
     repo_id: str,
     adapter: Adapter,
     evidence: Sequence[Outcome],
-    base: Record,
+    base: Mapping[str, Any],
     config: dict[str, Any] | None,
     folder: Path,
     merged: bool,
 ) -> str:
     """`base` has the base model's `id`, `revision` and `licence` metadata, and `folder` the files to be published."""
-    every = [outcome.results for outcome in evidence]
+    every = [cast(Results, outcome.results) for outcome in evidence]
     self_play = [results for results in every if len(set(results["settings"]["team"])) == 1]
     metadata = ModelCardData(
         base_model=base["id"],
@@ -45,10 +48,11 @@ def model_card(
         pipeline_tag="text-generation",
         tags=[*TAGS, "lora"],
         model_name=repo_id.rpartition("/")[2],
-        eval_results=[each for results in self_play[:1] for each in _eval_results(results)] or None,
+        eval_results=(_eval_results(self_play[0]) or None) if self_play else None,
         **base["licence"],
     )
-    trained = adapter.trained
+    trained = cast(TrainedWith, adapter.trained)
+    job = read_json(adapter.run / JOB) if adapter.run else {}
     return _render(
         "model_card.md",
         metadata,
@@ -62,7 +66,9 @@ def model_card(
         first=every[0] if every else None,
         eval_command=_eval_command(repo_id, self_play[0], trained) if self_play else None,
         train_command=config and shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml"]),
-        complete=config and is_complete(config),
+        withheld=config and not is_complete(config),
+        parts=job.get("parts"),
+        origin=notes.origin_note(trained.get("gap_origin")),
         seed=config and config.get("seed", 42),
         chat=json.dumps(_example_chat(trained, folder), indent=4),
         max_new_tokens=int(trained.get("max_new_tokens", [None])[0] or 64),
@@ -70,6 +76,7 @@ def model_card(
 
 
 def dataset_card(repo_id: str, outcome: Outcome, count: int) -> str:
+    """`count` is the number of episodes that are published."""
     split = outcome.results["split"].split()[0]
     files = [{"split": split, "path": EPISODES}]
     metadata = DatasetCardData(tags=TAGS, configs=[{"config_name": "default", "data_files": files}])
@@ -77,7 +84,7 @@ def dataset_card(repo_id: str, outcome: Outcome, count: int) -> str:
     return _render("dataset_card.md", metadata, sections=[_section(outcome)], **values)
 
 
-def _render(template: str, metadata: Any, **values: Any) -> str:
+def _render(template: str, metadata: ModelCardData | DatasetCardData, **values: Any) -> str:
     loader = PackageLoader("collabtrain.hub", ".")
     cards = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True)
     # Inside a fenced block nothing is markup, so only a fence could break out.
@@ -86,7 +93,7 @@ def _render(template: str, metadata: Any, **values: Any) -> str:
     return f"---\n{metadata.to_yaml()}\n---\n\n{cards.get_template(template).render(values)}\n"
 
 
-def _as_text(value: Any) -> Any:
+def _as_text(value: object) -> object:
     """Autoescaping deals with HTML, and this with Markdown."""
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
@@ -94,48 +101,55 @@ def _as_text(value: Any) -> Any:
 
 
 def _section(outcome: Outcome) -> dict[str, Any]:
-    record, team = outcome.record, outcome.results["settings"]["team"]
-    seating = [f"The team's seats: {', '.join(team)}."] * (len(set(team)) > 1)
     if outcome.file == SUMMARY:
-        return {
-            "tables": [tables.stages(record), *tables.mixed_stages(record)],
-            "notes": tables.run_notes(record) + seating,
-        }
-    return {"tables": [tables.settings(record)], "notes": tables.evaluation_notes(record) + seating}
+        summary = cast(Summary, outcome.record)
+        shown = tables.run_tables(summary)
+        sentences = notes.run_notes(summary)
+    else:
+        results = cast(Results, outcome.record)
+        shown = [tables.settings(results)]
+        sentences = notes.evaluation_notes(results)
+    team = outcome.results["settings"]["team"]
+    if len(set(team)) > 1:
+        sentences.append(f"The team's seats: {', '.join(team)}.")
+    return {"tables": shown, "notes": sentences}
 
 
-def _measures(self_play: Sequence[Record], every: Sequence[Record], base: str) -> tables.Table:
+def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str) -> tables.Table:
     """Each from the first evaluation that has it, and beside that evaluation's own team and floor."""
 
-    def row(label: str, values: Iterator[tuple[str, Record]]) -> list[str]:
-        value, results = next(values, ("not measured", None))
+    def row(label: str, values: Iterator[_Measured]) -> list[str]:
+        value, results, setting = next(values, ("not measured", None, ""))
         if results is None:
-            return [label, value, "", "", ""]
+            return [label, value, "", "", "", ""]
         where = (
             f"{results['game']}/{results['level']}, {results['episodes']} {results['split']}, seed {results['seed']}"
         )
-        return [label, value, show(results["scores"]["team"]), show(results["scores"]["silent"]), where]
+        beside = [cells.matrix_cell(results, "team"), cells.score_cell(results, "silent")]
+        return [label, value, cells.cut_cell(results, setting), *beside, where]
 
-    def scores(name: str) -> Iterator[tuple[str, Record]]:
-        return ((show(each["scores"][name]), each) for each in self_play if name in each["scores"])
+    def scores(setting: str) -> Iterator[_Measured]:
+        for results in self_play:
+            if setting in results["scores"]:
+                yield cells.score_cell(results, setting), results, setting
 
-    def with_base(first: bool) -> Iterator[tuple[str, Record]]:
-        for each in every:
-            for name, seats in each["settings"].items():
-                own = each["players"][0]["name"]
-                lead, others = (own, base) if first else (base, own)
-                if re.match("team|cross_", name) and seats[0] == lead and set(seats[1:]) == {others}:
-                    yield show(each["scores"][name]), each
+    def with_base(first: bool) -> Iterator[_Measured]:
+        for results in every:
+            adapter = results["players"][0]["name"]
+            lead, others = (adapter, base) if first else (base, adapter)
+            for setting, seats in results["settings"].items():
+                if re.match("team|cross_", setting) and seats[0] == lead and set(seats[1:]) == {others}:
+                    yield cells.score_cell(results, setting), results, setting
 
-    teams = [(each["details"]["team"], each) for each in self_play]
+    teams = [(results["details"]["team"], results) for results in self_play]
     drift = (
-        (show(team["other_scores"]["kl_from_base"]), each)
-        for team, each in teams
+        (show(team["other_scores"]["kl_from_base"]), results, "team")
+        for team, results in teams
         if "kl_from_base" in team["other_scores"]
     )
     lengths = (
-        (f"{team['output_tokens_per_episode'] / team['messages_per_episode']:.1f}", each)
-        for team, each in teams
+        (f"{(team['output_tokens_per_episode'] or 0) / team['messages_per_episode']:.1f}", results, "team")
+        for team, results in teams
         if team["messages_per_episode"]
     )
     rows = [
@@ -146,11 +160,11 @@ def _measures(self_play: Sequence[Record], every: Sequence[Record], base: str) -
         row("KL from the base model, in nats a token", drift),
         row("Tokens in a message", lengths),
     ]
-    floor = tables.floor_name(every[0]) if every else "silent floor"
-    return tables.Table("", ["measure", "value", "team", floor, "tasks"], rows)
+    floor = notes.floor_name(every[0]) if every else "silent floor"
+    return tables.Table("", ["measure", "value", "cut off", "team", floor, "tasks"], rows)
 
 
-def _eval_results(results: Record) -> list[EvalResult]:
+def _eval_results(results: Results) -> list[EvalResult]:
     return [
         EvalResult(
             task_type="text-generation",
@@ -159,17 +173,17 @@ def _eval_results(results: Record) -> list[EvalResult]:
             dataset_config=results["level"],
             dataset_split=results["split"],
             metric_type=f"{name}_{results['metric']}",
-            metric_name=f"{label} {results['metric']}",
-            metric_value=round(results["scores"][name]["mean"], 4),
+            metric_name=cells.with_warning(f"{label} {results['metric']}", cells.warning_of(results, name)),
+            metric_value=round(score["mean"], 4),
         )
-        for name, label in (("solo", "solo"), ("team", "team"), ("silent", tables.floor_name(results)))
-        if results["scores"][name]
+        for name, label in (("solo", "solo"), ("team", "team"), ("silent", notes.floor_name(results)))
+        if (score := results["scores"][name])
     ]
 
 
-def _eval_command(repo_id: str, results: Record, trained: Record) -> str:
+def _eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
     words = ["collabtrain", "eval", repo_id, "--episodes", results["episodes"], "--seed", results["seed"]]
-    if any(results[key] != trained.get(key) for key in ("game", "level", "game_args")):
+    if any(results.get(key) != trained.get(key) for key in ("game", "level", "game_args")):
         words += [
             "--game",
             results["game"],
@@ -179,7 +193,8 @@ def _eval_command(repo_id: str, results: Record, trained: Record) -> str:
             json.dumps(results["game_args"]),
         ]
     words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
-    words += ["--samples_per_task", results["samples_per_task"]] * (results["samples_per_task"] > 1)
+    if results["samples_per_task"] > 1:
+        words += ["--samples_per_task", results["samples_per_task"]]
     sampling = results["players"][0].get("seats", results["players"])[0]["sampling"]
     words += ["--temperature", sampling["temperature"]]
     if sampling["max_new_tokens"] not in (None, trained.get("max_new_tokens", [None])[0]):
@@ -189,7 +204,7 @@ def _eval_command(repo_id: str, results: Record, trained: Record) -> str:
     return shlex.join(map(str, [*words, "--output_dir", "check"]))
 
 
-def _example_chat(trained: Record, folder: Path) -> list[dict[str, str]]:
+def _example_chat(trained: TrainedWith, folder: Path) -> list[dict[str, str]]:
     if "game" not in trained:
         return [{"role": "user", "content": "Hello"}]
     game = load_game(trained["game"], trained["level"], **trained["game_args"]).alone()

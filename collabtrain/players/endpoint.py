@@ -1,14 +1,17 @@
 """A player behind an OpenAI-compatible endpoint."""
 
+import asyncio
+import functools
 import logging
 import os
 import re
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Coroutine, Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
+import httpx2
 import openai
 
 from collabtrain.episode import Turn
@@ -17,14 +20,57 @@ from collabtrain.game import Chat
 from collabtrain.players import Failure, Player, Request, Sampling, split_thinking
 
 LOST = Failure("endpoint", lost=True)
+FILTERED = Failure("content filter", lost=True)
 OUTAGE = 32  # requests lost in a row before we stop the job
-_TOO_LONG = re.compile(r"context.(length|window|size)|maximum.(model.)?length|too (many tokens|long)", re.IGNORECASE)
+# Only a full context is the player's own doing. A 400 may also call a stop word, a name or a URL too long.
+_CONTEXT_FULL = re.compile(
+    r"context.(length|window|size|limit)|max(imum)?.model.len|\b(prompt|input|conversation) is too long"
+    r"|too many (input|prompt) tokens|too many tokens.*\bprompt|input token count.*exceeds|`inputs` (tokens|must have)",
+    re.IGNORECASE,
+)
+# Servers have many words for a reply that ended well, so those for one that did not are listed.
+_FILTER_REASONS = re.compile("filter|safety|recitation|guardrail|prohibited|blocklist", re.IGNORECASE)
+_FAULT_REASONS = re.compile("error|abort|cancel|timeout|insufficient", re.IGNORECASE)
 
+T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
+class _Filtered(ValueError):
+    """The server's filter withheld a reply, so its text is not the model's."""
+
+
+class _Deadline(openai.DefaultAsyncHttpxClient):
+    """HTTPX times each read, which a server that drips bytes never runs out. This times the whole request."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self._seconds = seconds
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        options["stream"] = False  # so that the body is read here
+        try:
+            async with asyncio.timeout(self._seconds):
+                return await super().send(request, **options)
+        except TimeoutError as error:
+            raise httpx2.ReadTimeout("no whole answer in time", request=request) from error
+
+
 class Endpoint(Player):
-    """The client retries 429s, 5xx and broken connections with back-off, and honours `Retry-After`."""
+    """A model behind a server. The client retries 429s, 5xx, time-outs and broken connections with back-off.
+
+    Args:
+        model: The server's name for it.
+        base_url: Such as `http://localhost:8000/v1`. The key comes from the environment.
+        sampling: How it replies.
+        concurrency: The most requests in flight.
+        timeout: Seconds for one try at a request, from connecting to the last byte of the answer.
+        retries: Further tries before the reply counts as lost. They honour `Retry-After`.
+        reasoning_effort: Passed to the server.
+
+    Example:
+        >>> Endpoint("qwen", "http://localhost:8000/v1", Sampling(), concurrency=4)  # doctest: +SKIP
+    """
 
     def __init__(
         self,
@@ -39,24 +85,28 @@ class Endpoint(Player):
         if concurrency < 1 or not timeout > 0 or retries < 0:
             raise UsageError("concurrency and timeout must be above 0, and retries 0 or more.")
         host = _host(base_url)
-        own_key = "OPENAI_API_KEY_" + re.sub(r"\W", "_", host).upper()
-        self._key = (os.environ.get(own_key) or os.environ.get("OPENAI_API_KEY") or "").strip()
-        self._client = openai.OpenAI(
-            base_url=base_url, api_key=self._key or "none", timeout=timeout, max_retries=retries
+        host_key = "OPENAI_API_KEY_" + re.sub(r"\W", "_", host).upper()
+        self._key = (os.environ.get(host_key) or os.environ.get("OPENAI_API_KEY") or "").strip()
+        self._client = openai.AsyncOpenAI(
+            base_url=base_url,
+            api_key=self._key or "none",
+            timeout=timeout,
+            max_retries=retries,
+            http_client=_Deadline(timeout),
         )
         self.name = f"openai:{model}@{base_url}"
-        self.model, self.sampling, self.concurrency, self.reasoning_effort = (
-            model,
-            sampling,
-            concurrency,
-            reasoning_effort,
-        )
+        self.model = model
+        self.sampling = sampling
+        self.concurrency = concurrency
+        self.reasoning_effort = reasoning_effort
         self._refused: set[str] = set()
+        self._lost: set[int] = set()  # a hash of each request that has been lost
         self._lost_in_a_row = 0
-        self._greet()
+        _wait_for(self._greet())
 
     @classmethod
     def from_name(cls, name: str, sampling: Sampling, **options: Any) -> Self:
+        """From `MODEL@BASE_URL`."""
         parts = re.fullmatch(r"(.+?)@(https?://.+)", name)
         if not parts:
             raise UsageError(
@@ -73,23 +123,33 @@ class Endpoint(Player):
         }
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
-        pool = ThreadPoolExecutor(self.concurrency)
-        try:
-            return list(pool.map(self._reply, requests))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return _wait_for(self._reply_to_all(requests))
 
-    def _greet(self) -> None:
+    async def _reply_to_all(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        places = asyncio.Semaphore(self.concurrency)
+
+        async def in_turn(request: Request) -> Turn | Failure:
+            async with places:
+                return await self._reply(request)
+
+        pending = [asyncio.create_task(in_turn(request)) for request in requests]
+        try:
+            return await asyncio.gather(*pending)
+        finally:
+            for task in pending:
+                task.cancel()
+
+    async def _greet(self) -> None:
         """One small request, which fails early if the endpoint is wrong and learns which parameters it refuses."""
         client = self._client.with_options(max_retries=min(3, self._client.max_retries))
         try:
-            self._complete(client, [{"role": "user", "content": "Say hi."}], 16, seed=0)
+            await self._complete(client, [{"role": "user", "content": "Say hi."}], 16, seed=0)
         except (openai.OpenAIError, ValueError) as error:
             if isinstance(error, openai.BadRequestError) and "output limit" in str(error):
                 return  # a reasoning model that used up the 16 tokens; all else is in order
             if isinstance(error, openai.BadRequestError) and (parameter := self._parameter_in(error)):
                 self._refused.add(parameter)
-                return self._greet()
+                return await self._greet()
             raise self._unusable(error) from None
 
     def _parameter_in(self, error: Exception) -> str | None:
@@ -102,7 +162,7 @@ class Endpoint(Player):
             None,
         )
 
-    def _complete(self, client: openai.OpenAI, chat: Chat, budget: int, seed: int) -> Turn:
+    async def _complete(self, client: openai.AsyncOpenAI, chat: Chat, budget: int, seed: int) -> Turn:
         options: dict[str, Any] = {
             "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": budget,
             "temperature": self.sampling.temperature,
@@ -110,27 +170,35 @@ class Endpoint(Player):
             "reasoning_effort": self.reasoning_effort,
         }
         options = {name: value for name, value in options.items() if name not in self._refused and value is not None}
-        response = client.chat.completions.create(model=self.model, messages=chat, **options)  # type: ignore[arg-type]
+        response = await client.chat.completions.create(model=self.model, messages=chat, **options)  # type: ignore[arg-type]
         choice = (getattr(response, "choices", None) or [None])[0]
+        reason = str(getattr(choice, "finish_reason", None))
+        if _FILTER_REASONS.search(reason):
+            raise _Filtered(f"its finish_reason is {reason}")
+        if _FAULT_REASONS.search(reason):
+            raise ValueError(f"its finish_reason is {reason}")
         if choice is None or choice.message is None or not isinstance(choice.message.content, str | None):
             raise ValueError("the answer is not a chat completion")
         thinking, text = split_thinking(choice.message.content or "")
         reasoning = getattr(choice.message, "reasoning_content", None) or getattr(choice.message, "reasoning", None)
         used = [getattr(response.usage, name, None) or 0 for name in ("prompt_tokens", "completion_tokens")]
-        return Turn(text, str(reasoning or thinking), choice.finish_reason == "length", used[0], used[1])
+        return Turn(text, str(reasoning or thinking), reason == "length", used[0], used[1])
 
-    def _reply(self, request: Request) -> Turn | Failure:
+    async def _reply(self, request: Request) -> Turn | Failure:
         budget = self.sampling.message_budget(request) + self.sampling.thinking_budget(request)
         try:
-            turn = self._complete(self._client, request.chat, budget, request.seed)
+            turn = await self._complete(self._client, request.chat, budget, request.seed)
         except (openai.OpenAIError, ValueError) as error:
-            if isinstance(error, openai.BadRequestError) and _TOO_LONG.search(str(error)):
+            if isinstance(error, openai.BadRequestError) and _CONTEXT_FULL.search(str(error)):
                 return Failure("truncated")
-            self._lost_in_a_row += 1
+            # Those that always fail come together when they are asked again, and that is no sign of an outage.
+            if (identity := hash((request.seed, str(request.chat)))) not in self._lost:
+                self._lost.add(identity)
+                self._lost_in_a_row += 1
             if self._lost_in_a_row >= OUTAGE or isinstance(error, openai.AuthenticationError):
                 raise self._unusable(error, " Then run the same command to go on.") from None
-            logger.warning("An episode was lost to %s: %s", self.name, ascii(self._cause(error)))
-            return LOST
+            logger.warning("A reply was lost to %s: %s", self.name, ascii(self._cause(error)))
+            return FILTERED if isinstance(error, _Filtered) else LOST
         self._lost_in_a_row = 0
         return turn
 
@@ -143,6 +211,23 @@ class Endpoint(Player):
             return UsageError(f"{self.name} refused the key. Set OPENAI_API_KEY.{then}")
         fix = "that the server is running" if isinstance(error, openai.APIConnectionError) else "the model's name"
         return UsageError(f"Cannot use {self.name}: {self._cause(error)}. Check the URL and {fix}.{then}")
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """On a thread of its own, since a notebook's has a loop already. As a daemon, it never delays an exit."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="endpoints", daemon=True).start()
+    return loop
+
+
+def _wait_for(work: Coroutine[None, None, T]) -> T:
+    """Ctrl-C cancels the requests in flight."""
+    future = asyncio.run_coroutine_threadsafe(work, _event_loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()
 
 
 def _host(base_url: str) -> str:

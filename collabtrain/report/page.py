@@ -3,19 +3,20 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from collabtrain.episode import read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation import tables
+from collabtrain.evaluation import cells, notes, tables
 from collabtrain.evaluation.comparing import aggregate
-from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, read_outcome
 from collabtrain.files import PathLike, write_text
 from collabtrain.game import Game
+from collabtrain.records import Curve, Results, Summary
 from collabtrain.report import plots
 from collabtrain.report.viewer import viewer_data
 
@@ -23,8 +24,28 @@ REPORT = "report.html"
 _SIGNATURE = b'<meta name="generator" content="collabtrain">'
 
 
+@dataclass(frozen=True)
+class _Section:
+    title: str
+    notes: Sequence[str]
+    tables: Sequence[tables.Table]
+    plots: Mapping[str, bytes] = field(default_factory=dict)
+    matrix: Sequence[Sequence[tuple[float, str]]] = ()  # of cross-play: each cell's heat, from 0 to 1, and its text
+    results: Results | None = None
+
+
 def write_report(folders: Sequence[PathLike], output: PathLike, games: Sequence[Game] = ()) -> None:
-    """One self-contained page for any output folders of training and evaluation."""
+    """Writes one self-contained page of plots, tables and episodes.
+
+    Args:
+        folders: Any output folders of training and evaluation. Seeds of one recipe are also summed up.
+        output: The HTML file. Only an earlier report is overwritten.
+        games: Those of the folders' games that cannot be loaded by name, as when a function defines the class.
+            Without its game, a folder's figures are shown and its episodes are not.
+
+    Example:
+        >>> write_report(["runs/a", "runs/b"], "both.html")  # doctest: +SKIP
+    """
     target = Path(output)
     if target.exists() and (target.is_dir() or _SIGNATURE not in target.read_bytes()[:500]):
         raise UsageError(f"{output} exists and is not a collabtrain report. Choose another --output.")
@@ -32,8 +53,14 @@ def write_report(folders: Sequence[PathLike], output: PathLike, games: Sequence[
     names = [path.resolve().name for path in paths]
     names = names if len(set(names)) == len(names) else list(map(str, paths))
     outcomes = [read_outcome(path, SUMMARY, RESULTS, CURVE) for path in paths]
-    build = {SUMMARY: _run_section, RESULTS: _evaluation_section, CURVE: _curve_section}
-    sections = [{"title": name, **build[kind](record)} for name, (kind, record) in zip(names, outcomes, strict=True)]
+    sections = []
+    for name, (kind, record) in zip(names, outcomes, strict=True):
+        if kind == SUMMARY:
+            sections.append(_run_section(name, cast(Summary, record)))
+        elif kind == RESULTS:
+            sections.append(_evaluation_section(name, cast(Results, record)))
+        else:
+            sections.append(_curve_section(name, cast(Curve, record)))
     runs = [path for path, (kind, _) in zip(paths, outcomes, strict=True) if kind == SUMMARY]
     episodes = {
         name: read_episodes(path / EPISODES)
@@ -43,60 +70,63 @@ def write_report(folders: Sequence[PathLike], output: PathLike, games: Sequence[
 
     pages = Environment(loader=PackageLoader("collabtrain.report", "."), autoescape=True, undefined=StrictUndefined)
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    pages.filters |= {"estimate": show, "png": lambda data: "data:image/png;base64," + base64.b64encode(data).decode()}
+    pages.filters["png"] = lambda data: "data:image/png;base64," + base64.b64encode(data).decode()
     page = pages.get_template("page.html").render(
         title=", ".join(names), sections=_seeds_section(runs) + sections, viewer=viewer_data(episodes, games)
     )
     write_text(target, page)
 
 
-def _seeds_section(runs: Sequence[Path]) -> list[dict[str, Any]]:
+def _seeds_section(runs: Sequence[Path]) -> list[_Section]:
     if len(runs) < 2:
         return []
     try:
         figures = aggregate(runs)
     except UsageError:  # runs of different kinds, which stand side by side instead
         return []
-    return [{"title": "Over training seeds", "tables": [tables.seeds(figures)], "notes": [figures["warm_start"]]}]
+    return [_Section("Over training seeds", notes.aggregate_notes(figures), [tables.seeds(figures)])]
 
 
-def _run_section(summary: Mapping[str, Any]) -> dict[str, Any]:
+def _run_section(title: str, summary: Summary) -> _Section:
     final = summary["stages"]["final"]
-    floor = tables.floor_name(final)
-    scores = {
-        f"{stage}: {name}": results["scores"][name]
+    floor = notes.floor_name(final)
+    shown = {
+        f"{stage}: {setting}": (results, setting)
         for stage, results in summary["stages"].items()
-        for name in ("solo", "team")
+        for setting in ("solo", "team")
     }
-    pictures = {
-        f"Solo, team and {floor} on test tasks": plots.score_plot(
-            scores | {"silent": final["scores"]["silent"]}, final["metric"], floor
-        )
-    }
+    pictures = {f"Solo, team and {floor} on test tasks": _score_plot(shown | {"silent": (final, "silent")}, final)}
     if summary["curve"]:
         pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"], floor)
-    shown = [tables.stages(summary), *tables.mixed_stages(summary), *tables.diagnosis(final)]
-    return {"notes": tables.run_notes(summary), "plots": pictures, "tables": shown, "results": final}
+    shown_tables = [*tables.run_tables(summary), *tables.diagnosis(final)]
+    return _Section(title, notes.run_notes(summary), shown_tables, pictures, results=final)
 
 
-def _evaluation_section(results: Mapping[str, Any]) -> dict[str, Any]:
-    scores, floor = results["scores"], tables.floor_name(results)
-    shown = {name: scores[name] for name in results["details"] if not re.match("cross_|primer_|recovery_", name)}
-    pictures = {f"Solo, team and {floor}": plots.score_plot(shown, results["metric"], floor)}
+def _evaluation_section(title: str, results: Results) -> _Section:
+    scores = results["scores"]
+    floor = notes.floor_name(results)
+    shown = {name: (results, name) for name in results["details"] if not re.match("cross_|primer_|recovery_", name)}
+    pictures = {f"Solo, team and {floor}": _score_plot(shown, results)}
     if turns := [int(name.removeprefix("primer_")) for name in scores if name.startswith("primer_")]:
         pictures["Relay"] = plots.relay_plot(scores, turns, results["metric"], floor)
     places = range(len(results["cross_play"]))
-    matrix = [[scores[f"cross_{row}_{column}"] for column in places] for row in places]
-    notes = tables.evaluation_notes(results)
-    return {
-        "notes": notes,
-        "plots": pictures,
-        "tables": [tables.settings(results), *tables.diagnosis(results)],
-        "matrix": matrix,
-        "results": results,
-    }
+    matrix = [[_heat_cell(results, f"cross_{row}_{column}") for column in places] for row in places]
+    shown_tables = [tables.settings(results), *tables.diagnosis(results)]
+    return _Section(title, notes.evaluation_notes(results), shown_tables, pictures, matrix, results)
 
 
-def _curve_section(record: Mapping[str, Any]) -> dict[str, Any]:
-    picture = plots.learning_curve(record["curve"], record["metric"], tables.floor_name(record))
-    return {"notes": [record["warm_start"]], "plots": {"Learning curve": picture}, "tables": [tables.curve(record)]}
+def _curve_section(title: str, record: Curve) -> _Section:
+    picture = plots.learning_curve(record["curve"], record["metric"], notes.floor_name(record))
+    return _Section(title, notes.curve_notes(record), [tables.curve(record)], {"Learning curve": picture})
+
+
+def _score_plot(shown: Mapping[str, tuple[Results, str]], final: Results) -> bytes:
+    scores = {label: results["scores"][setting] for label, (results, setting) in shown.items()}
+    warnings = {label: cells.warning_of(results, setting) for label, (results, setting) in shown.items()}
+    return plots.score_plot(scores, final["metric"], notes.floor_name(final), warnings)
+
+
+def _heat_cell(results: Results, setting: str) -> tuple[float, str]:
+    worst, best = results.get("score_range", (0, 1))
+    score = results["scores"][setting]
+    return (score["mean"] - worst) / (best - worst) if score else 0.0, cells.matrix_cell(results, setting)

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from collabtrain.episode import Episode, Finding
+from collabtrain.errors import UsageError
 from collabtrain.evaluation.results import by_setting
+from collabtrain.evaluation.store import is_game_of
 from collabtrain.game import Game
-from collabtrain.registry import address_of, game_of
+from collabtrain.registry import game_of
 from collabtrain.rollout import replay, views
 
 MAX_EPISODES = 4000  # on a page, shared evenly among its settings
@@ -21,14 +23,22 @@ class _Strings(dict[str, int]):
 
 
 def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequence[Game] = ()) -> dict[str, Any]:
+    """What `viewer.js` reads. `left_out` says which games could not be loaded to replay their episodes."""
     settings = {
-        f"{folder}: {setting}" if len(episodes_by_folder) > 1 else setting: own
+        f"{folder}: {setting}" if len(episodes_by_folder) > 1 else setting: group
         for folder, episodes in episodes_by_folder.items()
-        for setting, own in by_setting(episodes).items()
+        for setting, group in by_setting(episodes).items()
     }
-    strings, groups, limit = _Strings(), [], max(1, MAX_EPISODES // max(1, len(settings)))
+    strings = _Strings()
+    limit = max(1, MAX_EPISODES // max(1, len(settings)))
+    groups = []
+    left_out = set()
     for name, episodes in settings.items():
-        game = _game_of(episodes[0], games)
+        try:
+            game = _game_of(episodes[0], games)
+        except UsageError:
+            left_out.add(f"The episodes of {episodes[0].game} are not shown, as that game cannot be loaded by name.")
+            continue
         groups.append(
             {
                 "name": name,
@@ -39,24 +49,25 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
                 "episodes": _episodes(game, episodes[: min(limit, game.shown_episodes)], strings),
             }
         )
-    return {"strings": list(strings), "groups": groups}
+    return {"strings": list(strings), "groups": groups, "left_out": sorted(left_out)}
 
 
 def _game_of(episode: Episode, games: Sequence[Game]) -> Game:
     """A game in hand comes first, since the registry cannot load a class that a function or a script defines."""
     for game in games:
-        if (address_of(game), game.level) == (episode.game, episode.level):
+        if is_game_of(game, episode.game, episode.level, episode.game_args):
             return game.alone(episode.twin)
     return game_of(episode)
 
 
 def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[dict[str, Any]]:
     stored = [
-        replace(each, turns=tuple(turn for turn in each.turns if turn.decision < MAX_DECISIONS)) for each in stored
+        replace(episode, turns=tuple(turn for turn in episode.turns if turn.decision < MAX_DECISIONS))
+        for episode in stored
     ]
     # A frame is the state before a decision, or at the end.
     moments = [episode.decisions() for episode in replay(game, stored)]
-    seen = iter(views(game, [(moment, seat) for own in moments for moment in own for seat in range(game.seats)]))
+    seen = iter(views(game, [(moment, seat) for course in moments for moment in course for seat in range(game.seats)]))
 
     def frame(moment: Episode) -> list[list[Any]]:
         assert moment.world is not None
@@ -69,21 +80,26 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
         {
             "task": episode.task_id,
             "score": None if episode.lost else round(episode.scores[game.metric], 3),
-            "failed": episode.lost or not episode.scores.get("success", episode.scores[game.metric] >= 1),
+            "failed": episode.lost
+            or not episode.scores.get("success", episode.scores[game.metric] >= game.score_range[1]),
             "ending": episode.ending,
             "swapped": episode.swapped_seat,
             "turns": [
                 [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], turn.valid]
                 for turn in episode.turns
             ],
-            "findings": [[each.decision, strings[text]] for each in episode.findings if (text := _finding(each))],
-            "frames": list(map(frame, own)),
+            "findings": [
+                [finding.decision, strings[text]] for finding in episode.findings if (text := _finding(finding))
+            ],
+            "frames": list(map(frame, course)),
         }
-        for episode, own in zip(stored, moments, strict=True)
+        for episode, course in zip(stored, moments, strict=True)
     ]
 
 
 def _finding(finding: Finding) -> str:
     """Empty for a question that nobody answered."""
-    value = finding.label if finding.score is None else f"{finding.score:.2f}{' (judged)' * bool(finding.questions)}"
+    value = finding.label
+    if finding.score is not None:
+        value = f"{finding.score:.2f} (judged)" if finding.questions else f"{finding.score:.2f}"
     return value and f"seat {finding.seat}, {finding.measure}: {value}"

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from collabtrain import UsageError, compare, evaluate, load_game, read_episodes
-from collabtrain.evaluation.statistics import by_task, difference, gap_closed
+from collabtrain.evaluation import intervals
+from collabtrain.evaluation.statistics import by_task, gap_closed
 from collabtrain.players import Scripted
 from collabtrain.registry import game_of
 from collabtrain.rollout import replay
@@ -34,7 +35,8 @@ def test_the_expert_loses_its_lead_when_either_seat_is_muted_or_swapped(level):
 def test_the_silent_script_loses_nothing(level):
     results = evaluate(load_game("maze", level), "scripted:silent", settings=CONTROLS, episodes=150)
     for name in ("muted_1", "swapped_1", "swapped"):
-        assert results["losses"][name] == {"mean": 0, "low": 0, "high": 0}
+        loss = results["losses"][name]
+        assert -0.05 < loss["low"] < loss["mean"] == 0 < loss["high"] < 0.05
     assert results["losses"]["muted"]["mean"] <= 0
     assert results["losses"]["muted_0"]["low"] < 0 < results["losses"]["muted_0"]["high"]  # the other half decides
 
@@ -62,16 +64,18 @@ def test_every_measure_works_for_a_game_of_four_seats():
     assert (scores["solo"], scores["team"], scores["team_reversed"], scores["swapped"]) == (1, 0.75, 1, 0.75)
 
 
-def test_intervals_cover_the_true_gap(local):
-    """500 evaluations of 200 tasks, drawn from a population whose gap is known."""
-    solo, team = (by_task(play(game, ["careless"] * game.seats, 1500), local.metric) for game in (local.alone(), local))
-    pairs, rng = np.array([[solo[task], team[task]] for task in solo]), np.random.default_rng(0)
-    truth, covered = (pairs[:, 0] - pairs[:, 1]).mean(), 0
-    for _ in range(500):
-        gap = difference(*(dict(enumerate(column)) for column in rng.choice(pairs, 200).T))
-        covered += gap["low"] <= truth <= gap["high"]
-    print(f"covered {covered} of 500")
-    assert 0.92 <= covered / 500 <= 0.98
+def test_intervals_cover_the_truth_of_real_mazes(local):
+    """Evaluations drawn from a population whose figures are known, and whose scores pass below the declared range."""
+    solo, team = (by_task(play(game, ["careless"] * game.seats, 600), local.metric) for game in (local.alone(), local))
+    pairs = np.array([[solo[task], team[task]] for task in solo])
+    assert pairs.min() < local.score_range[0]
+    rng = np.random.default_rng(0)
+    for tasks in (10, 200):
+        drawn = rng.choice(pairs, (2000, tasks))
+        low, high = intervals.difference_interval(drawn[..., 0], drawn[..., 1], local.score_range)
+        assert np.mean((low <= np.subtract(*pairs.mean(0))) & (np.subtract(*pairs.mean(0)) <= high)) >= 0.94
+        low, high = intervals.mean_interval(drawn[..., 1], local.score_range)
+        assert np.mean((low <= pairs[:, 1].mean()) & (pairs[:, 1].mean() <= high)) >= 0.94
 
 
 @pytest.mark.parametrize(
@@ -81,7 +85,7 @@ def test_intervals_cover_the_true_gap(local):
 )
 def test_gap_closed(solo_after, team_after, closed):
     estimate, reason = gap_closed(
-        *({task: mean + task / 100 for task in range(-5, 6)} for mean in (0.8, 0.4, solo_after, team_after))
+        *({task: mean + task / 500 for task in range(-50, 51)} for mean in (0.8, 0.4, solo_after, team_after))
     )
     assert estimate["mean"] == pytest.approx(closed) and reason is None
 
@@ -92,7 +96,7 @@ def test_no_gap_to_close():
     assert estimate is None and "not clearly above zero" in reason
 
 
-def test_samples_of_a_task_are_averaged_before_resampling(local):
+def test_samples_of_a_task_are_averaged_first(local):
     once, thrice = (evaluate(local, "scripted:silent", episodes=20, samples_per_task=count) for count in (1, 3))
     assert (
         thrice["scores"]["team"] == pytest.approx(once["scores"]["team"]) and thrice["details"]["team"]["scored"] == 60

@@ -1,6 +1,8 @@
+import asyncio
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
@@ -14,13 +16,13 @@ import pytest
 
 from collabtrain import UsageError, evaluate, load_player, read_episodes
 from collabtrain.cli import main
-from tests.toy import play
+from tests.toy import Chorus, play
 
 KEY = "sk-test-0123456789"
 
 
 class StandIn(BaseHTTPRequestHandler):
-    """Plays the `local` level passably. `server.trouble(request)` may return another status and body, or "drop"."""
+    """Plays the `local` level passably. `server.trouble(request)` may give a status and body, "drop" or "drip"."""
 
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -34,6 +36,13 @@ class StandIn(BaseHTTPRequestHandler):
             server.active -= 1
         if trouble == "drop":
             return self.connection.shutdown(socket.SHUT_RDWR)
+        if trouble == "drip":
+            self.send_response(200)
+            self.end_headers()
+            for _ in range(100):
+                self.wfile.write(b" ")
+                time.sleep(0.1)
+            return
         status, body = trouble or (200, completion("Move " + request["messages"][-1]["content"].split()[1].strip(".")))
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -112,6 +121,24 @@ def test_lost_episodes_are_counted_apart_and_retried(server, local, tmp_path, ca
     assert len(read_episodes(tmp_path / "episodes.jsonl")) == 36
 
 
+def test_lost_requests_do_not_pick_out_the_short_episodes(server, local):
+    clean = evaluate(local, server.name, episodes=12)
+    player = load_player(server.name, retries=0)
+    rng = random.Random(0)
+    server.trouble = lambda request: error(500, "oops") if rng.random() < 0.15 else None
+    assert any(episode.lost for episode in play(local, [player] * 2, 12))
+    flaky = evaluate(local, player, episodes=12)
+    assert flaky["scores"] == clean["scores"] and flaky["details"] == clean["details"]
+
+
+def test_requests_that_always_fail_are_no_outage(server, monkeypatch):
+    monkeypatch.setattr("collabtrain.players.endpoint.OUTAGE", 8)
+    player = load_player(server.name, concurrency=1)
+    server.trouble = lambda request: (200, completion("e", "content_filter" if request["seed"] % 7 == 0 else "stop"))
+    team = evaluate(Chorus(), player, episodes=4)["details"]["team"]
+    assert team["lost"] == team["endings"]["content filter"] >= 2
+
+
 def test_requests_run_side_by_side_up_to_the_bound(server, local):
     server.delay = lambda request: 0.3
     play(local, [load_player(server.name, concurrency=3)] * 2, 9, turns=1)
@@ -127,10 +154,44 @@ def test_retry_after_is_honoured(server):
     assert server.requests[1]["time"] - server.requests[0]["time"] >= 1.5
 
 
-def test_a_time_out_loses_the_episode(server, local):
-    player = load_player(server.name, timeout=1, retries=0)
-    server.delay = lambda request: 3
+@pytest.mark.parametrize("trouble", [None, "drip"], ids=["silence", "drip"])
+def test_the_time_out_bounds_each_try_at_a_request(server, local, trouble):
+    player = load_player(server.name, retries=1, timeout=0.5)
+    server.delay = lambda request: 0 if trouble else 10
+    server.trouble = lambda request: trouble
+    server.requests.clear()
     assert play(local, [player] * 2)[0].lost
+    assert len(server.requests) == 2 and time.monotonic() - server.requests[0]["time"] < 5
+
+
+def test_ctrl_c_ends_the_process_during_slow_requests(server):
+    code = f"""
+import signal
+from types import SimpleNamespace
+from collabtrain.players.loading import load_player
+from collabtrain.terminal import clear_errors
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+request = SimpleNamespace(chat=[{{"role": "user", "content": "Be slow"}}], seed=0, seat=0, message_tokens=4)
+with clear_errors():
+    load_player({server.name!r}, concurrency=2).reply([request] * 4)
+"""
+    server.delay = lambda request: 60 if "slow" in str(request) else 0
+    with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while server.active < 2:
+                assert process.poll() is None
+                time.sleep(0.05)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(10) == 130 and process.stderr.read().endswith("Interrupted.\n")
+        finally:
+            process.kill()
+
+
+def test_it_works_inside_a_notebooks_event_loop(server, local):
+    async def cell():
+        return play(local, [load_player(server.name)] * 2, turns=1)
+
+    assert asyncio.run(cell())[0].turns
 
 
 @pytest.mark.parametrize(
@@ -140,13 +201,19 @@ def test_a_time_out_loses_the_episode(server, local):
         ((200, completion("<think>Move up</think>")), "stopped", "Move up"),
         ((200, {"choices": []}), "endpoint", None),
         (error(400, "This model's maximum context length is 8"), "truncated", None),
+        (error(400, "prompt is too long: 9 tokens > 8 maximum"), "truncated", None),
+        (error(400, "Invalid 'user': string too long. Expected a string with maximum length 64"), "endpoint", None),
+        (error(400, "The request took too long"), "endpoint", None),
+        ((200, completion("Move up", "error")), "endpoint", None),
+        ((200, completion("Move", "abort")), "endpoint", None),
+        ((200, completion(None, "content_filter")), "content filter", None),
     ],
 )
 def test_odd_answers(server, local, answer, ending, thinking):
     player = load_player(server.name)
     server.trouble = lambda request: answer
     (episode,) = play(local, [player] * 2)
-    assert episode.ending == ending and episode.lost == (ending == "endpoint")
+    assert episode.ending == ending and episode.lost == (ending in ("endpoint", "content filter"))
     assert [(turn.text, turn.thinking, turn.valid) for turn in episode.turns] == [("", thinking, False)] * (
         4 if thinking else 0
     )
@@ -236,7 +303,7 @@ def test_a_real_server_says_what_the_local_model_says(tmp_path, local):
     finally:
         process.terminate()
         process.wait()
-    served, own = (
+    served, direct = (
         [
             (turn.text, turn.input_tokens)
             for episode in read_episodes(tmp_path / name / "episodes.jsonl")
@@ -244,4 +311,4 @@ def test_a_real_server_says_what_the_local_model_says(tmp_path, local):
         ]
         for name in ("served", "local")
     )
-    assert served == own and served[0][0]
+    assert served == direct and served[0][0]

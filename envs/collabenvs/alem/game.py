@@ -26,6 +26,7 @@ class Alem(Game):
 
     name = "alem"
     metric = "total"
+    score_range = (0.0, 100.0)
     scripts = scripts.SCRIPTS
     presets = PRESETS
     palette = drawing.PALETTE

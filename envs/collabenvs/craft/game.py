@@ -27,6 +27,7 @@ class Craft(Game):
 
     name = "craft"
     metric = "slots_right"
+    score_range = (0.0, 1.0)
     scripts = scripts.SCRIPTS
     presets = PRESETS
     palette = drawing.PALETTE

@@ -23,6 +23,7 @@ class Drills(Game):
     name = "drills"
     level = "short"
     metric = "coordination"
+    score_range = (0.0, 1.0)
     scripts = scripts.SCRIPTS
     presets = PRESETS
     palette = drawing.PALETTE

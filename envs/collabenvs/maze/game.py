@@ -21,6 +21,9 @@ MAX_DRAWN_SIZE = 12  # in larger mazes a random walk hardly ever finds the goal
 class Maze(Game):
     name = "maze"
     metric = "weighted_outcome"
+    # 0 is no progress, and about what failures average. A team that ends further off than it began scores less, and
+    # such scores widen the range. The strict bound, below -5, would make every interval several times too wide.
+    score_range = (0.0, 1.0)
     presets = PRESETS
     palette = {
         ".": ("open", "#f4f1e8"),

@@ -1,0 +1,130 @@
+"""The sentences that stand beside the tables, in the terminal, the report and the cards."""
+
+from collections.abc import Iterable, Sequence
+
+from collabtrain.evaluation import cells
+from collabtrain.evaluation.statistics import show
+from collabtrain.evaluation.unscored import unscored_in
+from collabtrain.records import Aggregate, Curve, GapOrigin, PlayerDescription, Results, Summary
+
+LOST = (
+    "A lost episode has no score. Means and intervals leave it out, which can bias them, so the bounds beside a "
+    "figure give its mean with every lost episode at the worst score and at the best."
+)
+CUT = (
+    "A message that is cut off reached the token limit and counts as invalid, so the score measures that limit too. "
+    "Raise it to see how much."
+)
+_ORIGINS = {
+    "pretrained": "had no warm start",
+    "solo_taught": "was shown solo play only",
+    "demonstrated": "was shown team play",
+}
+_BOOTSTRAP = "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range."
+
+
+def floor_name(record: Results | Curve) -> str:
+    """What the game calls its `silent` script."""
+    return record.get("floor", "silent floor")
+
+
+def origin_of(player: PlayerDescription) -> GapOrigin | None:
+    """Where a trained player's starting gap came from, if that was recorded."""
+    return player.get("gap_origin") or player.get("seats", [player])[0].get("gap_origin")
+
+
+def origin_note(origin: GapOrigin | None) -> str | None:
+    """`gap_origin` as a sentence."""
+    if origin not in _ORIGINS:
+        return None
+    return f"Origin of the gap: {origin}. The policy that reinforcement learning began with {_ORIGINS[origin]}."
+
+
+def evaluation_notes(results: Results) -> list[str]:
+    """What goes with an evaluation's table."""
+    notes: list[str | None] = [
+        f"Gap (solo - team): {cells.gap_cell(results)}",
+        f"Lead (team - {floor_name(results)}): {cells.lead_cell(results)}",
+    ]
+    for setting, loss in results["losses"].items():
+        if "_" not in setting:
+            cell = cells.difference_cell(loss, (results, "team"), (results, setting))
+            notes.append(f"Loss with the less needed seat {setting}: {cell}")
+    for name, score in results["details"]["team"]["other_scores"].items():
+        notes.append(f"The team's {name}: {show(score)}")
+    for player in results["players"]:
+        notes += [player.get("warm_start"), origin_note(origin_of(player))]
+    notes += [results.get("caveat"), training_tasks_note(results), *_cautions([results])]
+    lost = sum(details["lost"] for details in results["details"].values())
+    if lost and "regraded_by" in results:
+        notes.append(f"{lost} episodes were lost. Run the first evaluation's command, then this one, to retry them.")
+    elif lost:
+        notes.append(f"{lost} episodes were lost to an endpoint. Run the same command to retry them.")
+    if ungraded := sum(details["ungraded"] for details in results["details"].values()):
+        notes.append(f"The grader failed on {ungraded} episodes, shown as lost. `collabtrain regrade` tries another.")
+    return _distinct(notes)
+
+
+def training_tasks_note(results: Results) -> str | None:
+    """Says so if any of the tasks are not held out."""
+    if results["split"] == "train":
+        return "These are training tasks, for --warm_start_episodes. Their scores are not held-out figures."
+    if count := results.get("training_tasks"):
+        return (
+            f"{count} of the {results['episodes']} tasks belong to the training split. "
+            "They are not held out from a model that was trained on this game."
+        )
+    return None
+
+
+def run_notes(summary: Summary) -> list[str]:
+    """What goes with a run's tables."""
+    start, final = list(summary["stages"].values())[-2:]
+    team_gain = cells.difference_cell(summary["team_gain"], (final, "team"), (start, "team"))
+    solo_gain = cells.difference_cell(summary["solo_gain"], (final, "solo"), (start, "solo"))
+    closed = show(summary["gap_closed"]) if summary["gap_closed"] else f"none, as {summary['gap_closed_reason']}"
+    if any(unscored_in(results, setting) for results in (start, final) for setting in ("solo", "team")):
+        closed += " (without the tasks that were lost)"
+    notes: list[str | None] = [
+        f"Reinforcement learning: team gain {team_gain}, solo gain {solo_gain}.",
+        f"Share of the gap closed: {closed}. Remaining gap: {cells.gap_cell(final)}.",
+    ]
+    if summary.get("adapter_step") == 0:
+        notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
+    notes += [summary["warm_start"], origin_note(summary.get("gap_origin")), final.get("caveat")]
+    notes += summary.get("hardware_changes", [])
+    tests = list(summary["stages"].values())
+    tests += [results for game in summary.get("mix", {}).values() for results in game["stages"].values()]
+    return _distinct([*notes, *_cautions(tests)])
+
+
+def curve_notes(record: Curve) -> list[str]:
+    """What goes with a table of checkpoints."""
+    notes = [record["warm_start"], origin_note(record.get("gap_origin"))]
+    if any(point.get("unscored") for point in record["curve"]):
+        notes.append(LOST)
+    if any(point.get("cut_rates") for point in record["curve"]):
+        notes.append(CUT)
+    if "score_range" not in record:
+        notes.append(_BOOTSTRAP)
+    return _distinct(notes)
+
+
+def aggregate_notes(record: Aggregate) -> list[str]:
+    """What goes with a table over seeds."""
+    return _distinct([record["warm_start"], origin_note(record.get("gap_origin")), *record.get("remarks", [])])
+
+
+def _cautions(tests: Sequence[Results]) -> list[str]:
+    cautions = []
+    if any(unscored_in(results, setting) for results in tests for setting in results["details"]):
+        cautions.append(LOST)
+    if any(details.get("cut_rate") for results in tests for details in results["details"].values()):
+        cautions.append(CUT)
+    if any("score_range" not in results for results in tests):
+        cautions.append(_BOOTSTRAP)
+    return cautions
+
+
+def _distinct(notes: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(note for note in notes if note))

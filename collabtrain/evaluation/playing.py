@@ -1,0 +1,87 @@
+"""Playing an evaluation's episodes, in batches that the processes share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+from collabtrain import processes
+from collabtrain.episode import Episode
+from collabtrain.errors import UsageError
+from collabtrain.evaluation.diagnosis import diagnose, has_diagnosis
+from collabtrain.evaluation.lineups import Lineup
+from collabtrain.evaluation.retrying import Retrying, retrying
+from collabtrain.game import Game
+from collabtrain.players import Player
+from collabtrain.rollout import Match, begin, rollout, swap_seat
+from collabtrain.tasks import derive_seed, draw_tasks, task_id
+
+Task = Any  # a game's own pytree
+
+
+def tasks_to_play(game: Game, split: str, seed: int, episodes: int, swapped: bool) -> list[Task]:
+    """A split's first tasks. A swapped seat is shown the next task, so it gets one more if the split can spare it."""
+    if swapped:
+        try:
+            return draw_tasks(game.env, split, seed, episodes + 1)
+        except UsageError:
+            pass  # if the split is too small even without it, the next draw says so
+    return draw_tasks(game.env, split, seed, episodes)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Every lineup on the first `episodes` of `tasks`, `samples` times each."""
+
+    lineups: Mapping[str, Lineup]
+    tasks: Sequence[Task]
+    episodes: int
+    samples: int
+    seed: int
+    batch_size: int
+    judge: Player | None = None
+    drifting: Player | None = None  # whose KL from its base model joins the team's scores
+
+    def batches(self, done: set[str]) -> Iterator[list[Episode]]:
+        """The episodes whose ids are not in `done`. Every process gets the whole of each batch."""
+        size = self.batch_size * processes.process_count()
+        env = self.lineups["team"].game.env
+        identifiers = [task_id(env, task) for task in self.tasks[: self.episodes]]
+        for setting in self.lineups:
+            plays = [
+                (index, sample)
+                for index, identifier in enumerate(identifiers)
+                for sample in range(self.samples)
+                if _episode_id(setting, identifier, sample) not in done
+            ]
+            for first in range(0, len(plays), size):
+                batch = self._play(setting, processes.own_share(plays[first : first + size]))
+                yield [episode for share in processes.from_all(batch) for episode in share]
+
+    def _play(self, setting: str, plays: Sequence[tuple[int, int]]) -> list[Episode]:
+        lineup = self.lineups[setting]
+        players = retrying(lineup.players)
+        starts = begin(lineup.game, [self.tasks[index] for index, _ in plays])
+        matches = []
+        for start, (index, sample) in zip(starts, plays, strict=True):
+            start = replace(start, id=_episode_id(setting, start.task_id, sample), setting=setting)
+            if lineup.swapped_seat is not None:
+                start = swap_seat(start, lineup.swapped_seat, self.tasks[(index + 1) % len(self.tasks)])
+            # The seed is the same in every setting, which sharpens the paired differences.
+            matches.append(Match(start, players, derive_seed(self.seed, start.task_id, sample)))
+        ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
+        if self.drifting and setting == "team":
+            ended = [_with_drift(episode, self.drifting, lineup) for episode in ended]
+        judge = Retrying(self.judge) if self.judge and setting != "silent" else None
+        return [episode.stored(tokens=False) for episode in diagnose(lineup.game, ended, judge)]
+
+
+def _episode_id(setting: str, task: str, sample: int) -> str:
+    return f"{setting}/{task}/{sample}"
+
+
+def _with_drift(episode: Episode, player: Player, lineup: Lineup) -> Episode:
+    if episode.lost:
+        return episode
+    by_token = player.drift([turn for turn in episode.turns if lineup.players[turn.seat] is player])
+    return replace(episode, scores=episode.scores | {"kl_from_base": fmean(by_token)}) if by_token else episode
