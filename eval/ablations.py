@@ -107,12 +107,15 @@ def overlap(seed, folder, tested):
     encoder = ChatEncoder(load_tokenizer(job.model_name_or_path))
     count = args.warm_start_steps * args.warm_start_batch_size
     rows = [row.ids for row in demonstrations(read_mix(load_game("maze"), []), encoder, lesson_for(args), count)]
-    played = [each for path in sorted(folder.glob("training/rollouts/*.jsonl")) for each in read_episodes(path)]
+    played = [episode for path in sorted(folder.glob("training/rollouts/*.jsonl")) for episode in read_episodes(path)]
     rows += [turn.tokens.prompt for episode in played for turn in episode.turns if turn.tokens]
     seen = {re.search(r"Goal: [^<\n]*", encoder.decode(ids))[0] for ids in rows}
     told = observations(tested)
-    shares = {key: sum(text in seen for text in own) / len(own) for key, own in told.items()}
-    return {"share_seen": estimate(shares), "distinct_in_test": len({text for own in told.values() for text in own})}
+    shares = {key: fmean(text in seen for text in texts) for key, texts in told.items()}
+    return {
+        "share_seen": estimate(shares),
+        "distinct_in_test": len({text for texts in told.values() for text in texts}),
+    }
 
 
 def run_seed(seed, folder):
@@ -124,29 +127,32 @@ def run_seed(seed, folder):
         costs[name] = {key: cost[key] for key in ("cpu_seconds", "steps")}
     tests = {name: folder / name / "test" / "episodes.jsonl" for name in ("warm_start", *ARMS)}
     played = {name: by_setting(read_episodes(path)) for name, path in tests.items()}
-    scores = {name: {each: by_task(own[each], "weighted_outcome") for each in own} for name, own in played.items()}
+    scores = {
+        name: {setting: by_task(arm[setting], "weighted_outcome") for setting in arm} for name, arm in played.items()
+    }
     return scores, {"costs": costs, "overlap": overlap(seed, folder / "grpo", played["grpo"]["team"])}
 
 
 def figures(scores):
+    bounds = load_game("maze").score_range
     return {
-        name: {setting: estimate(each) for setting, each in own.items()}
-        | {"grpo_minus_team": difference(scores["grpo"]["team"], own["team"])}
-        for name, own in scores.items()
+        name: {setting: estimate(tasks, bounds) for setting, tasks in arm.items()}
+        | {"grpo_minus_team": difference(scores["grpo"]["team"], arm["team"], bounds)}
+        for name, arm in scores.items()
     }
 
 
 def mean_of(seeds):
     """The mean of dictionaries of one shape."""
-    return {key: mean_of([each[key] for each in seeds]) for key in seeds[0]} if type(seeds[0]) is dict else fmean(seeds)
+    return {key: mean_of([seed[key] for seed in seeds]) for key in seeds[0]} if type(seeds[0]) is dict else fmean(seeds)
 
 
 def main() -> None:
     folder, seeds, scores = runs_folder(__doc__) / "ablations", {}, []
     for seed in reversed(SEEDS):
-        own, facts = run_seed(seed, folder / str(seed))
-        scores.append(own)
-        seeds[seed] = {"arms": figures(own), **facts}
+        arms, facts = run_seed(seed, folder / str(seed))
+        scores.append(arms)
+        seeds[seed] = {"arms": figures(arms), **facts}
         print(seed, {name: show(arm["team"]) for name, arm in seeds[seed]["arms"].items()}, facts, flush=True)
     write_json(
         RESULTS / "ablations.json", {"episodes": 200, "mean": figures(mean_of(scores)), "seeds": seeds} | provenance()

@@ -42,8 +42,8 @@ def random_play(runs: Path) -> dict:
     results = evaluate(load_game("alem"), "scripted:random", output_dir=folder)
     played = by_setting(read_episodes(folder / "episodes.jsonl"))
     # The wrapper takes most of a second a step, so it gets the shortest episode that has points of both kinds.
-    both = [each for each in played["silent"] if each.scores["coordination"]]
-    replayed = [min(each, key=lambda episode: len(episode.actions)) for each in (played["team"], both)]
+    both = [episode for episode in played["silent"] if episode.scores["coordination"]]
+    replayed = [min(episodes, key=lambda episode: len(episode.actions)) for episodes in (played["team"], both)]
     return {"results": results, "replays": list(map(through_the_wrapper, replayed))}
 
 
@@ -56,9 +56,9 @@ def smoke(runs: Path) -> dict:
     run = trained(runs / "alem-smoke", "grpo_alem", preset="smoke")
     log = json.loads((run / "checkpoint-2" / "trainer_state.json").read_text())["log_history"]
     steps = [
-        {key: each[key] for key in ("step", "reward", "frac_reward_zero_std", "grad_norm")}
-        for each in log
-        if "reward" in each
+        {key: entry[key] for key in ("step", "reward", "frac_reward_zero_std", "grad_norm")}
+        for entry in log
+        if "reward" in entry
     ]
     summary = read_json(run / "summary.json")
     return {
@@ -80,7 +80,7 @@ def main() -> None:
         record = parts[name](flags.runs)
         write_json(RESULTS / f"alem_{name}.json", record)
         results = record.pop("results")
-        print(name, {setting: show(each) for setting, each in results["scores"].items()}, record, flush=True)
+        print(name, {setting: show(score) for setting, score in results["scores"].items()}, record, flush=True)
 
 
 if __name__ == "__main__":

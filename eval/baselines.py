@@ -20,17 +20,18 @@ def main() -> None:
     games = {level: load_game("maze", level) for level in ("map", "local")}
     for level, game in (games | {"frames": load_game("maze", "map", frames=True)}).items():
         tasks = draw_tasks(game.env, "test", SEED, EPISODES)
-        states = {each.task_id: each.world.state for each in begin(game, tasks)}
-        figures = {"shortest_path": estimate({task: int(s.distance[tuple(s.position)]) for task, s in states.items()})}
+        states = {start.task_id: start.world.state for start in begin(game, tasks)}
+        lengths = {task: int(state.distance[tuple(state.position)]) for task, state in states.items()}
+        figures = {"shortest_path": estimate(lengths, game.path_bounds)}
         lineups = {"expert_solo": (game.alone(), "expert")} | {script: (game, script) for script in game.scripts}
         if level == "frames":
             del lineups["worked"]  # it needs the start in the top left corner
         for name, (twin, script) in lineups.items():
             players = [Scripted(script)] * twin.seats
             played = rollout(twin, [Match(start, players, seed) for seed, start in enumerate(begin(twin, tasks))])
-            figures[name] = estimate(by_task(played, game.metric))
+            figures[name] = estimate(by_task(played, game.metric), game.score_range)
         levels[level] = figures
-        print(level, {name: show(each) for name, each in figures.items()}, flush=True)
+        print(level, {name: show(figure) for name, figure in figures.items()}, flush=True)
     write_json(RESULTS / "baselines.json", {"episodes": EPISODES, "seed": SEED, **levels} | provenance())
 
 

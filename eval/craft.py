@@ -23,7 +23,7 @@ def scripts(structures: Path) -> None:
     for name, (level, plan) in plans.items():
         results = evaluate(load_game("craft", level), "scripted:expert", seed=SEED, **plan)
         record[name] = {key: results[key] for key in ("metric", "split", "episodes", "samples_per_task", "scores")}
-        print(name, {setting: show(each) for setting, each in results["scores"].items()}, flush=True)
+        print(name, {setting: show(score) for setting, score in results["scores"].items()}, flush=True)
     write_json(RESULTS / "craft_scripts.json", {"seed": SEED, **record} | provenance())
 
 

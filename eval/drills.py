@@ -13,7 +13,8 @@ from collabtrain.evaluation.statistics import show
 from collabtrain.files import write_json
 from collabtrain.processes import prepare_process
 
-SEED, EPISODES = 0, 200
+SEED = 0
+EPISODES = 200
 
 
 def scripts() -> None:
@@ -27,7 +28,7 @@ def scripts() -> None:
         figures |= {"all_muted": muted["scores"]["team"], "lead_all_muted": muted["lead"]}
         figures |= {f"base_{name}": talking["details"][name]["other_scores"]["base"] for name in ("team", "silent")}
         rows.append({"agents": game.agents, "alpha": game.alpha, **figures})
-        print(game.agents, game.alpha, {name: show(each) for name, each in figures.items()}, flush=True)
+        print(game.agents, game.alpha, {name: show(figure) for name, figure in figures.items()}, flush=True)
     write_json(RESULTS / "drills_scripts.json", {"seed": SEED, "episodes": EPISODES, "rows": rows} | provenance())
 
 

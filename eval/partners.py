@@ -16,27 +16,33 @@ from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
 
 POOL = ("self=2", "start", "snapshots", "scripted:careless")
-OWN_SEED, OTHER_SEED = SEEDS[1:]
-EPISODES, SEED = 200, 0
+POOL_SEED, OTHER_SEED = SEEDS[1:]
+EPISODES = 200
+SEED = 0
 
 
 def side_by_side(game: Game, pool: list[Episode], alone: list[Episode]) -> dict[str, Any]:
-    first, second = by_task(pool, game.metric), by_task(alone, game.metric)
-    figures = {"pool": estimate(first), "self_play": estimate(second), "difference": difference(first, second)}
-    print({name: show(each) for name, each in figures.items()}, flush=True)
+    first = by_task(pool, game.metric)
+    second = by_task(alone, game.metric)
+    figures = {
+        "pool": estimate(first, game.score_range),
+        "self_play": estimate(second, game.score_range),
+        "difference": difference(first, second, game.score_range),
+    }
+    print({name: show(figure) for name, figure in figures.items()}, flush=True)
     return figures
 
 
 def train_with_pool(runs: Path) -> Path:
-    start = self_play(runs, OWN_SEED) / "warm_start" / "adapter"
-    flags = ["--seed", OWN_SEED, "--init_adapter", start, "--snapshot_steps", 4, "--partners", *POOL]
+    start = self_play(runs, POOL_SEED) / "warm_start" / "adapter"
+    flags = ["--seed", POOL_SEED, "--init_adapter", start, "--snapshot_steps", 4, "--partners", *POOL]
     flags += ["--test_episodes", 1, "--validation_episodes", 1]  # its last step is judged below
     return trained(runs / "maze-cpu-pool", "grpo_maze", *flags)
 
 
 def main() -> None:
     runs = runs_folder(__doc__)
-    folders = [get_last_checkpoint(run) for run in (train_with_pool(runs), self_play(runs, OWN_SEED))]
+    folders = [get_last_checkpoint(run) for run in (train_with_pool(runs), self_play(runs, POOL_SEED))]
     folders.append(self_play(runs, OTHER_SEED))
     prepare_process()
     game = load_game("maze", "local")
@@ -53,13 +59,13 @@ def main() -> None:
             for seed, start in enumerate(starts)
         ]
         played = defaultdict(list)
-        for ((name, player), _), episode in zip(matches, rollout(game, [each for _, each in matches]), strict=True):
+        for ((name, player), _), episode in zip(matches, rollout(game, [match for _, match in matches]), strict=True):
             played[name, player].append(episode)
             played["both", player].append(episode)
         splits[split] = {
             name: side_by_side(game, played[name, pool], played[name, alone]) for name in [*strangers, "both"]
         }
-    record = {"pool": POOL, "training_seed": OWN_SEED, "episodes": EPISODES, "seed": SEED}
+    record = {"pool": POOL, "training_seed": POOL_SEED, "episodes": EPISODES, "seed": SEED}
     write_json(RESULTS / "partners.json", record | splits | provenance())
 
 

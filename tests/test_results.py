@@ -1,13 +1,16 @@
 """The headline figures, worked out anew from the messages of the published episodes."""
 
+import functools
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from collabtrain import evaluate, load_game, read_episodes
+from collabtrain.evaluation import statistics
 from collabtrain.evaluation.results import by_setting
-from collabtrain.evaluation.statistics import by_task, difference, estimate, show
+from collabtrain.evaluation.statistics import by_task, show
 from collabtrain.rollout import replay
 from collabtrain.tasks import draw_tasks, task_id
 
@@ -15,6 +18,8 @@ ROOT = Path(__file__).parents[1]
 METRIC = "weighted_outcome"
 STAGES = {"base": "Base model", "warm_start": "Warm start", "final": "Final", "8x8": "8×8", "frames": "`frames`"}
 CONTROLS = {f"{how}_{seat}": f"Seat {seat} {how}" for how in ("muted", "swapped") for seat in (0, 1)}
+estimate = functools.partial(statistics.estimate, bounds=load_game("maze").score_range)
+difference = functools.partial(statistics.difference, bounds=load_game("maze").score_range)
 
 
 def game_of(episode):
@@ -36,26 +41,26 @@ def stored():
 
 @pytest.fixture(scope="module")
 def rescored(stored):
-    return {setting: replay(game_of(own[0]), own) for setting, own in stored.items()}
+    return {setting: replay(game_of(episodes[0]), episodes) for setting, episodes in stored.items()}
 
 
 @pytest.fixture(scope="module")
 def scores(rescored):
-    return {setting: by_task(own, METRIC) for setting, own in rescored.items()}
+    return {setting: by_task(episodes, METRIC) for setting, episodes in rescored.items()}
 
 
 def test_the_messages_give_the_stored_moves_and_scores(stored, rescored):
-    for setting, own in stored.items():
-        for old, new in zip(own, rescored[setting], strict=True):
+    for setting, episodes in stored.items():
+        for old, new in zip(episodes, rescored[setting], strict=True):
             assert (new.actions, new.ending) == (old.actions, old.ending)
             assert new.scores == pytest.approx(old.scores)
 
 
 def test_no_test_maze_is_left_out(rescored):
-    for setting, own in rescored.items():
-        env, count = game_of(own[0]).env, 100 if setting.startswith(("8x8", "frames")) else 200
+    for setting, episodes in rescored.items():
+        env, count = game_of(episodes[0]).env, 100 if setting.startswith(("8x8", "frames")) else 200
         drawn = [task_id(env, task) for task in draw_tasks(env, "test", 0, count)]
-        assert sorted(episode.task_id for episode in own) == sorted(drawn), setting
+        assert sorted(episode.task_id for episode in episodes) == sorted(drawn), setting
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -68,13 +73,13 @@ def test_a_stages_row(stage, scores, rescored):
 
 @pytest.mark.parametrize("control", CONTROLS)
 def test_a_controls_row(control, scores):
-    own, team, silent = (scores[f"final/{name}"] for name in (control, "team", "silent"))
-    figures = estimate(own), difference(team, own), difference(own, silent)
+    hindered, team, silent = (scores[f"final/{name}"] for name in (control, "team", "silent"))
+    figures = estimate(hindered), difference(team, hindered), difference(hindered, silent)
     assert row(CONTROLS[control], *figures) in page("docs/results.md")
 
 
 def test_the_pair_solves_the_mazes_that_its_script_solves(rescored, tmp_path):
-    evaluate(game_of(rescored["final/team"][0]), "scripted:worked", output_dir=tmp_path)
+    evaluate(game_of(rescored["final/team"][0]), "scripted:worked", output_dir=tmp_path, report=False)
     solved = by_task(by_setting(read_episodes(tmp_path / "episodes.jsonl"))["team"], "success")
     assert by_task(rescored["final/team"], "success") == solved
     assert f"exactly the {sum(solved.values()):.0f} mazes" in page("docs/results.md")
@@ -95,3 +100,9 @@ def test_the_readme_shows_these_figures_and_a_real_dialogue(scores, stored):
         assert show(estimate(scores[f"final/{setting}"])) in readme
     for turn in stored["final/team"][0].turns[:4]:
         assert all(line.strip() in readme for line in turn.text.splitlines())
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/results.md"])
+def test_no_published_interval_lacks_width(name):
+    intervals = re.findall(r"\d \[([-\d.]+), ([-\d.]+)\]", page(name))
+    assert intervals and all(float(low) < float(high) for low, high in intervals)
