@@ -10,6 +10,7 @@ import collabtrain
 
 MODULES = ("collabtrain", "collabtrain.abilities", "collabtrain.records", "collabtrain.testing")
 DEFINED = {name: value for name in collabtrain.__all__ if inspect.isclass(value := getattr(collabtrain, name))}
+del DEFINED["View"]  # another name for Any
 FUNCTIONS = {name: value for name in collabtrain.__all__ if inspect.isfunction(value := getattr(collabtrain, name))}
 
 

@@ -32,7 +32,7 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
         for setting in ("solo", "team")
     )
     bounds = stages["final"][0].get("score_range")
-    closed, reason = gap_closed(solo_before, team_before, solo_after, team_after)
+    closed, reason = gap_closed(solo_before, team_before, solo_after, team_after, bounds)
     summary: Summary = {
         "format": FORMAT,
         "stages": {stage: results[0] for stage, results in stages.items()},
@@ -43,8 +43,8 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
         },
         "gap_closed": closed,
         "gap_closed_reason": reason,
-        "team_gain": difference(team_after, team_before),
-        "solo_gain": difference(solo_after, solo_before),
+        "team_gain": difference(team_after, team_before, bounds),
+        "solo_gain": difference(solo_after, solo_before, bounds),
         "warm_start": trainer.taught,
         "gap_origin": trainer.teaching.gap_origin,
         "curve": validation_curve(trainer.state.log_history),

@@ -97,9 +97,14 @@ def test_the_outcome_can_be_mixed_in(monkeypatch):
 
 def test_the_key_becomes_likelier(tmp_path):
     trainer = tiny.trainer(ASK, tmp_path, credit="listener", max_steps=4, learning_rate=2e-2, solo_share=0.5)
+
+    def value():
+        return played(ASK, ListenerCredit(), [trainer.model] * 2, count=1).groups[-1].rewards[0]
+
+    before = value()
     trainer.train()
-    values = logged(trainer, "listener/key_logprob")
-    assert values[-1] > values[0] + 5 and "answer from the game's key" in trainer.taught
+    assert len(logged(trainer, "listener/key_logprob")) == 4
+    assert value() > before + 5 and "answer from the game's key" in trainer.taught
     assert trainer.teaching.gap_origin == "pretrained"
 
 

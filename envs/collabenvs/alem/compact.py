@@ -34,7 +34,7 @@ class CompactAlem(Alem):
             Bodies({body: frames[: 1 - ago] for body, frames in view.frames.items()})
             for ago in range(len(view.history()), 1, -1)
         ]
-        lines = [self._body(sight) for each in [*earlier, view] for sight in each.sights]
+        lines = [self._body(sight) for moment in [*earlier, view] for sight in moment.sights]
         lines += [line for heard in self.heard(dialogue, 1) for line in heard]
         lines += [f"Note: {notes}"] if (notes := self.notes(seat, dialogue)) else []
         return as_chat(f"{self.say('rules')} {form}", "\n".join(lines), seat, ())

@@ -72,12 +72,16 @@ class Alem(Game):
         """The broadcasts of each of the last rounds, oldest first. The rest of a reply is private."""
         recent = dialogue[-rounds * AGENTS :] if self.messages and not self.twin else ()
         return [
-            [f"Agent {each.seat}: {text}" for each in recent[start : start + AGENTS] if (text := message_in(each.text))]
+            [
+                f"Agent {message.seat}: {text}"
+                for message in recent[start : start + AGENTS]
+                if (text := message_in(message.text))
+            ]
             for start in range(0, len(recent), AGENTS)
         ]
 
     def notes(self, seat: int, dialogue: Sequence[Message]) -> str:
-        written = (scratchpad_in(each.text) for each in reversed(dialogue) if each.seat == seat)
+        written = (scratchpad_in(message.text) for message in reversed(dialogue) if message.seat == seat)
         return next(filter(None, written), "") if self.scratchpad else ""
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
@@ -85,9 +89,9 @@ class Alem(Game):
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[list[int]]:
         actions: list[int] = []
-        for each in messages:
-            bodies = self._bodies(each.seat)
-            actions += (each.valid and read_actions(each.text, bodies)) or [UNREAD] * len(bodies)
+        for message in messages:
+            bodies = self._bodies(message.seat)
+            actions += (message.valid and read_actions(message.text, bodies)) or [UNREAD] * len(bodies)
         return [actions]
 
     def assent(self, view: Bodies, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:

@@ -45,12 +45,13 @@ class OfficialAlem(Alem):
     def prompt(self, view: Bodies, seat: int, dialogue: Sequence[Message]) -> Chat:
         *earlier, now = view.history()
         parts = [self._observations(frames, latest=False) for frames in earlier]
-        own = dialogue[seat - self.seats].text if dialogue else ""
-        if self.reasoning and (thought := reasoning_in(own)):
+        last_reply = dialogue[seat - self.seats].text if dialogue else ""
+        if self.reasoning and (thought := reasoning_in(last_reply)):
             parts.append(self.say("thought", reasoning=thought))
         rounds = self.heard(dialogue, MESSAGE_ROUNDS)
         for ago, lines in zip(range(len(rounds), 0, -1), rounds, strict=True):
-            parts += [self.say("heard", ago=ago, messages="\n".join(lines))] * bool(lines)
+            if lines:
+                parts.append(self.say("heard", ago=ago, messages="\n".join(lines)))
         if notes := self.notes(seat, dialogue):
             parts.append(self.say("notes", notes=notes))
         rules = self._rules(seat, int(now[seat].world.player_level))
@@ -75,16 +76,15 @@ class OfficialAlem(Alem):
     def caveat(self, job: Mapping[str, Any]) -> str:
         seats = [seat for player in job["players"] for seat in player.get("seats", [player])]
         sampling = [seat["sampling"] for seat in seats if "sampling" in seat]
-        defaults: dict[str, Any] = {each.name: each.default for each in fields(self)} | {"prompts": {}}
+        defaults: dict[str, Any] = {setting.name: setting.default for setting in fields(self)} | {"prompts": {}}
         changed = [name for name, value in self.args.items() if name != "difficulty" and value != defaults[name]]
-        changed += ["difficulty"] * (self.difficulty not in DIFFICULTIES)
-        changed += ["seeds"] * (
-            job["split"] != "test" or job["episodes"] not in (10, 20) or job["samples_per_task"] > 1
-        )
-        changed += ["temperature"] * any(each["temperature"] != self.temperature for each in sampling)
-        changed += ["reply length"] * any(
-            each["max_new_tokens"] not in (None, self.message_tokens) for each in sampling
-        )
+        departures = {
+            "difficulty": self.difficulty not in DIFFICULTIES,
+            "seeds": job["split"] != "test" or job["episodes"] not in (10, 20) or job["samples_per_task"] > 1,
+            "temperature": any(given["temperature"] != self.temperature for given in sampling),
+            "reply length": any(given["max_new_tokens"] not in (None, self.message_tokens) for given in sampling),
+        }
+        changed += [name for name, departs in departures.items() if departs]
         if changed:
             return f"Unofficial: this differs from ALEM's protocol in its {', '.join(changed)}."
         return (
@@ -96,9 +96,10 @@ class OfficialAlem(Alem):
         parts = []
         for seat, frame in frames.items():
             surroundings, inventory = self.observation(frame, seat)
-            parts += [f"## Agent {seat}"] * bool(self.twin) + [self.say("unread")] * int(
-                frame.feedback.action == UNREAD
-            )
+            if self.twin:
+                parts.append(f"## Agent {seat}")
+            if frame.feedback.action == UNREAD:
+                parts.append(self.say("unread"))
             parts += [surroundings, inventory] if latest else [surroundings]
         return "\n\n".join(parts)
 
@@ -117,6 +118,8 @@ class OfficialAlem(Alem):
             self.say("reasoning" if self.reasoning else "no_reasoning"),
             self.say("solo" if self.twin else "action"),
         ]
-        form += [self.say("messages", characters=MESSAGE_CHARACTERS)] * (self.messages and not self.twin)
-        form += [self.say("scratchpad", characters=SCRATCHPAD_CHARACTERS)] * self.scratchpad
+        if self.messages and not self.twin:
+            form.append(self.say("messages", characters=MESSAGE_CHARACTERS))
+        if self.scratchpad:
+            form.append(self.say("scratchpad", characters=SCRATCHPAD_CHARACTERS))
         return f"{rules}\n\n{' '.join(form)}"

@@ -27,7 +27,7 @@ def tagged(text: str, tag: str) -> list[str]:
 
 
 def _action(name: str, seat: int) -> int | None:
-    names = [each.lower() for each in action_names(seat)]
+    names = [name.lower() for name in action_names(seat)]
     name = " ".join(name.lower().split())
     return names.index(name) if name in names else None
 

@@ -58,7 +58,7 @@ def _script(talks: bool, join_rate: float = 1.0) -> Script:
 
 def at_random(view: Bodies, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     """Uniform among the legal actions."""
-    return "".join(f"<action>{action_names(each.seat)[rng.choice(each.legal)]}</action>" for each in view.sights)
+    return "".join(f"<action>{action_names(sight.seat)[rng.choice(sight.legal)]}</action>" for sight in view.sights)
 
 
 SCRIPTS: dict[str, Script] = {

@@ -76,7 +76,7 @@ def wall_views(blocks: Blocks) -> Array:
 def check(board: Blocks, move: Move, hidden_span_ban: Any) -> Array:
     """An index into `VERDICTS`: the first check that the move fails."""
     layers, height = board.codes.shape[1], heights(board)
-    cell, other = (jnp.clip(each, 0, CELLS - 1) for each in (move.cell, move.other))
+    cell, other = (jnp.clip(index, 0, CELLS - 1) for index in (move.cell, move.other))
     other_on_grid, hidden = other == move.other, jnp.asarray(HIDDEN)
     placing, removing = move.action == PLACE, move.action == REMOVE
     partner = board.partners[cell, jnp.clip(move.layer, 0, layers - 1)]

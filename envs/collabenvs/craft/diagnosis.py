@@ -108,7 +108,7 @@ class Scene:
 
     def mind_modelling(self, turn: Turn, instruction: Instruction, heard: Sequence[Message | Turn]) -> list[bool]:
         move = self.yard.move(turn.seat, instruction)
-        others = [self.asked(each) for each in heard if each.seat != turn.seat]
+        others = [self.asked(message) for message in heard if message.seat != turn.seat]
         standing = self.yard.stacks[move.cell][move.layer : move.layer + 1]
         done = list(map(colour_of, standing)) == [instruction.colour] if instruction.colour else not standing
         answers = [

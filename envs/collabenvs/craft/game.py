@@ -70,7 +70,7 @@ class Craft(Game):
 
     def yard_lines(self, yard: Yard, dialogue: Sequence[Message]) -> list[str]:
         # The walls come first because they never change, so the model's cache keeps them from turn to turn.
-        walls = [self.say("walls", walls=walls_text([each.wanted for each in yard.sights]))] if yard.sights else []
+        walls = [self.say("walls", walls=walls_text([sight.wanted for sight in yard.sights]))] if yard.sights else []
         return [*walls, self.say("board", board=self.board_text(yard)), *map(quoted, scripts.this_turn(dialogue))]
 
     def board_text(self, yard: Yard) -> str:
@@ -104,8 +104,8 @@ class Craft(Game):
         scene, now = self._scene(state), scripts.this_turn(dialogue)
         standing = (state.board.codes == state.task.target.codes)[WALLS].mean((1, 2))
         speaking = np.isin(DIRECTORS, state.task.speakers[min(state.turn, self.turns - 1)])
-        read = [(each.seat, instruction) for each in now if (instruction := read_instruction(each.text))]
-        grounded = max((np.mean(scene.spatial_grounding(*each)) for each in read), default=0.0)
+        read = [(message.seat, instruction) for message in now if (instruction := read_instruction(message.text))]
+        grounded = max((np.mean(scene.spatial_grounding(*told)) for told in read), default=0.0)
         progress = [int(state.turn) / self.turns, len(scene.yard.candidates)]
         return [*standing, *speaking, (standing[speaking] < 1).any(), *progress, len(now), len(read), float(grounded)]
 

@@ -12,7 +12,9 @@ COMPLETE = 0.95  # the overall progress that ends a published game
 
 def reference_metrics(board: Blocks, target: Blocks) -> dict[str, Array]:
     """The authors' metrics. All but completion compare each cell's set of codes, and none looks at spans."""
-    built, wanted = ((each.codes[..., None] == jnp.arange(1, MAX_CODE + 1)).any(1) for each in (board, target))
+    built, wanted = (
+        (structure.codes[..., None] == jnp.arange(1, MAX_CODE + 1)).any(1) for structure in (board, target)
+    )
     shared, slots = (built & wanted).sum(), (target.codes > 0).sum()
     placed = ((board.codes == target.codes) & (target.codes > 0)).sum()
     averaged = {

@@ -66,12 +66,13 @@ class PaperCraft(Craft):
         return list(map(task, read_structures(text)))
 
     def view(self, observations: Sequence[Observation], seat: int) -> Sight | Yard:
-        view, own = super().view(observations, seat), observations[seat]
+        view = super().view(observations, seat)
+        seen = observations[seat]
         if isinstance(view, Yard):
             return view if self.twin else view._replace(partners=None)
-        played = zip(*(column[: own.turn].tolist() for column in own.log), strict=True)
+        played = zip(*(column[: seen.turn].tolist() for column in seen.log), strict=True)
         events = [Event(Move(*move), verdict, stacks_of(codes)) for move, verdict, codes in played]
-        return view._replace(all_built=own.built.tolist(), archetype=ARCHETYPES[own.archetype], events=events)
+        return view._replace(all_built=seen.built.tolist(), archetype=ARCHETYPES[seen.archetype], events=events)
 
     def prompt(self, view: Sight | Yard, seat: int, dialogue: Sequence[Message]) -> Chat:
         if isinstance(view, Yard):

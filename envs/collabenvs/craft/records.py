@@ -66,7 +66,7 @@ def read_blocks(record: Mapping[str, Any], stacks_field: str, spans_field: str) 
         if name.strip() not in map(str, range(HEIGHT)):
             raise UsageError(f'"{spans_field}" names the layer {name[:20]!r}, but layers are 0, 1 and 2')
         for pair in pairs:
-            cells = [_grid_cell(each, spans_field) for each in pair] if isinstance(pair, list) else []
+            cells = [_grid_cell(entry, spans_field) for entry in pair] if isinstance(pair, list) else []
             if not _is_free_block(codes[:, int(name)], partners[:, int(name)], cells):
                 raise UsageError(
                     f'"{spans_field}" has {str(pair)[:60]} on layer {int(name)}, which are not the two halves of '

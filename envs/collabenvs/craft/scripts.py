@@ -28,7 +28,7 @@ def _block(wall: Wall, layer: int, place: int) -> Instruction:
     code, row = wall[layer][place], wall[layer]
     if len(wall) == 1:
         return Instruction((place,), colour_of(code))
-    places = tuple(each for each in range(3) if is_large(row[each])) if is_large(code) else (place,)
+    places = tuple(column for column in range(3) if is_large(row[column])) if is_large(code) else (place,)
     return Instruction(places, colour_of(code), is_large(code), layer)
 
 
@@ -104,7 +104,11 @@ def _play(
         return "Go ahead" if (instruction := director(view, rng)) is None else sentence(instruction)
     heard = {message.seat: read_instruction(message.text) for message in this_turn(dialogue) if message.valid}
     heard |= {number: director(sight, rng) for number, sight in enumerate(view.sights, start=1)}  # alone, it directs
-    move = builder(view, [view.move(number, each) for number, each in heard.items() if each and each.places], rng)
+    move = builder(
+        view,
+        [view.move(number, instruction) for number, instruction in heard.items() if instruction and instruction.places],
+        rng,
+    )
     if view.layers == 1:
         return WAIT if move.action == CLARIFY else short_form(move)
     return "CLARIFY:What comes next?" if move.action == CLARIFY else f"{long_form(move)}:CONFIRM:Done"

@@ -51,7 +51,13 @@ class Yard(NamedTuple):
         if self.partners:
             return Move(REMOVE, 0, cell, layer, self.partners[cell][layer])
         near = [other for other in range(9) if abs(other // 3 - cell // 3) + abs(other % 3 - cell % 3) == 1]
-        return Move(REMOVE, 0, cell, layer, next(each for each in near if self.stacks[each][layer : layer + 1] == top))
+        return Move(
+            REMOVE,
+            0,
+            cell,
+            layer,
+            next(neighbour for neighbour in near if self.stacks[neighbour][layer : layer + 1] == top),
+        )
 
     def move(self, director: int, instruction: Instruction) -> Move:
         """A director's instruction in the builder's frame."""

@@ -33,21 +33,22 @@ class Briefing(NamedTuple):
 
 
 def briefing(observations: Sequence[Observation], seat: int, alone: bool, talking: bool) -> Briefing:
-    own, known = observations[seat], observations if alone else [observations[seat]]
-    colour, building = (max(int(each.site[part]) for each in known) for part in (0, 1))
+    seen = observations[seat]
+    known = observations if alone else [seen]
+    colour, building = (max(int(observation.site[part]) for observation in known) for part in (0, 1))
     return Briefing(
         len(observations),
         alone,
         talking and not alone,
-        int(own.kind),
+        int(seen.kind),
         colour,
         building,
-        max(UNKNOWN, *(int(each.specialist) for each in known)),
-        int(own.recipient),
-        int(own.needed),
-        int(own.tries),
-        int(own.steps_left),
-        tuple(own.starters.nonzero()[0].tolist()),
+        max(UNKNOWN, *(int(observation.specialist) for observation in known)),
+        int(seen.recipient),
+        int(seen.needed),
+        int(seen.tries),
+        int(seen.steps_left),
+        tuple(seen.starters.nonzero()[0].tolist()),
     )
 
 

@@ -76,7 +76,9 @@ class Drills(Game):
         if not dialogue:
             return as_chat(self.say("team"), opening if view.talking else f"{opening}\n{self.say('act')}", seat, ())
         # Each on one line, so that no message can pass for another seat's.
-        heard = [f"{NAMES[each.seat]}: {' '.join(each.text.split())}" for each in dialogue if each.seat != seat]
+        heard = [
+            f"{NAMES[message.seat]}: {' '.join(message.text.split())}" for message in dialogue if message.seat != seat
+        ]
         answer = Message(-1, "\n".join([*heard, self.say("act")]))
         return as_chat(self.say("team"), opening, seat, [dialogue[seat], answer], label="")
 
@@ -102,7 +104,7 @@ class Drills(Game):
             return [(messages[-1].valid and read_orders(messages[-1].text, self.agents)) or [WAIT] * self.agents]
         if self.messages and len(messages) == self.agents:
             return []
-        actions = [read_action(each.text) if each.valid else None for each in messages[-self.agents :]]
+        actions = [read_action(message.text) if message.valid else None for message in messages[-self.agents :]]
         return [[WAIT if action is None else action for action in actions]]
 
     def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
@@ -121,7 +123,7 @@ class Drills(Game):
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
         """The kind of drill, how far the episode has come, and which parts of the site have been said."""
         drill = min(int(state.drill), DRILLS - 1)
-        kind, said = int(state.task.kinds[drill]), "\n".join(each.text for each in dialogue)
+        kind, said = int(state.task.kinds[drill]), "\n".join(message.text for message in dialogue)
         told = [
             true in scripts.named(words, said)
             for words, true in zip((COLOURS, BUILDINGS), state.task.sites[drill], strict=True)

@@ -35,8 +35,8 @@ def _report(view: Briefing) -> str:
 def _choose(view: Briefing, seat: int, heard: str) -> int:
     """The best action on what the seat knows and has heard. Without talk, this is the floor."""
 
-    def known(own: int, words: Sequence[str], after: str = "") -> int:
-        return own if own != UNKNOWN else next(iter(named(words, heard, after)), UNKNOWN)
+    def known(told: int, words: Sequence[str], after: str = "") -> int:
+        return told if told != UNKNOWN else next(iter(named(words, heard, after)), UNKNOWN)
 
     colour, building = known(view.colour, COLOURS), known(view.building, BUILDINGS)
     chosen = known(worker(view), NAMES[: view.agents], " goes")
@@ -56,7 +56,7 @@ def _script(talk: Callable[[Briefing, random.Random], str], listens: bool = True
     def script(view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         if view.talking and not dialogue:
             return talk(view, rng)
-        heard = "\n".join(each.text for each in dialogue if each.seat != seat and listens)
+        heard = "\n".join(message.text for message in dialogue if message.seat != seat and listens)
         return _lines(view, seat, lambda agent: _choose(view, agent, heard))
 
     return script

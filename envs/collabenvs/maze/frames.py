@@ -43,28 +43,30 @@ def aligned(script: Script, outlines: bool = False) -> Script:
     """
 
     def play(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        own = maps.grids[0]
+        our_grid = maps.grids[0]
         if not maps.framed:
             return script(maps, seat, dialogue, rng)
         if maps.alone:
-            others = [turn_grid(grid, _fit(own, grid)) for grid in maps.grids[1:]]
-            return script(maps._replace(grids=(own, *others)), seat, dialogue, rng)
+            others = [turn_grid(grid, _fit(our_grid, grid)) for grid in maps.grids[1:]]
+            return script(maps._replace(grids=(our_grid, *others)), seat, dialogue, rng)
         if outlines and len(dialogue) < 2:
-            return "I see the cells marked o:\n" + re.sub("[.#]", "o", grid_text(own))
-        sent = (read_grid(each.text, len(own), also="o") for each in dialogue if each.seat != seat)
-        frame = _fit(own, theirs) if (theirs := next(filter(None, sent), None)) else 0
-        heard = [each if each.seat == seat else _translated(each, frame, len(own)) for each in dialogue]
+            return "I see the cells marked o:\n" + re.sub("[.#]", "o", grid_text(our_grid))
+        sent = (read_grid(message.text, len(our_grid), also="o") for message in dialogue if message.seat != seat)
+        frame = _fit(our_grid, theirs) if (theirs := next(filter(None, sent), None)) else 0
+        heard = [
+            message if message.seat == seat else _translated(message, frame, len(our_grid)) for message in dialogue
+        ]
         return script(maps, seat, heard, rng)
 
     return play
 
 
-def _fit(own: Grid, theirs: Grid) -> int:
+def _fit(our_grid: Grid, theirs: Grid) -> int:
     """The turn of their map that puts start on start, goal on goal, and a known cell on each of our hidden ones."""
 
     def matches(frame: int) -> int:
-        pairs = zip("".join(own), "".join(turn_grid(theirs, frame)), strict=True)
-        return sum(len(own) ** 2 * (a == b) if a in "@*" else (a == "?") != (b == "?") for a, b in pairs)
+        pairs = zip("".join(our_grid), "".join(turn_grid(theirs, frame)), strict=True)
+        return sum(len(our_grid) ** 2 * (a == b) if a in "@*" else (a == "?") != (b == "?") for a, b in pairs)
 
     return max(range(FRAMES), key=matches)
 

@@ -43,8 +43,8 @@ class LocalMaze(Maze):
         return replace(super().env, local=True, max_moves=self.path_bounds[1] + SPARE_MOVES)
 
     def view(self, observations: Sequence[Surroundings], seat: int) -> Sight:
-        own, other = observations[seat].neighbours.tolist(), observations[1 - seat].neighbours.tolist()
-        cells = [theirs if self.twin and ours == HIDDEN else ours for ours, theirs in zip(own, other, strict=True)]
+        around, other = observations[seat].neighbours.tolist(), observations[1 - seat].neighbours.tolist()
+        cells = [theirs if self.twin and ours == HIDDEN else ours for ours, theirs in zip(around, other, strict=True)]
         towards = tuple(move for move, gain in enumerate(STEPS @ observations[seat].heading) if gain > 0)
         return Sight(towards, tuple(cells))
 

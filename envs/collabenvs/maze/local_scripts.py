@@ -37,7 +37,7 @@ def _best(sight: Sight, ranking: Ranking) -> int:
 def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     """Proposes the most promising move. It answers a proposal with what it sees there, and objects to a wall."""
     proposed = proposal(dialogue)
-    told = [name for each in dialogue for name, said in CLAIM.findall(each.text.lower()) if said == "wall"]
+    told = [name for message in dialogue for name, said in CLAIM.findall(message.text.lower()) if said == "wall"]
     # A hidden cell is as good as an open one, since the partner will speak up if it is not.
     cells = [
         WALL if name in told else OPEN if cell == HIDDEN else cell

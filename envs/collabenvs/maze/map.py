@@ -103,12 +103,12 @@ class MapMaze(Maze):
         if self.twin:
             route = read_route(messages[-1].text) if messages[-1].valid else None
             return [*(true_move(move, _frame(state, 0)) for move in route or []), STOP]
-        named = [(each.seat, proposal([each])) for each in messages[-2:]]
+        named = [(message.seat, proposal([message])) for message in messages[-2:]]
         meant = [true_move(move, _frame(state, seat)) for seat, move in named if move is not None]
         if len(meant) == 2 and meant[0] == meant[1]:
             return meant[:1]
         idle = self.patience < MESSAGES and len(messages) >= self.patience
-        return [STOP] if idle and all(proposal([each]) is None for each in messages[-self.patience :]) else []
+        return [STOP] if idle and all(proposal([message]) is None for message in messages[-self.patience :]) else []
 
     def facts(self, state: State, message: Message) -> list[bool]:
         grid = read_grid(message.text, self.size) or ()
