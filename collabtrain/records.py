@@ -44,6 +44,7 @@ class PlayerDescription(TypedDict):
     dtype: NotRequired[str]
     device: NotRequired[str]
     adapter_sha256: NotRequired[str]
+    fingerprint: NotRequired[str]  # of the base weights and all else that shapes a reply
     warm_start: NotRequired[str | None]  # a sentence on what it was taught
     gap_origin: NotRequired[GapOrigin | None]
     seats: NotRequired[list["PlayerDescription"]]  # where seats differ in their adapter or sampling
@@ -190,7 +191,7 @@ class Summary(TypedDict):
     seed: int
     seconds: float
     threads: int
-    peak_memory_gb: float
+    peak_memory_gb: float | None
     gap_origin: NotRequired[GapOrigin]
     hardware_changes: NotRequired[list[str]]  # a sentence for each that a resume met
 
@@ -335,3 +336,5 @@ class RunJob(TypedDict):
     reward_funcs: list[str]
     settings: dict[str, Any]  # those fields of `CollabConfig` that change what is learnt
     parts: NotRequired[dict[str, str] | None]  # the name of each part that Python code replaced, such as "credit"
+    hardware: NotRequired[dict[str, str | int]]  # the device, the dtype and the number of processes
+    hardware_changes: NotRequired[list[str]]

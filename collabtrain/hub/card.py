@@ -66,7 +66,7 @@ def model_card(
         first=every[0] if every else None,
         eval_command=_eval_command(repo_id, self_play[0], trained) if self_play else None,
         train_command=config and shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml"]),
-        withheld=config and not is_complete(config),
+        withheld=config and not is_complete({name: value for name, value in config.items() if name != "parts"}),
         parts=job.get("parts"),
         origin=notes.origin_note(trained.get("gap_origin")),
         seed=config and config.get("seed", 42),

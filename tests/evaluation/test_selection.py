@@ -1,6 +1,7 @@
 """Nothing is left out of a score in silence: lost episodes, messages cut off, and tasks that are not held out."""
 
 import json
+import shlex
 import shutil
 from collections import Counter
 from dataclasses import dataclass
@@ -134,10 +135,10 @@ def test_a_files_training_tasks_are_counted(tmp_path, printed):
 def lossy_run(llama_folder, tmp_path_factory):
     """A run whose fixed seat never answers on the first test task."""
     folder = tmp_path_factory.mktemp("lossy") / "run"
-    flags = """
-        --preset none --max_steps 1 --tasks_per_step 2 --num_generations 2 --validation_episodes 2 --test_episodes 4
-        --max_completion_length 2 --threads 1 --fixed_seats 3=scripted:expert
-    """.split()
+    flags = shlex.split(
+        "--preset none --max_steps 1 --tasks_per_step 2 --num_generations 2 --validation_episodes 2 --test_episodes 4 "
+        "--max_completion_length 2 --threads 1 --fixed_seats 3=scripted:expert"
+    )
     secret = int(draw_tasks(Chorus().env, "test", 0, 1)[0]["secrets"][3])
 
     def reply(self, requests, reply=Scripted.reply):
@@ -187,6 +188,7 @@ def test_a_runs_origin_its_step_0_and_its_parts_are_told(two_seeds, monkeypatch)
     for text in ((run / "report.html").read_text(), card):
         assert "shown solo play only" in text and "No step of reinforcement learning beat its start" in text
     assert "training.yaml is incomplete" in card and "credit: mine:&lt;b&gt;Rule" in card
+    assert "withholds" not in card
 
 
 def base_test(summary):
