@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,11 +36,11 @@ def from_all(value: T) -> list[T]:
     return values
 
 
-def on_first(function: Any, *arguments: Any) -> Any:
+def on_first(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a function on the first process only, and gives every process its result or its error."""
     if _group() is None:
         return function(*arguments)
-    result, error = None, None
+    result = error = None
     try:
         result = function(*arguments) if is_first() else None
     except (ValueError, OSError) as raised:

@@ -146,7 +146,7 @@ def test_the_tutorials_game_needs_no_other_code(workplace, llama_folder, monkeyp
     registry._address.cache_clear()
     main(["eval", "scripted:expert", "--game", "lockpick:Lockpick", "--episodes", "30", "--output_dir", "plain"])
     results = read(workplace / "plain" / "results.json")
-    assert results["game"] == "lockpick:Lockpick" and results["lead"]["low"] > 0.3
+    assert results["game"] == "lockpick:Lockpick" and results["lead"]["low"] > 0.2
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,16 +19,21 @@ from collabtrain.records import Curve, CurvePoint, Results
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
 
+START_FOLDER = "start"  # a run's folder for its weights at step 0
+
 
 def checkpoints_of(run: PathLike) -> dict[int, Path]:
-    """A run's checkpoints by step. The warm start's adapter, if there is one, is step 0."""
+    """A run's checkpoints by step. Step 0 is the policy that reinforcement learning began with."""
     numbered = {path.name.removeprefix("checkpoint-"): path for path in Path(run).glob("checkpoint-*")}
     found = {int(step): path for step, path in numbered.items() if step.isdecimal()}
     if not found:
         raise UsageError(f"{run} has no checkpoint-N folders. Name the --output_dir of a training run.")
-    start = Path(run, "warm_start", "adapter")
-    if start.exists():
-        found[0] = start
+    for start in (
+        Path(run, "warm_start", "adapter"),
+        Path(run, START_FOLDER),
+    ):  # older runs have only the former
+        if start.exists():
+            found[0] = start
     return dict(sorted(found.items()))
 
 

@@ -16,7 +16,7 @@ from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import read_json
 from collabtrain.folders import JOB
-from collabtrain.hub.evidence import Adapter, Outcome
+from collabtrain.hub.evidence import Adapter, Evidence
 from collabtrain.hub.recipe import is_complete
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
@@ -33,7 +33,7 @@ TAGS = ["collabtrain", "multi-agent", "collaboration"]
 def model_card(
     repo_id: str,
     adapter: Adapter,
-    evidence: Sequence[Outcome],
+    evidence: Sequence[Evidence],
     base: Mapping[str, Any],
     config: dict[str, Any] | None,
     folder: Path,
@@ -75,7 +75,7 @@ def model_card(
     )
 
 
-def dataset_card(repo_id: str, outcome: Outcome, count: int) -> str:
+def dataset_card(repo_id: str, outcome: Evidence, count: int) -> str:
     """`count` is the number of episodes that are published."""
     split = outcome.results["split"].split()[0]
     files = [{"split": split, "path": EPISODES}]
@@ -100,7 +100,7 @@ def _as_text(value: object) -> object:
     return re.sub(r"[\\`*|~$#]|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(plain(value).split()))
 
 
-def _section(outcome: Outcome) -> dict[str, Any]:
+def _section(outcome: Evidence) -> dict[str, Any]:
     if outcome.file == SUMMARY:
         summary = cast(Summary, outcome.record)
         shown = tables.run_tables(summary)

@@ -61,9 +61,6 @@ class Evidence:
         return self.record["stages"]["final"] if self.file == SUMMARY else self.record
 
 
-Outcome = Evidence  # until card.py imports the new name
-
-
 def evidence_of(adapter: Adapter, evaluations: Sequence[PathLike]) -> list[Evidence]:
     """Its own run's test, if that tested these weights, and then the evaluations given."""
     run = adapter.run

@@ -7,16 +7,16 @@ from typing import Any
 
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
+from collabtrain.evaluation.checkpoints import START_FOLDER, curve_point
 from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
-from collabtrain.records import CurvePoint
+from collabtrain.records import CurvePoint, Unscored
 from collabtrain.rl.mix import MixEntry
 from collabtrain.training.config import DEFAULTS
 
 CURVE = ("solo", "team", "silent", "gap")
-START = "start"  # the folder of the weights at step 0
 
 
 class GapCallback(TrainerCallback):
@@ -63,7 +63,7 @@ class GapCallback(TrainerCallback):
         if state.global_step == 0:
             self._validate(control)
             if args.save_strategy != "no" and not hasattr(self.trainer, "policy"):  # ours has saved it
-                self.trainer.save_model(str(Path(args.output_dir, START)))
+                self.trainer.save_model(str(Path(args.output_dir, START_FOLDER)))
         if args.save_strategy != "no":
             state.best_metric, state.best_model_checkpoint = best_validated(args.output_dir, state, self._mix)
 
@@ -113,14 +113,15 @@ class GapCallback(TrainerCallback):
             split="validation",
             batch_size=self.trainer.args.per_device_eval_batch_size,
         )
-        team = results["details"]["team"]
-        measures = {"invalid_rate": team["invalid_rate"] or 0.0, "cut_rate": team.get("cut_rate") or 0.0}
-        if lost := team["lost"]:
-            measures["lost"] = lost
-        estimates = results["scores"] | {"gap": results["gap"]}
-        for name in CURVE:
-            if estimate := estimates[name]:  # there is none if every episode was lost
-                measures |= {name: estimate["mean"], f"{name}_low": estimate["low"], f"{name}_high": estimate["high"]}
+        point: Any = curve_point(0, results)
+        measures = {"invalid_rate": results["details"]["team"]["invalid_rate"] or 0.0}
+        for name in CURVE:  # trackers take only numbers, so the point is flattened
+            for part, value in (point[name] or {}).items():
+                measures[name if part == "mean" else f"{name}_{part}"] = value
+            for part, value in point.get("unscored", {}).get(name, {}).items():
+                measures[f"{name}_unscored_{part}"] = value
+            if rate := point.get("cut_rates", {}).get(name):
+                measures[f"{name}_cut_rate"] = rate
         return measures
 
 
@@ -128,7 +129,7 @@ def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tu
     """The best team score among the steps that are still on disk, and its folder. The later of equals wins."""
     best: tuple[float | None, str | None] = (None, None)
     for entry in state.log_history:
-        folder = Path(run, f"checkpoint-{entry['step']}" if entry["step"] else START)
+        folder = Path(run, f"checkpoint-{entry['step']}" if entry["step"] else START_FOLDER)
         score = _team_score(entry, mix)
         if score is not None and folder.is_dir() and (best[0] is None or score >= best[0]):
             best = (score, str(folder))
@@ -137,14 +138,22 @@ def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tu
 
 def validation_curve(log_history: Sequence[Mapping[str, Any]]) -> list[CurvePoint]:
     """The callback's entries, with an estimate for each measure."""
-    curve: list[Any] = []
-    for entry in log_history:
-        if "eval_silent" in entry:
-            curve.append({"step": entry["step"], "cut_rate": entry.get("eval_cut_rate")})
-            for name in CURVE:
-                parts = {"mean": f"eval_{name}", "low": f"eval_{name}_low", "high": f"eval_{name}_high"}
-                curve[-1][name] = {part: entry[key] for part, key in parts.items()} if parts["mean"] in entry else None
-    return curve
+    return [_logged_point(entry) for entry in log_history if "eval_silent" in entry]
+
+
+def _logged_point(entry: Mapping[str, Any]) -> CurvePoint:
+    point: Any = {"step": entry["step"]}
+    for name in CURVE:
+        key = f"eval_{name}"
+        point[name] = None  # if every episode was lost
+        if key in entry:
+            point[name] = {"mean": entry[key], "low": entry[f"{key}_low"], "high": entry[f"{key}_high"]}
+        if f"{key}_unscored_count" in entry:
+            unscored = {part: entry[f"{key}_unscored_{part}"] for part in Unscored.__annotations__}
+            point.setdefault("unscored", {})[name] = unscored
+        if f"{key}_cut_rate" in entry:
+            point.setdefault("cut_rates", {})[name] = entry[f"{key}_cut_rate"]
+    return point
 
 
 def _team_score(logs: Mapping[str, Any], mix: Sequence[MixEntry]) -> float | None:

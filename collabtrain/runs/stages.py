@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from collabtrain import processes
 from collabtrain.evaluation.display import ProgressLines
@@ -12,7 +12,7 @@ from collabtrain.files import discard_folder, read_json
 from collabtrain.folders import JOB
 from collabtrain.game import Game
 from collabtrain.players import Player
-from collabtrain.records import Results
+from collabtrain.records import Results, Summary
 from collabtrain.runs.callback import best_validated
 from collabtrain.runs.probe import probe
 from collabtrain.runs.summary import present, write_summary
@@ -22,14 +22,14 @@ from collabtrain.terminal import say
 from collabtrain.training.guards import RESUME_HINT, exit_on_sigterm
 
 
-def run(trainer: CollabTrainer) -> dict[str, Any]:
+def run(trainer: CollabTrainer) -> Summary:
     """Trains, with a test before and after each stage, and writes the adapter, the summary and the report.
 
     Args:
         trainer: With a `GapCallback`, the run ends with the step that was best on validation, and else with the last.
 
     Returns:
-        The contents of `summary.json`, a `collabtrain.records.Summary`. With `probe`, what that measured.
+        The contents of `summary.json`. With `probe`, what that measured.
 
     Example:
         ```python
@@ -38,7 +38,7 @@ def run(trainer: CollabTrainer) -> dict[str, Any]:
         ```
     """
     if trainer.args.probe:
-        return probe(trainer)
+        return cast(Summary, probe(trainer))
     args = trainer.args
     folder = Path(args.output_dir)
     began = time.monotonic()

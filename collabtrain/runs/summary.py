@@ -79,7 +79,7 @@ def present(trainer: CollabTrainer, summary: Summary) -> None:
         curve = learning_curve(summary["curve"], game.metric, game.floor, summary["warm_start"])
         (folder / "curve.png").write_bytes(curve)
         say(f"Learning curve: {folder / 'curve.png'}")
-    write_report([folder], folder / REPORT)
+    write_report([folder], folder / REPORT, [game])
     say(f"Report: {folder / REPORT}")
     if not game.informants or summary["stages"]["final"]["losses"]:
         return

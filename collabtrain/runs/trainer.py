@@ -15,6 +15,7 @@ from transformers.trainer_utils import TrainOutput
 from collabtrain import processes
 from collabtrain.episode import Episode, episode_lines
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.checkpoints import START_FOLDER
 from collabtrain.evaluation.store import SUMMARY
 from collabtrain.files import write_json, write_text
 from collabtrain.game import Game
@@ -189,8 +190,10 @@ class CollabTrainer(RowTrainer):
         with self.claim_output(resume):
             self.warm_start()
             weights = [str(Path(adapter_folder("", adapter), WEIGHTS)) for adapter in self.roles.distinct]
-            if self.args.save_strategy != "no" and not processes.on_first(keep_if_whole, folder / START, weights):
-                self.save_adapter(folder / START)
+            if self.args.save_strategy != "no" and not processes.on_first(
+                keep_if_whole, folder / START_FOLDER, weights
+            ):
+                self.save_adapter(folder / START_FOLDER)
             extras = list(learning_parts(self.collectors))
             checkpoint = processes.on_first(resuming.find_checkpoint, folder, resume, weights, extras)
             if checkpoint and state_of(checkpoint).global_step >= self.args.max_steps:  # stopped after its last step

@@ -27,6 +27,8 @@ _SHOWN = {
     "eval_silent": "silent",
     "eval_gap": "gap",
     "eval_invalid_rate": "invalid",
+    "eval_team_cut_rate": "cut off",
+    "eval_team_unscored_count": "episodes lost",
 }
 
 

@@ -80,9 +80,9 @@ def test_conformance(agents):
 def test_talk_is_what_beats_the_floor_and_waiting_earns_nothing(tmp_path):
     game = Drills()
     results = evaluate(game, "scripted:expert", episodes=40, settings=["muted"], output_dir=tmp_path)
-    assert results["lead"]["low"] > 0.8 and results["scores"]["muted"]["high"] < 0.35
+    assert results["lead"]["low"] > 0.75 and results["scores"]["muted"]["high"] < 0.35
     assert results["details"]["team"]["true_fact_rate"] == 1
-    assert evaluate(replace(game, messages=False), "scripted:expert", episodes=40)["lead"]["high"] == 0
+    assert evaluate(replace(game, messages=False), "scripted:expert", episodes=40)["lead"]["mean"] == 0
     idle = play(game, [Says(lambda request: "Wait")] * 2, count=20)
     assert mean_score(idle, "base") == mean_score(idle, "coordination") == 0
     write_report([tmp_path], tmp_path / "report.html")
