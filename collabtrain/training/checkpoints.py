@@ -70,7 +70,7 @@ def fault_of(folder: Path, patterns: Sequence[str]) -> str | None:
     """Names the first of these files that is missing or unreadable, or any other of the folder that is unreadable."""
     for pattern in patterns:
         if not any(folder.glob(pattern)):
-            return f"{pattern} is missing"
+            return f"{pattern.replace('*', '')} is missing"
     for path in sorted({path for pattern in (*patterns, "**/*.json") for path in folder.glob(pattern)}):
         if not _is_whole(path):
             return f"{path.relative_to(folder)} is cut or corrupt"

@@ -116,6 +116,7 @@ class ScoringTrainer(WholeCheckpoints, GRPOTrainer):
                 self.optimizer.param_groups, schedule.base_lrs, schedule.lr_lambdas, strict=True
             ):
                 group["lr"] = peak * factor(schedule.last_epoch)
+            schedule._last_lr = [group["lr"] for group in self.optimizer.param_groups]  # which is what is logged
 
     def _get_per_token_logps_and_entropies(
         self,

@@ -33,10 +33,10 @@ class VllmSampler:
         wanted = (set(map(_settings, continuations)), finished)
         kinds, all_finished = zip(*(processes.from_all(wanted) if self.collective else [wanted]), strict=True)
         for kind in sorted(set().union(*kinds)):
-            self._generate([asked for asked in continuations if _settings(asked) == kind], *kind)
+            self._request([asked for asked in continuations if _settings(asked) == kind], *kind)
         return all(all_finished)
 
-    def _generate(
+    def _request(
         self, batch: Sequence[Continuation], budget: int, temperature: float, stop_ids: tuple[int, ...]
     ) -> None:
         self.engine.max_completion_length = budget

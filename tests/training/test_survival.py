@@ -60,7 +60,7 @@ def assert_ends_alike(folder, unbroken):
 def test_a_run_that_diverges_stops_with_its_last_good_weights(llama_folder, tmp_path, capsys, flag, rate, stage):
     message = refusal(capsys, chorus(llama_folder, tmp_path, flag, rate))
     assert f"Step 1 of {stage} gave a non-finite" in message and f"lower {flag}" in message
-    assert not (tmp_path / "adapter").exists() and (tmp_path / "last_good").exists()
+    assert not (tmp_path / "adapter").exists() and list(tmp_path.rglob("last_good"))
     for path in tmp_path.rglob("adapter_model.safetensors"):
         assert all(weight.abs().max() < 1 for weight in load_file(path).values())
 
@@ -184,6 +184,7 @@ def test_a_longer_run_leaves_the_end_of_its_schedule(tmp_path):
     longer = tiny.trainer(Chorus(), tmp_path, max_steps=2, learning_rate=0.1)
     longer.train("auto")
     assert logged(longer, "learning_rate") == pytest.approx([0.1, 0.05])
+    assert not torch.equal(weights(tmp_path / "checkpoint-1"), weights(tmp_path / "checkpoint-2"))
 
 
 def test_other_hardware_is_recorded_and_no_obstacle(stopped, unbroken, llama_folder):

@@ -56,6 +56,7 @@ def work(folder, patch):
     played = tiny.trainer(Chorus(), folder / "played", max_steps=2, tasks_per_step=3, test_episodes=5, **SGD)
     played.add_callback(GapCallback(played, Chorus(), episodes=3))
     summary = run(played)
+    played.roles.load(folder / "played" / "checkpoint-2")  # the run ends with its best step, which may be 0
     episodes = [sum(each) for each in zip(*processes.from_all(started), strict=True)]
 
     warmed = tiny.trainer(Chorus(), folder / "warmed", warm_start_steps=2, credit="message", tasks_per_step=1, **SGD)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 CELLS, MAX_CODE = 9, 10
 NO_CELL, OFF_GRID = -1, CELLS
@@ -40,8 +41,8 @@ ACCEPTED = 0
 
 
 class Blocks(NamedTuple):
-    codes: Any  # int (cell, layer)
-    partners: Any  # int (cell, layer): the cell of a large block's other half, or NO_CELL
+    codes: Array | np.ndarray  # int (cell, layer)
+    partners: Array | np.ndarray  # int (cell, layer): the cell of a large block's other half, or NO_CELL
 
 
 class Move(NamedTuple):
@@ -73,7 +74,7 @@ def wall_views(blocks: Blocks) -> Array:
     return (codes - (is_large(codes) & ~whole)).swapaxes(1, 2)
 
 
-def check(board: Blocks, move: Move, hidden_span_ban: Any) -> Array:
+def check(board: Blocks, move: Move, hidden_span_ban: ArrayLike) -> Array:
     """An index into `VERDICTS`: the first check that the move fails."""
     layers, height = board.codes.shape[1], heights(board)
     cell, other = (jnp.clip(index, 0, CELLS - 1) for index in (move.cell, move.other))
@@ -102,7 +103,7 @@ def check(board: Blocks, move: Move, hidden_span_ban: Any) -> Array:
     return jnp.select(list(failed.values()), [VERDICTS.index(name) for name in failed], ACCEPTED)
 
 
-def apply(board: Blocks, move: Move, hidden_span_ban: Any) -> tuple[Blocks, Array]:
+def apply(board: Blocks, move: Move, hidden_span_ban: ArrayLike) -> tuple[Blocks, Array]:
     """The board after a move, unchanged if it is rejected, and the verdict."""
     verdict, placing = check(board, move, hidden_span_ban), move.action == PLACE
     large = is_large(jnp.where(placing, move.code, board.codes[move.cell, move.layer]))

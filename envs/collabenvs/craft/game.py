@@ -103,11 +103,19 @@ class Craft(Game):
         """How far each wall has come, who speaks, and whether what has been asked for would help."""
         scene, now = self._scene(state), scripts.this_turn(dialogue)
         standing = (state.board.codes == state.task.target.codes)[WALLS].mean((1, 2))
-        speaking = np.isin(DIRECTORS, state.task.speakers[min(state.turn, self.turns - 1)])
+        speaking = np.isin(DIRECTORS, state.task.speakers[min(int(state.turn), self.turns - 1)])
         read = [(message.seat, instruction) for message in now if (instruction := read_instruction(message.text))]
         grounded = max((np.mean(scene.spatial_grounding(*told)) for told in read), default=0.0)
         progress = [int(state.turn) / self.turns, len(scene.yard.candidates)]
-        return [*standing, *speaking, (standing[speaking] < 1).any(), *progress, len(now), len(read), float(grounded)]
+        return [
+            *standing,
+            *speaking,
+            float((standing[speaking] < 1).any()),
+            *progress,
+            len(now),
+            len(read),
+            float(grounded),
+        ]
 
     def picture(self, state: State) -> dict[str, list[str]]:
         return drawing.picture(state)

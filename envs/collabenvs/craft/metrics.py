@@ -46,4 +46,4 @@ def move_metrics(before: Blocks, after: Blocks, target: Blocks, move: Move, verd
 
 def right_slots(board: Blocks, target: Blocks) -> Array:
     """Where the board has exactly the target's block, its other half included."""
-    return (target.codes > 0) & (board.codes == target.codes) & (board.partners == target.partners)
+    return jnp.asarray((target.codes > 0) & (board.codes == target.codes) & (board.partners == target.partners))

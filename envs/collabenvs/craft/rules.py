@@ -1,10 +1,11 @@
 """CRAFT's rules, in pure JAX."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from collabenvs.craft.board import ACCEPTED, CELLS, WALLS, Blocks, Move, apply, empty, wall_views
@@ -20,36 +21,36 @@ WRONG_SLOT = 0.5  # what a slot filled wrongly costs, where one filled rightly e
 
 class Task(NamedTuple):
     target: Blocks
-    speakers: Any  # int (turn, speaker): the directors' seats
-    archetypes: Any  # int (3,)
+    speakers: Array | np.ndarray  # int (turn, speaker): the directors' seats
+    archetypes: Array | np.ndarray  # int (3,)
 
 
 class Log(NamedTuple):
     """What everyone saw happen, by turn."""
 
-    moves: Any
-    verdicts: Any
-    boards: Any  # the codes after the move
+    moves: Array
+    verdicts: Array
+    boards: Array  # the codes after the move
 
 
 class State(NamedTuple):
     task: Task
     board: Blocks
-    turn: Any  # how many have been played
-    candidates: Any  # int (9, 5): what the next move is judged against
+    turn: Array  # how many have been played
+    candidates: Array  # int (9, 5): what the next move is judged against
     log: Log
-    failure_class: Any  # of the last move
-    attempts: Any  # moves made while there was a candidate
-    followed: Any  # those that took a candidate's action, cell and layer
+    failure_class: Array  # of the last move
+    attempts: Array  # moves made while there was a candidate
+    followed: Array  # those that took a candidate's action, cell and layer
 
 
 class Observation(NamedTuple):
-    wanted: Any  # int (layer, place): a director's wall of the target; zeros for the builder
-    archetype: Any
-    candidates: Any  # what the builder is shown; clarifications for the directors
+    wanted: Array  # int (layer, place): a director's wall of the target; zeros for the builder
+    archetype: Array
+    candidates: Array  # what the builder is shown; clarifications for the directors
     board: Blocks
-    built: Any  # int (director, layer, place): the board's walls
-    turn: Any
+    built: Array  # int (director, layer, place): the board's walls
+    turn: Array
     log: Log
 
 
