@@ -53,6 +53,9 @@ def _import_without_textures() -> None:
     """Its first import would draw textures for minutes and write them into its own folder, which may be read-only.
 
     Only its pixel renderer needs them, so it is shown an empty cache. For pixels, import `alem` before this runs.
+
+    The patch must stay: the package builds them as it is imported, at a fixed path, and has no switch to skip that.
+    It lasts for this one import, and answers for that one file.
     """
     exists, open_bz2 = os.path.exists, bz2.BZ2File
 

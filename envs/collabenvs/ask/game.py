@@ -16,6 +16,7 @@ from collabenvs.ask.words import PLACES, THINGS
 from collabtrain import Chat, Game, Message, as_chat
 
 NOTES = 5  # of each hop
+NOBODY = -1  # the seat of all that a player is told
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class DirectAsk(Game):
     presets = PRESETS
     message_tokens = 14  # too few to pass on all the notes
     wording = {
-        "asker": "Your partner has the notes but not the question. Ask, then answer.",
+        "asker": "Only your partner has the notes.",
         "holder": "Answer your partner from your notes.",
         "solo": "Answer from the notes.",
         "notes": "Notes: $notes",
         "question": "Question: Where is the $thing?",
+        "first": "First write to your partner.",
+        "last": "Now give the answer.",
     }
 
     hops: ClassVar[tuple[Hop, ...]] = (language.THING_IN_PLACE,)
@@ -50,7 +53,7 @@ class DirectAsk(Game):
         return Rules(tuple(tuple(map(len, kind)) for kind in kinds), self.holders)
 
     def speakers(self, state: State, dialogue: Sequence[Message]) -> Sequence[int]:
-        return (0,) if self.twin else self.rounds[self._round(dialogue)]
+        return (0,) if self.twin else self.rounds[self._round(len(dialogue))]
 
     def view(self, observations: Sequence[Observation], seat: int) -> Briefing:
         seen = observations if self.twin else [observations[seat]]
@@ -63,9 +66,17 @@ class DirectAsk(Game):
         if view.thing:
             lines.append(self.say("question", thing=view.thing))
         rules = self.say("solo" if self.twin else "holder" if seat else "asker")
-        # Each on one line, so that no message can pass for another seat's.
-        heard = [message._replace(text=" ".join(message.text.split())) for message in self._heard(seat, dialogue)]
-        return as_chat(rules, "\n".join(lines), seat, heard)
+        told = []
+        for place in range(len(dialogue) + 1):
+            if seat == 0 and not self.twin and (cue := self._cue(place)):
+                told.append(Message(NOBODY, self.say(cue)))
+            if place < len(dialogue) and self._hears(seat, place, dialogue[place].seat):
+                # On one line, so that no message can pass for another seat's.
+                text = " ".join(dialogue[place].text.split())
+                told.append(
+                    Message(seat, text) if dialogue[place].seat == seat else Message(NOBODY, f"Partner: {text}")
+                )
+        return as_chat(rules, "\n".join(lines), seat, told, label="")
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if len(messages) < self._messages:
@@ -85,7 +96,7 @@ class DirectAsk(Game):
             return answer(thing, links[-1].target)
         if not dialogue:
             return None
-        note = links[self.wanted[self._round(dialogue) - 1]]
+        note = links[self.wanted[self._round(len(dialogue)) - 1]]
         if seat not in (0, np.ravel(self.holders)[notes.index(note)]):
             return None
         return self.hops[note.hop].sentence.format(source=note.source, target=note.target)
@@ -101,19 +112,22 @@ class DirectAsk(Game):
     def _messages(self) -> int:
         return 1 if self.twin else sum(map(len, self.rounds))
 
-    def _round(self, dialogue: Sequence[Message]) -> int:
-        return int(np.searchsorted(np.cumsum(list(map(len, self.rounds))), len(dialogue), side="right"))
+    def _round(self, place: int) -> int:
+        """The round of the message in that place."""
+        return [number for number, seats in enumerate(self.rounds) for _ in seats][place]
 
-    def _heard(self, seat: int, dialogue: Sequence[Message]) -> list[Message]:
-        """Seat 0 hears everyone. A holder hears only what seat 0 says just before the holder's own rounds."""
-        if seat == 0:
-            return list(dialogue)
-        listeners = [later for now, later in zip(self.rounds, self.rounds[1:], strict=False) for _ in now]
-        return [
-            message
-            for message, next_seats in zip(dialogue, listeners, strict=False)
-            if message.seat == seat or seat in next_seats
-        ]
+    def _cue(self, place: int) -> str | None:
+        """The wording that tells seat 0 what is due in that place."""
+        if place == self._messages - 1:
+            return "last"
+        if place >= self._messages or 0 not in self.rounds[self._round(place)]:
+            return None
+        return "next" if place else "first"
+
+    def _hears(self, seat: int, place: int, speaker: int) -> bool:
+        """Seat 0 hears everyone. A holder hears itself, and what seat 0 says just before the holder's rounds."""
+        following = self.rounds[self._round(place) + 1 :][:1]
+        return seat in (0, speaker) or any(seat in seats for seats in following)
 
     def _notes(self, notes: object) -> tuple[Note, ...]:
         return tuple(
@@ -130,7 +144,8 @@ class TwoHopAsk(DirectAsk):
 
     level = "hops"
     wording = DirectAsk.wording | {
-        "asker": "One partner knows who has each thing, and the next where each person is. Ask each, then answer."
+        "asker": "Your first partner knows who has each thing, and your second where each person is.",
+        "next": "Now write to your second partner.",
     }
     hops = (language.THING_WITH_PERSON, language.PERSON_IN_PLACE)
     holders = ((1,) * NOTES, (2,) * NOTES)
@@ -143,9 +158,7 @@ class SpreadAsk(DirectAsk):
     """Three seats hold three notes each. All hear seat 0, and reply at once."""
 
     level = "spread"
-    wording = DirectAsk.wording | {
-        "asker": "Your three partners have the notes but not the question. Ask, then answer."
-    }
+    wording = DirectAsk.wording | {"asker": "Only your three partners have the notes."}
     holders = ((1, 1, 1, 2, 2, 2, 3, 3, 3),)
     rounds = ((0,), (1, 2, 3), (0,))
 
@@ -156,7 +169,8 @@ class AskBack(DirectAsk):
 
     level = "back"
     wording = DirectAsk.wording | {
-        "asker": "Your partner has other notes, and not the question. Ask, reply to what they ask, then answer.",
+        "asker": "Your partner has other notes.",
+        "next": "Reply to your partner from your notes.",
         "holder": "Answer your partner from your notes. Only they know which one each person wants, so ask them.",
     }
     hops = (language.THING_FOR_PERSON, language.PERSON_WANTS_LOOK, language.LOOK_IN_PLACE)
