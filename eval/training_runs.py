@@ -18,7 +18,7 @@ def runs_folder(description: str) -> Path:
 def trained(folder: Path, recipe: str, *flags: object, preset: str = "cpu") -> Path:
     """A finished run of a preset. One that was stopped goes on."""
     if not (folder / "summary.json").exists():
-        resume = ["--resume_from_checkpoint"] if (folder / "job.json").exists() else []
+        resume = ["--resume_from_checkpoint", "auto"]
         launch = [sys.executable, "-m", "accelerate.commands.launch", f"recipes/{recipe}.py", "--preset", preset]
         subprocess.run([*launch, "--output_dir", str(folder), *map(str, flags), *resume], check=True)
     return folder
