@@ -15,6 +15,10 @@ class UsageError(ValueError):
     """
 
 
+class Diverged(ArithmeticError):
+    """Something that learns is no longer finite. Its arguments are what, and the flag of its learning rate."""
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> UsageError:
     """The error for a name that is not among `choices`, with the nearest one or the whole list."""
     choices = list(choices)

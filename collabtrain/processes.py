@@ -43,7 +43,7 @@ def on_first(function: Callable[..., Any], *arguments: Any) -> Any:
     result = error = None
     try:
         result = function(*arguments) if is_first() else None
-    except (ValueError, OSError) as raised:
+    except (ValueError, OSError, ArithmeticError) as raised:
         error = raised
     result, error = from_all((result, error))[0]
     if error is not None:

@@ -116,7 +116,7 @@ def _check_tracing(game: Game, episodes: Sequence[Episode]) -> None:
         states = start(jax.random.split(jax.random.key(number), 2))
         for action in actions[:3]:
             try:
-                states, _ = step(states, worlds.as_action([action, action]))
+                states, _ = step(states, np.stack([worlds.as_action(env, action)] * 2))
             except AssertionError as error:
                 raise AssertionError("step was traced again: it must return the shapes and dtypes of reset") from error
 

@@ -142,7 +142,20 @@ class Fractions(Chorus):
         return [[0.75 if "e" in message.text else 0.25 for message in messages] * (4 // self.seats)]
 
 
-@pytest.mark.parametrize("game", [OneSpeaker, Fractions])
+@dataclass(frozen=True)
+class WholeFloats(Chorus):
+    @dataclass(frozen=True)
+    class Rules(Tally):
+        def step(self, state, action):
+            return Tally.step(self, state, jax.numpy.arange(2)[action])
+
+    env = Rules()
+
+    def referee(self, state, messages):
+        return [list(map(float, action)) for action in Chorus.referee(self, state, messages)]
+
+
+@pytest.mark.parametrize("game", [OneSpeaker, Fractions, WholeFloats])
 def test_check_game_passes_other_sound_games(game):
     check_game(game(), episodes=8)
 

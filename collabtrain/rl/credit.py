@@ -66,7 +66,7 @@ class GroupCredit:
     scale: bool = True
     """Divide by the group's standard deviation."""
     max_forks: int | None = None
-    """Fork each episode at this many messages. None compares whole episodes."""
+    """Fork each episode at this many messages. None leaves what a group is to `--credit`."""
 
     def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
         if self.max_forks is None:

@@ -10,6 +10,7 @@ import torch
 
 from collabtrain import processes
 from collabtrain.episode import Episode
+from collabtrain.errors import Diverged
 from collabtrain.game import Game
 from collabtrain.rl.groups import TIE, Group, GroupSpec, Play, ScoredTurns, episode_groups
 from collabtrain.rl.starts import Start
@@ -81,15 +82,25 @@ class Critic:
         )
         returns = torch.tensor(advantages + values, dtype=torch.float32)
         for _ in range(self.steps):
-            self.optimizer.zero_grad()
-            torch.nn.functional.mse_loss(self.network(inputs), returns).backward()
-            self.optimizer.step()
+            self._step(inputs, returns)
 
         measures = {"critic/value_loss": [float(np.mean(advantages**2))]}
         if (spread := float(returns.var(correction=0))) > TIE:
             measures["critic/explained_variance"] = [1 - float(advantages.var()) / spread]
         whitened = np.split((advantages - advantages.mean()) / (advantages.std() + 1e-4), ends)
         return {played.key: part.tolist() for played, part in zip(trajectories, whitened, strict=True)}, measures
+
+    def _step(self, inputs: torch.Tensor, returns: torch.Tensor) -> None:
+        diverged = Diverged("loss of the critic", "--critic_learning_rate")
+        self.optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(self.network(inputs), returns)
+        if not loss.isfinite():
+            raise diverged
+        loss.backward()
+        try:
+            self.optimizer.step()
+        except RuntimeError as error:  # a step size past the range of float32
+            raise diverged from error
 
 
 def trajectory(game: Game, start: Start, sample: ScoredTurns) -> Trajectory:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.rl.groups import Group
+from collabtrain.rl.part_checks import checked_starts
 from collabtrain.rl.starts import Start, Starts
 from collabtrain.tasks import derive_seed
 
@@ -39,7 +40,8 @@ class RefillStarts:
 
     def draw(self, game: Game, count: int, seed: int, policy: Player) -> list[Start]:
         """`count` of the source's starts, each as likely as its kind is to teach."""
-        candidates = self.source.draw(game, CANDIDATES * count, seed, policy)
+        wanted = CANDIDATES * count
+        candidates = checked_starts(self.source, game, wanted, self.source.draw(game, wanted, seed, policy))
         rng = random.Random(derive_seed(seed, "refill"))
         # The first arrivals at these rates are a weighted sample without replacement.
         self._drawn = sorted(candidates, key=lambda start: rng.expovariate(self._rate(game, start)))[:count]

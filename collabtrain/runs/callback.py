@@ -24,8 +24,8 @@ class GapCallback(TrainerCallback):
 
     It works with any Transformers trainer of a chat model, and runs at the start, every `steps` steps and at the end.
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
-    `best_model_checkpoint`. Step 0 competes too, as the folder `start`. In a mix it plays every game, and the best
-    step has the highest weighted mean.
+    `best_model_checkpoint`. With a `CollabTrainer`, step 0 competes too, as the folder `start`. In a mix it plays every
+    game, and the best step has the highest weighted mean.
 
     Args:
         trainer: The trainer that it is added to.
@@ -62,8 +62,6 @@ class GapCallback(TrainerCallback):
     ) -> None:
         if state.global_step == 0:
             self._validate(control)
-            if args.save_strategy != "no" and not hasattr(self.trainer, "policy"):  # ours has saved it
-                self.trainer.save_model(str(Path(args.output_dir, START_FOLDER)))
         if args.save_strategy != "no":
             state.best_metric, state.best_model_checkpoint = best_validated(args.output_dir, state, self._mix)
 

@@ -1,11 +1,14 @@
 """Our own parts, as the flags choose them, and what parts keep in a checkpoint."""
 
+import io
+import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from collabtrain import processes
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.rl.collector import Collector
@@ -22,6 +25,8 @@ from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.starts import RandomStarts, Starts
 from collabtrain.training.config import CollabConfig
 
+_BY_PROCESS = "credit.pt"
+
 
 def collectors_for(
     mix: Sequence[MixEntry], args: CollabConfig, rewards: Rewards, credit: Credit | None, starts: Starts | None
@@ -35,7 +40,9 @@ def collectors_for(
     collectors = {}
     for entry in mix:
         by_flags = credit_for(entry.game, args)
-        player = credit if isinstance(credit, ListenerCredit) else by_flags
+        player = by_flags
+        if isinstance(credit, ListenerCredit) or (isinstance(credit, GroupCredit) and credit.max_forks):
+            player = credit
         if isinstance(player, ListenerCredit):
             _check_listeners(entry.game, pool)
         collectors[entry.label] = Collector(
@@ -94,25 +101,39 @@ def learning_parts(collectors: Mapping[str, Collector]) -> dict[str, Any]:
         if isinstance(collector.credit, Critic):
             parts[f"critic-{label}.pt" if number else "critic.pt"] = collector.credit
         else:
-            parts["credit.pt"] = collector.credit
+            parts[_BY_PROCESS] = collector.credit
         parts["starts.pt"] = collector.starts
         if isinstance(collector.starts, RefillStarts):
             parts["starts-source.pt"] = collector.starts.source
     return {file: part for file, part in parts.items() if hasattr(part, "state_dict")}
 
 
+def check_states(collectors: Mapping[str, Collector]) -> None:
+    """Refuses a state that could not be saved, or whose loading would run code."""
+    for part in learning_parts(collectors).values():
+        state = part.state_dict()
+        saved = io.BytesIO()
+        try:
+            torch.save(state, saved)
+            torch.load(io.BytesIO(saved.getvalue()), weights_only=True)
+        except (pickle.PickleError, AttributeError, TypeError) as error:
+            expected = "only tensors, numbers, texts, lists and plain dicts"
+            raise wrong_result(f"state_dict of {name_of(part)}", expected, state) from error
+
+
 def save_parts(collectors: Mapping[str, Collector], folder: Path) -> None:
+    """All processes call this, since a user's credit learns from its own process's groups."""
+    check_states(collectors)
     for file, part in learning_parts(collectors).items():
-        torch.save(part.state_dict(), folder / file)
-        if torch.serialization.get_unsafe_globals_in_checkpoint(folder / file):  # loading them would run code
-            raise wrong_result(
-                f"state_dict of {name_of(part)}", "only tensors, numbers, texts, lists and dicts", part.state_dict()
-            )
+        state = processes.from_all(part.state_dict()) if file == _BY_PROCESS else part.state_dict()
+        if processes.is_first():
+            torch.save(state, folder / file)
 
 
-def load_parts(collectors: Mapping[str, Collector], folder: Path) -> None:
+def load_parts(collectors: Mapping[str, Collector], folder: Path, rank: int) -> None:
     for file, part in learning_parts(collectors).items():
-        part.load_state_dict(torch.load(folder / file, weights_only=True))
+        state = torch.load(folder / file, weights_only=True)
+        part.load_state_dict(state[rank % len(state)] if file == _BY_PROCESS else state)
 
 
 def _check_listeners(game: Game, pool: Pool) -> None:

@@ -15,11 +15,12 @@ from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import write_json
 from collabtrain.folders import JOB, claim
 from collabtrain.game import Game
+from collabtrain.models.identity import describe_model
 from collabtrain.records import RunJob
 from collabtrain.registry import address_of
 from collabtrain.runs.recorded import FREE_SETTINGS, HARDWARE_SETTINGS
 from collabtrain.terminal import say
-from collabtrain.training.checkpoints import STATE, checkpoint_fault, last_whole_checkpoint
+from collabtrain.training.checkpoints import STATE, checkpoint_fault, checkpoints_in, last_whole_checkpoint
 from collabtrain.training.config import CollabConfig, recorded_job
 
 Resume = str | bool | None
@@ -28,8 +29,19 @@ Resume = str | bool | None
 _ENDING = (SUMMARY, "adapter", EPISODES, "report.html", "curve.png", "tests/final*")
 
 
+def starting_fingerprint(model: PeftModel, args: CollabConfig) -> str:
+    """Of the weights that a run is given, which another job may since have replaced under the same name."""
+    described = describe_model(model)
+    return described["fingerprint"] + (described["adapter_sha256"][:16] if args.init_adapter else "")
+
+
 def describe_job(
-    game: Game, model: PeftModel, args: CollabConfig, reward_funcs: Sequence[str], parts: Mapping[str, str]
+    game: Game,
+    model: PeftModel,
+    args: CollabConfig,
+    reward_funcs: Sequence[str],
+    parts: Mapping[str, str],
+    fingerprint: str,
 ) -> RunJob:
     adapter = next(iter(model.peft_config.values())).to_dict()
     settings = args.to_dict()
@@ -44,6 +56,8 @@ def describe_job(
             if key not in ("peft_version", "inference_mode")
         },
         "reward_funcs": list(reward_funcs),
+        "preset": args.preset,
+        "fingerprint": fingerprint,
         "parts": dict(parts) or None,
         "settings": {
             setting.name: settings[setting.name]
@@ -70,19 +84,16 @@ def claim_run(folder: Path, job: RunJob, resume: Resume) -> Iterator[None]:
         _require_checkpoint(folder, str(resume))
     steps = job["settings"]["max_steps"]
     steps_before = stored.get("settings", {}).get("max_steps", steps)
-    as_stored: dict[str, Any] = dict(job)
-    if stored:
-        changeable = [*HARDWARE_SETTINGS, "max_steps"] if steps > steps_before else HARDWARE_SETTINGS
-        as_stored["settings"] = job["settings"] | {name: stored["settings"].get(name) for name in changeable}
-        as_stored |= {key: stored.get(key) for key in ("hardware", "hardware_changes")}
-    with claim(folder, as_stored, bool(resume)):
+    with claim(folder, _as_stored(job, stored) if stored else job, bool(resume)):
         if steps > steps_before:
             processes.on_first(_keep_ending, folder, steps_before)
-        changes = list(stored.get("hardware_changes") or [])
-        if stored and not processes.on_first((folder / SUMMARY).exists) and (change := _hardware_change(stored, job)):
-            say(change)
-            changes.append(change)
-        processes.on_first(write_json, folder / JOB, {**job, "hardware_changes": changes})
+        if not processes.on_first((folder / SUMMARY).exists):
+            changes = list(stored.get("hardware_changes") or [])
+            if stored and (change := _hardware_change(stored, job)):
+                say(change)
+                changes.append(change)
+            preset = (stored or job).get("preset")
+            processes.on_first(write_json, folder / JOB, {**job, "preset": preset, "hardware_changes": changes})
         yield
 
 
@@ -95,6 +106,19 @@ def find_checkpoint(folder: Path, resume: Resume, weights: Sequence[str], extras
     if fault := checkpoint_fault(Path(str(resume)), [*weights, *extras]):
         raise UsageError(f"{resume} is damaged: {fault}. Give --resume_from_checkpoint auto to use the last whole one.")
     return Path(str(resume))
+
+
+def _as_stored(job: RunJob, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The job, with the stored values of all that a resumed run may change."""
+    settings = [*HARDWARE_SETTINGS]
+    if job["settings"]["max_steps"] > stored["settings"].get("max_steps", 0):
+        settings.append("max_steps")
+    keys = ["preset", "hardware", "hardware_changes"]
+    machine = stored.get("hardware") or {}
+    if any(machine.get(name) != job["hardware"][name] for name in ("device", "dtype")):  # the weights' bits then differ
+        keys.append("fingerprint")
+    kept = {name: stored["settings"].get(name) for name in settings}
+    return {**job, "settings": job["settings"] | kept} | {key: stored.get(key) for key in keys}
 
 
 def _word(resume: Resume) -> str | None:
@@ -112,6 +136,11 @@ def _require_checkpoint(folder: Path, checkpoint: str) -> None:
 
 def _keep_ending(folder: Path, steps: int) -> None:
     """Makes way for a longer run's ending."""
+    if (folder / SUMMARY).exists() and not checkpoints_in(folder):
+        raise UsageError(
+            f"{folder} has no checkpoint to go on from. To train its adapter further, give --init_adapter {folder} "
+            "and another --output_dir."
+        )
     kept = folder / f"finished-{steps}"
     for path in (path for pattern in _ENDING for path in sorted(folder.glob(pattern))):
         target = kept / path.relative_to(folder)

@@ -27,7 +27,7 @@ from collabtrain.runs.job_arguments import LORA_FLAGS, JobArguments
 from collabtrain.runs.recorded import recorded_settings
 from collabtrain.runs.values import as_switch, read_values
 from collabtrain.terminal import say
-from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, whole_rollouts
+from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, recorded_job, whole_rollouts
 from collabtrain.training.config_checks import find_faults, idle_settings
 
 
@@ -76,6 +76,10 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     flags = presets.get(preset, {})
     folder = given.get("output_dir") or _default_folder(game, preset, flags, given)
     recorded = recorded_settings(folder, levels) if given.get("resume_from_checkpoint") else {}
+    if recorded and given.get("preset") and (began_with := recorded_job(folder).get("preset")) not in (None, preset):
+        raise UsageError(
+            f"{folder} holds a run of the preset {began_with}, not {preset}. Choose another --output_dir, or that preset."
+        )
     implied = _for_algorithm(flags, given.get("algo", recorded.get("algo", "grpo")))
     if not on_gpu or not torch.cuda.is_bf16_supported():
         implied |= {"bf16": False, "dtype": "float32"}
@@ -94,6 +98,7 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
         steps = values.get(name, DEFAULTS[name])
         values[name] = whole_rollouts(name, steps, values["num_iterations"], tell=name in given)
     args, job = _build(values)
+    args.preset = preset
 
     prepare_process(job.threads)
     disable_progress_bar()

@@ -7,7 +7,7 @@ from typing import Any, cast
 from collabtrain import processes
 from collabtrain.evaluation.display import ProgressLines
 from collabtrain.evaluation.evaluate import evaluate
-from collabtrain.evaluation.store import RESULTS, SUMMARY
+from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY
 from collabtrain.files import discard_folder, read_json
 from collabtrain.folders import JOB
 from collabtrain.game import Game
@@ -19,6 +19,7 @@ from collabtrain.runs.summary import present, write_summary
 from collabtrain.runs.trainer import CollabTrainer
 from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import say
+from collabtrain.training.checkpoints import keep_if_whole
 from collabtrain.training.guards import RESUME_HINT, exit_on_sigterm
 
 
@@ -109,9 +110,11 @@ def _test_game(trainer: CollabTrainer, stage: str, game: Game, name: str) -> Res
 
 
 def _drop_stale_test(folder: Path, player: Player, stage: str) -> None:
-    """A test is played anew if its weights were trained again, or if it was left half done on other hardware."""
-    if not (folder / JOB).exists():
+    """A test is played anew if it is damaged, its weights were trained again, or it was half done on other hardware."""
+    if not (folder / JOB).exists() or not keep_if_whole(folder, []):
         return
+    if (folder / RESULTS).exists() and not _has_every_episode(folder):
+        (folder / RESULTS).unlink()  # the evaluation then plays those that are missing
     keys = [] if stage == "base" else ["adapter_sha256"]  # the base stage's adapter does nothing, or is given
     if not (folder / RESULTS).exists():
         keys = ["adapter_sha256", "device", "dtype"]
@@ -121,3 +124,9 @@ def _drop_stale_test(folder: Path, player: Player, stage: str) -> None:
 
     if identity(read_json(folder / JOB)["players"][0]) != identity(dict(player.describe())):
         discard_folder(folder)
+
+
+def _has_every_episode(folder: Path) -> bool:
+    results = read_json(folder / RESULTS)
+    stored = (folder / EPISODES).read_bytes().count(b"\n") if (folder / EPISODES).exists() else 0
+    return stored >= len(results["settings"]) * results["episodes"]

@@ -39,7 +39,7 @@ from collabtrain.rl.starts import Starts
 from collabtrain.runs import resuming
 from collabtrain.runs.checks import check_job, check_parts
 from collabtrain.runs.origins import begin_from_adapter, inherit_roles, prepare_model
-from collabtrain.runs.parts import collectors_for, learning_parts, lesson_for, load_parts, save_parts
+from collabtrain.runs.parts import check_states, collectors_for, learning_parts, lesson_for, load_parts, save_parts
 from collabtrain.runs.policies import Policies
 from collabtrain.runs.pushing import check_push, push
 from collabtrain.runs.teaching import Teaching
@@ -134,6 +134,7 @@ class CollabTrainer(RowTrainer):
         self._claimed = False
         if args.init_adapter:
             self.roles.load(model_folder(args.init_adapter))
+        self._fingerprint = resuming.starting_fingerprint(self.model, args)
         if not args.warm_start_steps or args.probe:
             self._begin_reinforcement()
 
@@ -150,7 +151,8 @@ class CollabTrainer(RowTrainer):
     def claim_output(self, resume: str | bool | None) -> Iterator[None]:
         """Holds `output_dir`, and refuses one that has another run in it."""
         claimed = self._claimed
-        job = resuming.describe_job(self.game, self.model, self.args, list(self.rewards.functions), self._part_names)
+        rewards = list(self.rewards.functions)
+        job = resuming.describe_job(self.game, self.model, self.args, rewards, self._part_names, self._fingerprint)
         with nullcontext() if claimed else resuming.claim_run(Path(self.args.output_dir), job, resume):
             self._claimed = True
             try:
@@ -237,6 +239,8 @@ class CollabTrainer(RowTrainer):
             self.record_means({prefix + name: values for name, values in play.measures.items()})
             episodes += play.episodes
             rows += [replace(row, seat=0) for row in play.rows] if args.mix else play.rows
+        if number == 0:
+            check_states(self.collectors)
         if args.log_completions and not args.probe:
             path = Path(args.output_dir, "rollouts", f"step-{self.state.global_step + 1}.jsonl")
             processes.on_first(write_text, path, "".join(processes.from_all(episode_lines(episodes))))
@@ -261,13 +265,12 @@ class CollabTrainer(RowTrainer):
 
     def save_extras(self, folder: Path) -> None:
         """Adds what the parts have learnt to a checkpoint."""
-        if self.args.should_save:
-            save_parts(self.collectors, folder)
+        save_parts(self.collectors, folder)
 
     def load_checkpoint(self, folder: Path) -> None:
         """Reads back the policy and what the parts have learnt."""
         self.roles.load(folder)
-        load_parts(self.collectors, folder)
+        load_parts(self.collectors, folder, self.args.process_index)
 
     def _begin_reinforcement(self) -> None:
         args = self.args

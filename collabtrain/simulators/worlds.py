@@ -28,14 +28,31 @@ def reset(env: Environment, tasks: Sequence[Task]) -> list[World]:
     return [_world(env, *result) for result in started]
 
 
-def as_action(action: ArrayLike) -> np.ndarray:
+def as_action(env: Environment, action: ArrayLike) -> np.ndarray:
     """Of one type whatever its width, so that nothing recompiles."""
     values = np.asarray(action)
-    return values.astype(np.float32 if jax.numpy.issubdtype(values.dtype, np.floating) else np.int32)
+    if not jax.numpy.issubdtype(values.dtype, np.floating):
+        return values.astype(np.int32)
+    # A referee may fill `np.zeros` with whole numbers that the rules then index with.
+    means_ints = bool((values % 1 == 0).all()) and not _takes_floats(env, values.shape)
+    return values.astype(np.int32 if means_ints else np.float32)
+
+
+@functools.cache
+def _takes_floats(env: Environment, shape: tuple[int, ...]) -> bool:
+    def types(state: State) -> list[np.dtype]:
+        return [leaf.dtype for leaf in jax.tree.leaves(state)]
+
+    before = jax.eval_shape(lambda key: env.reset(env.draw(key)), jax.random.key(0))
+    try:
+        after, _ = jax.eval_shape(env.step, before, jax.ShapeDtypeStruct(shape, np.float32))
+    except TypeError:
+        return False
+    return types(after) == types(before)
 
 
 def step(env: Environment, worlds: Sequence[World], actions: Sequence[ArrayLike]) -> list[tuple[World, float]]:
-    arguments = [(world.state, as_action(action)) for world, action in zip(worlds, actions, strict=True)]
+    arguments = [(world.state, as_action(env, action)) for world, action in zip(worlds, actions, strict=True)]
     stepped = in_batches(functools.partial(_step, env), arguments, env.batch)
     return [(_world(env, *result), float(reward)) for result, reward in stepped]
 

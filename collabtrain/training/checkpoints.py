@@ -46,32 +46,41 @@ def drop_old_checkpoints(run: Path, limit: int | None, best: str | None) -> None
 
 
 def last_whole_checkpoint(run: Path, weights: Sequence[str], extras: Sequence[str] = ()) -> Path | None:
-    """The one to go on from. Damaged ones are set aside, and so are later ones if the best has lost its weights."""
+    """The one to go on from. Damaged ones are set aside, and so are later ones that need their weights."""
     for checkpoint in reversed(checkpoints_in(run)):
-        fault = checkpoint_fault(checkpoint, [*weights, *extras])
-        if not fault and (best := state_of(checkpoint).best_model_checkpoint):
-            best = run / Path(best).name
-            if best.exists() and (best_fault := fault_of(best, weights)):
-                fault = f"it relies on {best.name}, whose {best_fault}"
+        fault = checkpoint_fault(checkpoint, [*weights, *extras]) or _reliance_fault(checkpoint, weights)
         if not fault:
             return checkpoint
         set_aside(checkpoint, fault)
     return None
 
 
+def _reliance_fault(checkpoint: Path, weights: Sequence[str]) -> str | None:
+    """A run reads the weights of its best step and of its snapshots again. Only training anew brings them back."""
+    state = state_of(checkpoint)
+    run = checkpoint.parent
+    needed = [path for path in run.glob("snapshots/step-*") if int(path.name.partition("-")[2]) < state.global_step]
+    if state.best_model_checkpoint:
+        needed.append(run / Path(state.best_model_checkpoint).name)
+    for folder in needed:
+        if folder.exists() and (fault := fault_of(folder, weights)):
+            return f"it relies on {folder.relative_to(run)}, whose {fault}"
+    return None
+
+
 def checkpoint_fault(checkpoint: Path, files: Sequence[str]) -> str | None:
-    fault = fault_of(checkpoint, [*files, *_TRAINER_FILES])
+    fault = fault_of(checkpoint, [*files, *_TRAINER_FILES, "**/*.json"])
     if not fault and (ranks := {path.name for path in checkpoint.glob("rng_state_*.pth")}):
         fault = fault_of(checkpoint, [f"rng_state_{rank}.pth" for rank in range(max(2, len(ranks)))])
     return fault and f"its {fault}"
 
 
 def fault_of(folder: Path, patterns: Sequence[str]) -> str | None:
-    """Names the first of these files that is missing or unreadable, or any other of the folder that is unreadable."""
+    """Names the first of these files that is missing or unreadable."""
     for pattern in patterns:
         if not any(folder.glob(pattern)):
             return f"{pattern.replace('*', '')} is missing"
-    for path in sorted({path for pattern in (*patterns, "**/*.json") for path in folder.glob(pattern)}):
+    for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):
         if not _is_whole(path):
             return f"{path.relative_to(folder)} is cut or corrupt"
     return None
@@ -79,7 +88,7 @@ def fault_of(folder: Path, patterns: Sequence[str]) -> str | None:
 
 def keep_if_whole(folder: Path, files: Sequence[str]) -> bool:
     """Whether a folder that can be made again is there to be used."""
-    if folder.exists() and (fault := fault_of(folder, files)):
+    if folder.exists() and (fault := fault_of(folder, [*files, "**/*.json"])):
         set_aside(folder, f"its {fault}")
     return folder.exists()
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from trl import GRPOConfig
@@ -144,6 +144,8 @@ class CollabConfig(GRPOConfig):
         bf16: bool = False
         push_to_hub: bool = False
         activation_checkpointing: bool = False
+
+    preset = cast(str | None, None)  # no setting: `load_settings` notes here which preset it used
 
     def __post_init__(self) -> None:
         self.algo = self.algo.lower()

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 import torch
 from peft import PeftModel
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from collabtrain import processes
-from collabtrain.errors import UsageError
+from collabtrain.errors import Diverged, UsageError
 from collabtrain.models.adapters import active_adapter
 
 LAST_GOOD = "last_good"
@@ -34,6 +34,19 @@ class FiniteGuard(TrainerCallback):
         self.stage = stage
         self.rate_flag = rate_flag
         self._good: list[tuple[torch.Tensor, torch.Tensor]] = []
+
+    @contextmanager
+    def watching(self, trainer: Trainer) -> Iterator[None]:
+        """Around training, for what fails before it can be checked."""
+        try:
+            yield
+        except Diverged as error:
+            what, rate_flag = error.args
+            self._stop(what, rate_flag, trainer.args, trainer.state)
+        except RuntimeError as error:
+            if "without overflow" not in str(error):  # an optimiser's step size, past the range of float32
+                raise
+            self._stop("weight", self.rate_flag, trainer.args, trainer.state)
 
     def on_step_begin(self, args: TrainingArguments, state: TrainerState, *unused: Any, **others: Any) -> None:
         self._good = [(weight, weight.detach().clone()) for weight in self.model.parameters() if weight.requires_grad]
@@ -66,6 +79,9 @@ class FiniteGuard(TrainerCallback):
         flags = [value.isfinite().all() for value in values]
         if all(processes.from_all(not flags or bool(torch.stack(flags).all()))):
             return
+        self._stop(what, self.rate_flag, args, state)
+
+    def _stop(self, what: str, rate_flag: str, args: TrainingArguments, state: TrainerState) -> NoReturn:
         with torch.no_grad():
             for weight, good in self._good:
                 weight.copy_(good)
@@ -74,7 +90,8 @@ class FiniteGuard(TrainerCallback):
         self.save(folder)
         raise UsageError(
             f"Step {state.global_step + 1} of {self.stage} gave a non-finite {what}, so training stopped. The weights "
-            f"before that step are in {folder}. Start again with a lower {self.rate_flag}."
+            f"before that step are in {folder}. "
+            f"Start again with a lower {rate_flag} and another --output_dir."
         )
 
 

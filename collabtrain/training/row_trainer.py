@@ -72,7 +72,7 @@ class RowTrainer(ScoringTrainer):
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> Any:
         self._rows = None
-        with self._sigterm.listening():
+        with self._sigterm.listening(), self._finite.watching(self):
             return super().train(resume_from_checkpoint, **options)
 
     def get_train_dataloader(self) -> DataLoader[Any]:

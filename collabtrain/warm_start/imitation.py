@@ -73,9 +73,13 @@ def imitate(
     labels = [[token if trained else -100 for token, trained in zip(row.ids, row.trained, strict=True)] for row in rows]
     dataset = Dataset.from_dict({"input_ids": [row.ids for row in rows], "labels": labels})
     sigterm = SaveOnSigterm()
-    guards = [FiniteGuard(model, save, "the warm start", "--warm_start_learning_rate"), sigterm]
+    finite = FiniteGuard(model, save, "the warm start", "--warm_start_learning_rate")
     trainer = _Imitation(
-        model, args=_config(folder, args), train_dataset=dataset, processing_class=tokenizer, callbacks=guards
+        model,
+        args=_config(folder, args),
+        train_dataset=dataset,
+        processing_class=tokenizer,
+        callbacks=[finite, sigterm],
     )
     if args.warm_start_optim == "muon":
         trained = [weight for weight in model.parameters() if weight.requires_grad]
@@ -83,7 +87,7 @@ def imitate(
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
     trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and _cpu_has_bf16()
     show_progress(trainer, "Warm start")
-    with sigterm.listening():
+    with sigterm.listening(), finite.watching(trainer):
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
 
 

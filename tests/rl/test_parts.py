@@ -160,6 +160,11 @@ def sampler(ids, logprobs):
     return {"sampler": part("sample", sample)}
 
 
+class Unsaveable(EvenSecrets):
+    def state_dict(self):
+        return {"rule": lambda: 0}
+
+
 def held_out(drawn):
     return [Start(episode.at(0)) for episode in play(Chorus(), ["expert"] * 4, len(drawn), "test")]
 
@@ -180,6 +185,8 @@ def held_out(drawn):
         (starts(held_out), "training tasks, but .* is a test task"),
         (starts(lambda drawn: RandomStarts().draw(load_game("maze"), 2, 0)), "the game that `draw` is given"),
         (starts(lambda drawn: [replace(start, decisions=0) for start in drawn]), "something left to play"),
+        ({"starts": RefillStarts(part("draw", lambda *given: None), 1)}, "starts Mine must return a list of 6"),
+        ({"starts": Unsaveable()}, "state_dict of Unsaveable must return only tensors"),
         (sampler([], []), "sampler Mine must fill each continuation with 1 to 4 `ids`, not 0"),
         (sampler([3], [math.nan]), r"a finite number for each of its 1 ids, not \[nan\]"),
         (sampler([10**6], [-1.0]), "ints below"),

@@ -28,7 +28,7 @@ def outcomes(tmp_path_factory):
         return work(tmp_path_factory.mktemp("one"), patch), torch.load(folder / "outcome.pt"), folder
 
 
-@pytest.mark.parametrize("job", ["uneven", "played"])
+@pytest.mark.parametrize("job", ["uneven", "played", "listened"])
 def test_two_processes_give_the_one_process_update(outcomes, job):
     """Uneven rows must not hang the processes: "uneven" has 8 rows against 1, then 8 against none."""
     one, two, _ = outcomes
@@ -41,6 +41,11 @@ def test_ppo_with_roles_learns_alike_and_resumes_exactly_on_one_and_two_processe
     torch.testing.assert_close(two["ppo"], one["ppo"], atol=1e-4, rtol=1e-3)
     for outcome in (one, two):
         torch.testing.assert_close(outcome["ppo resumed"], outcome["ppo"], atol=0, rtol=0)
+
+
+def test_a_users_credit_and_refilled_starts_resume_exactly(outcomes):
+    for outcome in outcomes[:2]:
+        assert torch.equal(*outcome["parts"])
 
 
 def test_the_processes_stay_in_step_through_a_warm_start(outcomes):

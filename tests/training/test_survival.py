@@ -50,16 +50,18 @@ def assert_ends_alike(folder, unbroken):
 
 
 @pytest.mark.parametrize(
-    ("flag", "rate", "stage"),
+    ("flags", "stage"),
     [
-        ("--learning_rate", "1e38", "reinforcement learning"),
-        ("--learning_rate", "1e12", "reinforcement learning"),
-        ("--warm_start_learning_rate", "1e30", "the warm start"),
+        ("--learning_rate 1e38", "reinforcement learning"),
+        ("--learning_rate 1e38 --optim adamw_torch", "reinforcement learning"),
+        ("--learning_rate 1e12", "reinforcement learning"),
+        ("--critic_learning_rate 1e12 --algo ppo", "reinforcement learning"),
+        ("--warm_start_learning_rate 1e30", "the warm start"),
     ],
 )
-def test_a_run_that_diverges_stops_with_its_last_good_weights(llama_folder, tmp_path, capsys, flag, rate, stage):
-    message = refusal(capsys, chorus(llama_folder, tmp_path, flag, rate))
-    assert f"Step 1 of {stage} gave a non-finite" in message and f"lower {flag}" in message
+def test_a_run_that_diverges_stops_with_its_last_good_weights(llama_folder, tmp_path, capsys, flags, stage):
+    message = refusal(capsys, chorus(llama_folder, tmp_path, *flags.split()))
+    assert f"Step 1 of {stage} gave a non-finite" in message and f"lower {flags.split()[0]}" in message
     assert not (tmp_path / "adapter").exists() and list(tmp_path.rglob("last_good"))
     for path in tmp_path.rglob("adapter_model.safetensors"):
         assert all(weight.abs().max() < 1 for weight in load_file(path).values())
@@ -122,6 +124,7 @@ def truncate(path):
         ("checkpoint-3/rng_state.pth", Path.unlink),
         ("checkpoint-2/adapter_model.safetensors", truncate),
         ("warm_start/adapter/adapter_model.safetensors", truncate),
+        ("tests/base/results.json", truncate),
     ],
 )
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(stopped, unbroken, llama_folder, capsys, file, damage):
@@ -133,6 +136,41 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(stopped, unbroken, lla
     assert f"{Path(file).parent} is damaged: its {Path(file).name} is" in capsys.readouterr().out
     assert_ends_alike(stopped, unbroken)
     assert list(stopped.rglob(f"damaged/*/{Path(file).parent.name}"))
+
+
+def test_damage_that_does_not_matter_costs_no_step(stopped, unbroken, llama_folder):
+    truncate(stopped / "tests" / "warm_start" / "episodes.jsonl")
+    for step in (1, 2):
+        truncate(stopped / f"checkpoint-{step}" / "tokenizer.json")
+    main(chorus(llama_folder, stopped, *AUTO))
+    assert_ends_alike(stopped, unbroken)
+    assert not (stopped / "damaged").exists()
+
+
+def test_a_damaged_snapshot_is_trained_again(tmp_path):
+    def trainer(steps):
+        settings = {"partners": ["snapshots"], "snapshot_steps": 1, "save_steps": 1}
+        return tiny.trainer(Chorus(), tmp_path, max_steps=steps, **settings, **SGD)
+
+    trainer(2).train()
+    snapshot = weights(tmp_path / "snapshots" / "step-1").clone()
+    truncate(tmp_path / "snapshots" / "step-1" / "adapter_model.safetensors")
+    trainer(3).train("auto")
+    assert torch.equal(weights(tmp_path / "snapshots" / "step-1"), snapshot)
+
+
+def test_another_preset_or_other_weights_under_the_same_name_are_refused(llama_folder, tmp_path, capsys):
+    model = str(shutil.copytree(llama_folder, tmp_path / "model"))
+    command = chorus(model, tmp_path / "run", "--max_steps", "1", "--save_strategy", "no", *AUTO)
+    main(command)
+    before = contents(tmp_path / "run")
+    capsys.readouterr()
+    assert "preset none, not cpu" in refusal(capsys, [*command, "--preset", "cpu"])
+    assert "no checkpoint to go on from" in refusal(capsys, [*command, "--max_steps", "2"])
+    tiny.model(initializer_range=0.2).save_pretrained(model)
+    capsys.readouterr()
+    assert "other weights" in refusal(capsys, command)
+    assert contents(tmp_path / "run") == before
 
 
 def test_a_damaged_checkpoint_that_is_asked_for_is_refused(stopped, llama_folder, capsys):

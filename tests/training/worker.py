@@ -42,11 +42,43 @@ def ppo(folder, kind=CollabTrainer, resume=None):
     return tiny.weights(trainer.model), next(iter(trainer.critics.values())).network.state_dict()
 
 
+class RunningBaseline:
+    """Each process learns another."""
+
+    baseline = 0.0
+
+    def advantages(self, game, groups):
+        found = [[sample.reward - self.baseline for sample in group.samples] for group in groups]
+        self.baseline += sum(sum(group.rewards) for group in groups) / 100
+        return found
+
+    def state_dict(self):
+        return {"baseline": self.baseline}
+
+    def load_state_dict(self, state):
+        self.baseline = state["baseline"]
+
+
+def with_parts(folder, kind=CollabTrainer, resume=None):
+    settings = {"lead_in": "self", "refill_rounds": 1, "num_generations": 2, "save_steps": 1, **SGD}
+    trainer = tiny.trainer(Chorus(), folder, kind=kind, parts={"credit": RunningBaseline()}, max_steps=2, **settings)
+    trainer.train(resume)
+    return tiny.weights(trainer.model)
+
+
 def work(folder, patch):
     whole = ppo(folder / "ppo")
     with pytest.raises(KeyboardInterrupt):
         ppo(folder / "ppo broken", Interrupted)
     resumed = ppo(folder / "ppo broken", resume=True)
+
+    parts = with_parts(folder / "parts")
+    with pytest.raises(KeyboardInterrupt):
+        with_parts(folder / "parts broken", Interrupted)
+    parts_resumed = with_parts(folder / "parts broken", resume=True)
+
+    listened = tiny.trainer(load_game("ask"), folder / "listened", credit="listener", tasks_per_step=3, **SGD)
+    listened.train()
 
     uneven = tiny.trainer(Chorus(), folder / "uneven", kind=Uneven, max_steps=2, **SGD)
     uneven.train()
@@ -76,6 +108,8 @@ def work(folder, patch):
         "uneven": tiny.weights(uneven.model),
         "played": tiny.weights(played.model),
         "warmed": processes.from_all(tiny.weights(warmed.model)),
+        "listened": tiny.weights(listened.model),
+        "parts": (parts, parts_resumed),
         "ppo": whole,
         "ppo resumed": resumed,
         "episodes": episodes,
