@@ -6,7 +6,7 @@ from collabenvs.maze import MapMaze
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.players import Sampling, split_thinking
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.credit import to_rows
+from collabtrain.rl.rows import to_rows
 from tests import tiny
 from tests.toy import Dictation, Says, play
 
