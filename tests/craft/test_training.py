@@ -62,7 +62,8 @@ def test_the_presets_run(qwen_folder, tmp_path, flags):
     ],
 )
 def test_any_seat_is_trained_frozen_or_scripted(tmp_path, settings, trained):
-    assert {outcome.seat for outcome in step(tiny.trainer(MiniCraft(turns=2), tmp_path, **settings))[1]} == trained
+    play = step(tiny.trainer(MiniCraft(turns=2), tmp_path, **settings))
+    assert {sample.seat for group in play.groups for sample in group.samples} == trained
 
 
 @pytest.mark.parametrize("entries", [["4=scripted:expert"], ["scripted:expert"], ["0=scripted:expert"] * 2])
