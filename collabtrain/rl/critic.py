@@ -82,7 +82,7 @@ class Critic:
         )
         returns = torch.tensor(advantages + values, dtype=torch.float32)
         for _ in range(self.steps):
-            self._step(inputs, returns)
+            self._fit(inputs, returns)
 
         measures = {"critic/value_loss": [float(np.mean(advantages**2))]}
         if (spread := float(returns.var(correction=0))) > TIE:
@@ -90,7 +90,7 @@ class Critic:
         whitened = np.split((advantages - advantages.mean()) / (advantages.std() + 1e-4), ends)
         return {played.key: part.tolist() for played, part in zip(trajectories, whitened, strict=True)}, measures
 
-    def _step(self, inputs: torch.Tensor, returns: torch.Tensor) -> None:
+    def _fit(self, inputs: torch.Tensor, returns: torch.Tensor) -> None:
         diverged = Diverged("loss of the critic", "--critic_learning_rate")
         self.optimizer.zero_grad()
         loss = torch.nn.functional.mse_loss(self.network(inputs), returns)
