@@ -106,3 +106,21 @@ def test_the_readme_shows_these_figures_and_a_real_dialogue(scores, stored):
 def test_no_published_interval_lacks_width(name):
     intervals = re.findall(r"\d \[([-\d.]+), ([-\d.]+)\]", page(name))
     assert intervals and all(float(low) < float(high) for low, high in intervals)
+
+
+@pytest.mark.parametrize("seed", [42, 43, 44])
+def test_asks_figures_follow_from_its_messages(seed):
+    stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"ask_seed_{seed}.jsonl.gz"))
+    game = load_game("ask")
+    assert sorted(episode.task_id for episode in stored["final/team"]) == sorted(
+        task_id(game.env, task) for task in draw_tasks(game.env, "test", 0, 200)
+    )
+    for stage, label in (("base", "Pretrained"), ("final", f"Trained, seed {seed}")):
+        solo, team, silent = (
+            by_task(replay(game.alone(played[0].twin), played), "correct")
+            for played in (stored[f"{stage}/{name}"] for name in ("solo", "team", "silent"))
+        )
+        figures = [*(estimate(scores, game.score_range) for scores in (solo, team, silent)), difference(team, silent)]
+        assert row(label, *figures) in page("docs/results.md")
+        if seed == 42:
+            assert all(turn.text in page("README.md") for turn in stored[f"{stage}/team"][0].turns)

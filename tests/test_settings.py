@@ -126,7 +126,7 @@ def test_every_preset_builds_with_both_algorithms(game, preset, algo, capsys):
         ("--algo ppo", ["credit", "listener_answer_weight", "refill_rounds", "max_forks", "scale_rewards"]),
         ("--credit episode", ["listener_answer_weight"]),
         ("--lead_in none", ["window"]),
-        ("--level map", ["lead_in", "window"]),
+        ("--level map", ["lead_in", "window", "credit", "listener_answer_weight"]),
         ("--warm_start_steps 0", ["warm_start_episodes", "warm_start_best_share"]),
         ("--warm_start_curriculum {}", ["warm_start_episodes", "warm_start_best_share"]),
         ("--frozen_seats 0", ["solo_share"]),

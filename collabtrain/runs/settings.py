@@ -77,9 +77,7 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     folder = given.get("output_dir") or _default_folder(game, preset, flags, given)
     recorded = recorded_settings(folder, levels) if given.get("resume_from_checkpoint") else {}
     if recorded and given.get("preset") and (began_with := recorded_job(folder).get("preset")) not in (None, preset):
-        raise UsageError(
-            f"{folder} holds a run of the preset {began_with}, not {preset}. Choose another --output_dir."
-        )
+        raise UsageError(f"{folder} holds a run of the preset {began_with}, not {preset}. Choose another --output_dir.")
     implied = _for_algorithm(flags, given.get("algo", recorded.get("algo", "grpo")))
     if not on_gpu or not torch.cuda.is_bf16_supported():
         implied |= {"bf16": False, "dtype": "float32"}
