@@ -120,7 +120,7 @@ def test_asks_figures_follow_from_its_messages(seed):
             by_task(replay(game.alone(played[0].twin), played), "correct")
             for played in (stored[f"{stage}/{name}"] for name in ("solo", "team", "silent"))
         )
-        figures = [*(estimate(scores, game.score_range) for scores in (solo, team, silent)), difference(team, silent)]
+        figures = [*map(estimate, (solo, team, silent)), difference(team, silent)]
         assert row(label, *figures) in page("docs/results.md")
         if seed == 42:
             assert all(turn.text in page("README.md") for turn in stored[f"{stage}/team"][0].turns)
