@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Compiling every module of torch and Transformers takes a minute, and few are ever imported.
+INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 DOCUMENTED := collabtrain collabtrain.abilities collabtrain.records collabtrain.testing
 ON_OLD_JAX := tests/alem tests/ask tests/craft tests/drills tests/maze tests/test_rollout.py tests/test_tasks.py tests/evaluation
 
