@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import torch
 from peft import PeftModel
-from transformers import PreTrainedModel
+from transformers import PretrainedConfig, PreTrainedModel
 
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.merged import Forwards, merged_forwards, replaced_forwards
@@ -82,12 +82,10 @@ class ModelSampler:
             return self._store.capacity
         if self.cache_tokens:
             return self.cache_tokens
-        config = self.model.config.get_text_config()
         device = self.model.device
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        dim = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         room = GPU_CACHE_SHARE * _free_gpu_bytes(device) if device.type == "cuda" else CPU_CACHE_BYTES
-        return min(1 << 20, int(room) // (2 * config.num_hidden_layers * heads * dim * self.model.dtype.itemsize))
+        values = sum(map(_cached_values, self.model.config.get_text_config().per_layer_config))
+        return min(1 << 20, int(room) // (values * self.model.dtype.itemsize))
 
     def _batches(self, continuations: Sequence[Continuation]) -> Iterator[list[Continuation]]:
         """Batches whose tokens fit an empty cache."""
@@ -215,6 +213,13 @@ def _pick(
             tokens[row] = token
             logprobs[row] = logprob
     return tokens, logprobs
+
+
+def _cached_values(layer: PretrainedConfig) -> int:
+    """The size of one token's key and value in a layer. Gemma 4's layers differ in it."""
+    heads = getattr(layer, "num_key_value_heads", None) or layer.num_attention_heads
+    dim = getattr(layer, "head_dim", None) or layer.hidden_size // layer.num_attention_heads
+    return 2 * heads * dim
 
 
 def _free_gpu_bytes(device: torch.device) -> int:
