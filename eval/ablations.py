@@ -1,29 +1,23 @@
-"""What GRPO adds on `local`: other ways to spend its CPU time, from the same warm start."""
+"""What GRPO adds in the maze's `induced` preset: other ways to spend its CPU time, from the same warm start."""
 
 import copy
-import re
 import shutil
-import time
 from dataclasses import replace
 from statistics import fmean
 
+from equal_time import UNLIMITED, Budget
 from peft import LoraConfig
 from training_runs import RESULTS, SEEDS, runs_folder
-from transformers import TrainerCallback
 
 from collabtrain import CollabTrainer, evaluate, load_game, parse_arguments, read_episodes
 from collabtrain.evaluation.results import by_setting, provenance
 from collabtrain.evaluation.statistics import by_task, difference, estimate, show
 from collabtrain.files import read_json, write_json
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.models.loading import load_tokenizer
 from collabtrain.rl.demonstrations import demonstrations
-from collabtrain.rl.mix import read_mix
-from collabtrain.rollout import replay, views
 from collabtrain.runs.parts import lesson_for
 from collabtrain.tasks import derive_seed
 
-UNLIMITED = 10_000  # steps
 IMITATED_ROWS = 16  # in a step
 
 
@@ -37,23 +31,6 @@ class Imitation(CollabTrainer):
         return [replace(row, advantages=list(map(float, row.trained))) for row in rows]
 
 
-class Budget(TrainerCallback):
-    """Ends training after so many CPU seconds, over which the learning rate falls to zero as the preset's does."""
-
-    def __init__(self, seconds):
-        self.seconds, self.used = seconds, 0.0
-
-    def on_step_begin(self, args, state, control, optimizer, **unused):
-        self.began = time.process_time()
-        for group in optimizer.param_groups if self.seconds else ():
-            group["lr"] = args.learning_rate * (1 - self.used / self.seconds)
-
-    def on_step_end(self, args, state, control, **unused):
-        self.used += time.process_time() - self.began
-        # Stop where another step would overshoot by more than stopping falls short.
-        control.should_training_stop |= bool(self.seconds) and self.used * (1 + 0.5 / state.global_step) > self.seconds
-
-
 ARMS = {
     "grpo": (CollabTrainer, []),  # the preset, whose time is the others' budget
     "episode_credit": (CollabTrainer, ["--credit", "episode"]),
@@ -63,7 +40,7 @@ ARMS = {
 
 
 def preset(seed, folder, *flags):
-    flags = ["--preset", "cpu", "--seed", seed, "--threads", 1, "--output_dir", folder / "training", *flags]
+    flags = ["--preset", "induced", "--seed", seed, "--threads", 1, "--output_dir", folder / "training", *flags]
     return parse_arguments("maze", list(map(str, flags)))
 
 
@@ -80,7 +57,7 @@ def train_and_test(name, seed, start, folder, seconds):
     if not (folder / "cost.json").exists():
         shutil.rmtree(folder, ignore_errors=True)  # an arm's time counts only if it ran unbroken
         kind, flags = ARMS[name]
-        flags = [*flags, "--init_adapter", start, "--save_strategy", "no", "--log_completions"]
+        flags = [*flags, "--init_adapter", start, "--save_strategy", "no"]
         args, job = preset(seed, folder, *flags, *["--max_steps", UNLIMITED] * bool(seconds))
         trainer, budget = kind(job.model_name_or_path, load_game("maze"), args), Budget(seconds)
         trainer.add_callback(budget)
@@ -90,36 +67,8 @@ def train_and_test(name, seed, start, folder, seconds):
     return read_json(folder / "cost.json")
 
 
-def observations(episodes):
-    """For each episode, what its seats were told before each decision."""
-    game = load_game("maze")
-    return {
-        episode.id + episode.task_id: [
-            game.prompt(view, 0, ())[-1]["content"]
-            for view in views(game, [(moment, seat) for moment in episode.decisions()[:-1] for seat in (0, 1)])
-        ]
-        for episode in replay(game, episodes)
-    }
-
-
-def overlap(seed, folder, tested):
-    args, job = preset(seed, folder)
-    encoder = ChatEncoder(load_tokenizer(job.model_name_or_path))
-    count = args.warm_start_steps * args.warm_start_batch_size
-    rows = [row.ids for row in demonstrations(read_mix(load_game("maze"), []), encoder, lesson_for(args), count)]
-    played = [episode for path in sorted(folder.glob("training/rollouts/*.jsonl")) for episode in read_episodes(path)]
-    rows += [turn.tokens.prompt for episode in played for turn in episode.turns if turn.tokens]
-    seen = {re.search(r"Goal: [^<\n]*", encoder.decode(ids))[0] for ids in rows}
-    told = observations(tested)
-    shares = {key: fmean(text in seen for text in texts) for key, texts in told.items()}
-    return {
-        "share_seen": estimate(shares),
-        "distinct_in_test": len({text for texts in told.values() for text in texts}),
-    }
-
-
 def run_seed(seed, folder):
-    """Each arm's scores by setting and task, and the seed's costs and overlap."""
+    """Each arm's scores by setting and task, and the seed's costs."""
     start, costs = warm_start(seed, folder / "warm_start"), {}
     for name in ARMS:
         seconds = costs["grpo"]["cpu_seconds"] if costs else None
@@ -130,7 +79,7 @@ def run_seed(seed, folder):
     scores = {
         name: {setting: by_task(arm[setting], "weighted_outcome") for setting in arm} for name, arm in played.items()
     }
-    return scores, {"costs": costs, "overlap": overlap(seed, folder / "grpo", played["grpo"]["team"])}
+    return scores, {"costs": costs}
 
 
 def figures(scores):

@@ -1,46 +1,39 @@
 """Ask: the `cpu` preset with three seeds, its controls, other uses of its time, and the level with two hops."""
 
-import argparse
-import gzip
-import shutil
-from collections.abc import Callable
-from dataclasses import replace
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from training_runs import RESULTS, SEEDS, trained
+from equal_time import step_seconds, train_and_test
+from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep_evaluations, keep_seeds, run_parts, trained
 
-from collabtrain import aggregate, evaluate, load_game, load_player, read_episodes
-from collabtrain.episode import episode_lines
+from collabtrain import load_game, load_player
 from collabtrain.files import read_json, read_prompts, write_json
-from collabtrain.processes import prepare_process
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ONE_THREAD = ("--threads", 1)  # so that two parts can run side by side
 ARMS = {
     "answer_step_only": ("--listener_message_weight", 0),
     "outcome_only": ("--credit", "episode"),
 }
+HOPS = ("--level", "hops", "--max_steps", 20, "--eval_steps", 5, "--save_steps", 5)
 
 
 def direct(runs: Path, seed: int) -> Path:
     return trained(runs / f"ask-cpu-{seed}", "grpo_ask", "--seed", seed, *ONE_THREAD)
 
 
-def keep(name: str, run: Path) -> None:
-    """A run's summary, and its episodes, from which the figures can be worked out anew."""
-    shutil.copy(run / "summary.json", RESULTS / f"ask_{name}.json")
-    played = [replace(episode, players=()) for episode in read_episodes(run / "episodes.jsonl")]
-    (RESULTS / f"ask_{name}.jsonl.gz").write_bytes(gzip.compress(episode_lines(played).encode(), mtime=0))
+def first_level(runs: Path, seeds: Sequence[int]) -> None:
+    keep_seeds("ask", {seed: direct(runs, seed) for seed in seeds})
 
 
-def seeds(runs: Path) -> None:
-    folders = [direct(runs, seed) for seed in SEEDS]
-    for seed, run in zip(SEEDS, folders, strict=True):
-        keep(f"seed_{seed}", run)
-    write_json(RESULTS / "ask_seeds.json", aggregate(folders))
+def timing(runs: Path, seeds: Sequence[int]) -> None:
+    """The command as a user gives it, on every core. Nothing else should be running."""
+    if not (runs / "ask-timed").exists():
+        began = time.monotonic()
+        summary = read_json(trained(runs / "ask-timed", "grpo_ask") / "summary.json")
+        write_json(RESULTS / "ask_timing.json", summary | {"command_s": time.monotonic() - began})
 
 
-def controls(runs: Path) -> None:
+def controls(runs: Path, seeds: Sequence[int]) -> None:
     ours, other = (str(direct(runs, seed)) for seed in SEEDS[:2])
     game = load_game("ask")
     coached = load_game("ask", prompts=read_prompts("recipes/prompts/ask_coached.yaml"))
@@ -51,35 +44,32 @@ def controls(runs: Path) -> None:
         "untrained_partner": (game, ours, {"partner": MODEL}),
         "coached": (coached, MODEL, {}),
     }
-    for name, (level, player, options) in plans.items():
-        evaluate(level, player, output_dir=runs / f"ask-{name}", report=False, **options)
-    write_json(
-        RESULTS / "ask_controls.json", {name: read_json(runs / f"ask-{name}" / "results.json") for name in plans}
-    )
+    keep_evaluations("ask_controls", runs, plans)
 
 
-def arms(runs: Path) -> None:
-    for name, flags in ARMS.items():
-        keep(name, trained(runs / f"ask-{name}", "grpo_ask", *flags, *ONE_THREAD))
+def swapped(runs: Path, seeds: Sequence[int]) -> None:
+    """The seeds that `controls` leaves out."""
+    plans = {str(seed): (load_game("ask"), str(direct(runs, seed)), {"settings": ["swapped"]}) for seed in SEEDS[1:]}
+    keep_evaluations("ask_swapped", runs, plans)
 
 
-def hops(runs: Path) -> None:
-    start = direct(runs, SEEDS[0])
-    keep("hops", trained(runs / "ask-hops", "grpo_ask", "--level", "hops", "--init_adapter", start, *ONE_THREAD))
+def arms(runs: Path, seeds: Sequence[int]) -> None:
+    """Each gets all the CPU time that the timed run's steps could have used."""
+    timing(runs, seeds)
+    seconds = step_seconds(runs / "ask-timed") * read_json(runs / "ask-timed" / "summary.json")["threads"]
+    results = {name: train_and_test("ask", runs / f"ask-{name}", seconds, *flags) for name, flags in ARMS.items()}
+    write_json(RESULTS / "ask_arms.json", results)
 
 
-PARTS: dict[str, Callable[[Path], None]] = {"seeds": seeds, "controls": controls, "arms": arms, "hops": hops}
+def hops(runs: Path, seeds: Sequence[int]) -> None:
+    def from_first_level(seed: int) -> Path:
+        flags = ("--seed", seed, "--init_adapter", direct(runs, seed), *HOPS, *ONE_THREAD)
+        return trained(runs / f"ask-hops-{seed}", "grpo_ask", *flags)
+
+    keep_seeds("ask_hops", {seed: from_first_level(seed) for seed in seeds})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="finished runs found here are not repeated")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    flags = parser.parse_args()
-    prepare_process(threads=1)
-    for part in flags.parts:
-        PARTS[part](flags.runs)
-
+PARTS = {"seeds": first_level, "timing": timing, "controls": controls, "swapped": swapped, "arms": arms, "hops": hops}
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, PARTS)

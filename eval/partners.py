@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from training_runs import RESULTS, SEEDS, runs_folder, self_play, trained
+from training_runs import RESULTS, SEEDS, induced, runs_folder, trained
 from transformers.trainer_utils import get_last_checkpoint
 
 from collabtrain import Episode, Game, load_game, load_player
@@ -34,16 +34,16 @@ def side_by_side(game: Game, pool: list[Episode], alone: list[Episode]) -> dict[
 
 
 def train_with_pool(runs: Path) -> Path:
-    start = self_play(runs, POOL_SEED) / "warm_start" / "adapter"
+    start = induced(runs, POOL_SEED) / "warm_start" / "adapter"
     flags = ["--seed", POOL_SEED, "--init_adapter", start, "--snapshot_steps", 4, "--partners", *POOL]
     flags += ["--test_episodes", 1, "--validation_episodes", 1]  # its last step is judged below
-    return trained(runs / "maze-cpu-pool", "grpo_maze", *flags)
+    return trained(runs / "maze-induced-pool", "grpo_maze", *flags, preset="induced")
 
 
 def main() -> None:
     runs = runs_folder(__doc__)
-    folders = [get_last_checkpoint(run) for run in (train_with_pool(runs), self_play(runs, POOL_SEED))]
-    folders.append(self_play(runs, OTHER_SEED))
+    folders = [get_last_checkpoint(run) for run in (train_with_pool(runs), induced(runs, POOL_SEED))]
+    folders.append(induced(runs, OTHER_SEED))
     prepare_process()
     game = load_game("maze", "local")
     pool, alone, other = (load_player(str(folder)) for folder in folders)

@@ -28,7 +28,7 @@ from collabtrain.runs.probe import peak_memory_gb
 from collabtrain.tasks import derive_seed
 
 WORKLOADS = ("map8", "map24", "rules", "local", "preset")
-PRESET = {name: value for name, value in MapMaze.presets["cpu"].items() if name != "ppo"}
+PRESET = {name: value for name, value in MapMaze.presets["induced"].items() if name != "ppo"}
 MODEL = PRESET.pop("model_name_or_path")
 LEVEL = PRESET.pop("level")
 
