@@ -2,7 +2,7 @@
 
 from collabtrain import make_presets
 
-_CPU_PPO = {
+_INDUCED_PPO = {
     "hard_share": 0.75,
     "even_situations": True,
     "tasks_per_step": 16,
@@ -12,21 +12,37 @@ _CPU_PPO = {
     "save_steps": 8,
     "learning_rate": 2e-4,
 }
+_LOCAL = {"level": "local", "lead_in": "expert", "max_completion_length": 12}
+# The warm start shows careless team play, so the gap is planted.
+_INDUCED = _LOCAL | {
+    "warm_start_hard_share": 0.6,
+    "hard_share": 0.5,  # with many more conflicts than real play has, the opener learns to shun the goal's way
+    "tasks_per_step": 24,
+    "learning_rate": 1.5e-4,
+    "ppo": _INDUCED_PPO,
+}
+_SOLO_TAUGHT = _LOCAL | {
+    "warm_start_solo_share": 1.0,
+    "warm_start_steps": 160,
+    "warm_start_bf16": True,
+    "hard_share": 0.4,
+    "tasks_per_step": 20,
+    # A model that was taught one reply seldom tries another. Samples that are alike are played only once.
+    "num_generations": 24,
+    "temperature": 1.5,
+    "max_forks": 3,
+    "max_steps": 20,
+    "learning_rate": 2e-4,
+    "lr_scheduler_type": "constant",
+    "validation_episodes": 60,
+}
 
 PRESETS = make_presets(
-    cpu={
-        "level": "local",
-        "warm_start_hard_share": 0.6,
-        "lead_in": "expert",
-        "hard_share": 0.5,  # with many more conflicts than real play has, the opener learns to shun the goal's way
-        "tasks_per_step": 24,
-        "learning_rate": 1.5e-4,
-        "max_completion_length": 12,
-        "ppo": _CPU_PPO,
-    },
+    cpu=_SOLO_TAUGHT,
     smoke={"warm_start_steps": 20, "validation_episodes": 4, "test_episodes": 8},
     gpu={"level": "map", "credit": "episode", "tasks_per_step": 8, "max_completion_length": 128},
 )
+PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]
 PRESETS["cpu-long"] = {
     "model_name_or_path": PRESETS["cpu"]["model_name_or_path"],
     "level": "map",
