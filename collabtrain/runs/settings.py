@@ -195,6 +195,9 @@ def _fit_given(implied: Flags, given: Flags) -> Flags:
         fitted.pop("warm_start_curriculum", None)
     if given.get("warm_start_curriculum"):
         fitted.pop("warm_start_episodes", None)
+    shapes_team_rows = given.keys() & {"warm_start_team_script", "warm_start_hard_share"}
+    if shapes_team_rows and fitted.get("warm_start_solo_share") == 1:
+        del fitted["warm_start_solo_share"]
     if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes
         fitted.pop("solo_share", None)
     while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle

@@ -43,7 +43,8 @@ def means(results):
 
 @pytest.mark.parametrize("name", record.RUNS)
 def test_a_seeded_run_gives_the_released_weights(stored, name):
-    main([*record.RUNS[name].split(), "--output_dir", "again"])
+    command = record.RUNS[name].replace("maze --preset cpu", "maze --preset induced")  # that recipe's name today
+    main([*command.split(), "--output_dir", "again"])
     assert_same_weights(stored / "again" / "checkpoint-4", stored / name / "checkpoint-4")
 
 

@@ -35,11 +35,22 @@ _SOLO_TAUGHT = _LOCAL | {
     "learning_rate": 2e-4,
     "lr_scheduler_type": "constant",
     "validation_episodes": 60,
+    # PPO has only been tuned on the induced gap.
+    "ppo": {
+        "warm_start_solo_share": 0.3,
+        "warm_start_hard_share": 0.6,
+        "warm_start_steps": 240,
+        "warm_start_bf16": False,
+        "temperature": 1.0,
+        "lr_scheduler_type": "linear",
+        "validation_episodes": 100,
+        **_INDUCED_PPO,
+    },
 }
 
 PRESETS = make_presets(
     cpu=_SOLO_TAUGHT,
-    smoke={"warm_start_steps": 20, "validation_episodes": 4, "test_episodes": 8},
+    smoke={"warm_start_steps": 20, "num_generations": 8, "validation_episodes": 4, "test_episodes": 8},
     gpu={"level": "map", "credit": "episode", "tasks_per_step": 8, "max_completion_length": 128},
 )
 PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]

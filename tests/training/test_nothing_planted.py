@@ -1,0 +1,39 @@
+"""The main jobs' presets never train on, or even show, a message that a script sent to another seat."""
+
+from dataclasses import replace
+
+import pytest
+
+from collabtrain import CollabTrainer, load_game, load_settings
+from collabtrain.players import Scripted
+from tests import tiny
+
+MARK = "~!~"
+
+
+@pytest.fixture
+def marked_scripts(monkeypatch):
+    bare = Scripted._reply
+
+    def reply(self, request):
+        turn = bare(self, request)
+        return turn if request.game.twin else replace(turn, text=f"{turn.text} {MARK}")
+
+    monkeypatch.setattr(Scripted, "_reply", reply)
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "origin"),
+    [("ask", "cpu", "pretrained"), ("maze", "cpu", "solo_taught"), ("maze", "induced", "demonstrated")],
+)
+def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, name, preset, origin):
+    small = {"tasks_per_step": 3, "num_generations": 2, "max_completion_length": 3}
+    args, job = load_settings(name, preset, output_dir=str(tmp_path), threads=1, **small)
+    game = load_game(name, job.level, **job.game_args)
+    trainer = CollabTrainer(tiny.adapted("llama"), game, args, processing_class=tiny.tokenizer())
+    imitated = tiny.shown(game, args, 40) if args.warm_start_steps else []
+    reinforced = trainer.collect(0)
+
+    assert trainer.teaching.gap_origin == origin
+    assert reinforced and not any(MARK in tiny.tokenizer().decode(row.ids) for row in reinforced)
+    assert any(MARK in tiny.tokenizer().decode(row.ids) for row in imitated) == (preset == "induced")
