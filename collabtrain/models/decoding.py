@@ -1,6 +1,8 @@
 """Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ from peft import PeftModel
 from transformers import PretrainedConfig, PreTrainedModel
 
 from collabtrain.models.adapters import active_adapter
+from collabtrain.models.likelihood import PromptAndReply, reply_logprobs
 from collabtrain.models.merged import Forwards, merged_forwards, replaced_forwards
 from collabtrain.models.sampler import Continuation
 from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
@@ -29,6 +32,8 @@ class ModelSampler:
         cache_tokens: The most tokens whose keys and values are kept. By default, what fits 1 GiB on a CPU, or 40% of
             a GPU's free memory.
         adapter: The adapter to sample with, of a model that has several. By default, the active one.
+        cpu_bf16: Whether to multiply in bf16 on a CPU that has instructions for it. Results then depend slightly on
+            how requests are batched.
 
     Example:
         ```python
@@ -49,31 +54,56 @@ class ModelSampler:
         share_prefixes: bool = True,
         cache_tokens: int | None = None,
         adapter: str | None = None,
+        cpu_bf16: bool = False,
     ) -> None:
         self.model = model
         self.adapter = adapter
         self.share_prefixes = share_prefixes and use_trees(model)
         self.cache_tokens = cache_tokens
+        self.cpu_bf16 = cpu_bf16
         self.batch_rows = 128 if model.device.type == "cpu" else 512
         # One of several adapters is not merged, so that they all share one copy of the base model.
         self._merged: Forwards | None = {} if adapter else None
         self._tree = PrefixTree()
         self._store: KeyValueStore | None = None
 
-    @torch.no_grad()
     def sample(self, continuations: Sequence[Continuation]) -> None:
         """Draws from the plain softmax, with a random stream for each continuation.
 
         Args:
             continuations: The requests. Each is filled in place until it is finished or its budget is spent.
         """
+        with self._inferring():
+            for batch in self._batches(sorted(continuations, key=lambda continuation: continuation.prompt)):
+                self._decode(batch)
+
+    def reply_logprobs(self, pairs: Sequence[PromptAndReply], temperature: float) -> list[list[float]]:
+        """How likely given replies are. What is computed for them stays cached for sampling, and the other way round.
+
+        Args:
+            pairs: The token ids of each prompt and of its reply.
+            temperature: Divides the logits.
+
+        Returns:
+            For each pair, the log-probability of each token of the reply.
+        """
+        with self._inferring():
+            if not self.share_prefixes:
+                return reply_logprobs(self.model, pairs, temperature, tree=False)
+            replies = [Continuation(prompt, len(reply), temperature, 0, bool, ids=reply) for prompt, reply in pairs]
+            for batch in self._batches(sorted(replies, key=lambda reply: reply.prompt)):
+                self._score(batch)
+        return [reply.logprobs for reply in replies]
+
+    @contextmanager
+    def _inferring(self) -> Iterator[None]:
         was_training = self.model.training
         self.model.eval()
         try:
-            self._merged = merged_forwards(self.model) if self._merged is None else self._merged
-            with replaced_forwards(self._merged), active_adapter(self.model, self.adapter):
-                for batch in self._batches(sorted(continuations, key=lambda continuation: continuation.prompt)):
-                    self._decode(batch)
+            with torch.no_grad():
+                self._merged = merged_forwards(self.model, self.cpu_bf16) if self._merged is None else self._merged
+                with replaced_forwards(self._merged), active_adapter(self.model, self.adapter):
+                    yield
         finally:
             self.model.train(was_training)
 
@@ -121,15 +151,41 @@ class ModelSampler:
                 if len(batch[row].ids) < batch[row].budget and not batch[row].finished(batch[row].ids)
             ]
 
-    def _tree_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
+    def _score(self, batch: Sequence[Continuation]) -> None:
+        known, paths = self._enter(batch)
+        places: dict[int, tuple[int, int]] = {}
+        for row, (reply, path) in enumerate(zip(batch, paths, strict=True)):
+            self._tree.extend(path, reply.ids[:-1])
+            for position in range(min(len(reply.prompt) - 1, int(np.searchsorted(path, known))), len(path)):
+                places.setdefault(path[position], (row, position))
+        before = [path[len(reply.prompt) - 1 :] for reply, path in zip(batch, paths, strict=True)]
+        drawn = defaultdict(set)
+        for reply, nodes in zip(batch, before, strict=True):
+            for node, token in zip(nodes, reply.ids, strict=True):
+                drawn[node].add(token)
+        logprobs: dict[tuple[int, int], float] = {}
+        for nodes, logits in self._compute(dict(sorted(places.items())), paths, drawn):
+            log_softmax = (logits.float() / batch[0].temperature).log_softmax(-1)
+            cells = [(line, token) for line, node in enumerate(nodes) for token in drawn[node]]
+            values = log_softmax[[line for line, _ in cells], [token for _, token in cells]].tolist()
+            logprobs |= {(nodes[line], token): value for (line, token), value in zip(cells, values, strict=True)}
+        for reply, nodes in zip(batch, before, strict=True):
+            reply.logprobs = [logprobs[cell] for cell in zip(nodes, reply.ids, strict=True)]
+
+    def _enter(self, batch: Sequence[Continuation]) -> tuple[int, list[list[int]]]:
+        """Makes room for a batch. Returns the number of nodes already computed, and each prompt's path."""
         known = len(self._tree)
         paths = [self._tree.extend([], continuation.prompt) for continuation in batch]
         needed = len(self._tree) + sum(continuation.budget for continuation in batch)
         if known and self._store and needed > self._store.capacity:
             self._tree = PrefixTree()  # the cache is full, so start it afresh
-            return self._tree_steps(batch)
+            return self._enter(batch)
         if self._store is None or needed > self._store.capacity:  # one sequence may be longer than the bound
             self._store = KeyValueStore(max(self._capacity(), needed))
+        return known, paths
+
+    def _tree_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
+        known, paths = self._enter(batch)
 
         def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
             nonlocal known
@@ -143,21 +199,24 @@ class ModelSampler:
             known = len(self._tree)
             ends = {paths[row][-1] for row in live}
             lines = {node: line for line, node in enumerate(node for node in places if node in ends)}
-            return self._compute(places, paths, ends), [lines[paths[row][-1]] for row in live]
+            logits = torch.cat([part for _, part in self._compute(places, paths, ends)])
+            return logits, [lines[paths[row][-1]] for row in live]
 
         return step
 
-    def _compute(self, places: dict[int, tuple[int, int]], paths: list[list[int]], ends: set[int]) -> torch.Tensor:
+    def _compute(
+        self, places: dict[int, tuple[int, int]], paths: list[list[int]], ends: Container[int]
+    ) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """Caches the nodes at `places`, ancestors first. For each pass, gives those among `ends` and their logits."""
         nodes = list(places)
         chunk = 8 * self.batch_rows
         device = self.model.device
-        logits = []
         for start in range(0, len(nodes), chunk):
             part = nodes[start : start + chunk]
             inputs = tree_inputs(self._tree, [places[node] for node in part], paths, device, self._store)
-            keep = torch.tensor([index for index, node in enumerate(part) if node in ends], dtype=torch.long)
-            logits.append(self.model(**inputs, logits_to_keep=keep.to(device)).logits[0])
-        return torch.cat(logits)
+            kept = [index for index, node in enumerate(part) if node in ends]
+            logits = self.model(**inputs, logits_to_keep=torch.tensor(kept, dtype=torch.long, device=device)).logits
+            yield [part[index] for index in kept], logits[0]
 
     def _padded_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
         width = max(len(continuation.prompt) for continuation in batch)

@@ -14,17 +14,20 @@ from peft.tuners import lora
 from peft.tuners.tuners_utils import BaseTunerLayer
 from transformers import PreTrainedModel
 
+from collabtrain.models.precision import cpu_has_bf16
+
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
 
 Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
 
 
-def merged_forwards(model: PreTrainedModel | PeftModel) -> Forwards:
+def merged_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
     """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
     has_kernel = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (has_kernel and on_x86) or model.dtype != torch.float32 or 4 * model.num_parameters() > MAX_BYTES:
         return {}
+    dtype = torch.bfloat16 if bf16 and cpu_has_bf16() else torch.float32
     forwards: Forwards = {}
     for layer in _outermost_linears(model):
         base = layer.base_layer if isinstance(layer, lora.Linear) else layer
@@ -36,7 +39,8 @@ def merged_forwards(model: PreTrainedModel | PeftModel) -> Forwards:
                 continue
             for name in filter(layer.lora_A.__contains__, layer.active_adapters):
                 weight = weight.addmm(layer.lora_B[name].weight, layer.lora_A[name].weight, alpha=layer.scaling[name])
-        forwards[layer] = functools.partial(_linear, torch.ops.mkldnn._reorder_linear_weight(weight, 16), base.bias)
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 16)
+        forwards[layer] = functools.partial(_linear, packed, None if base.bias is None else base.bias.to(dtype))
     return forwards
 
 
@@ -62,4 +66,4 @@ def _outermost_linears(module: torch.nn.Module) -> Iterator[lora.Linear | torch.
 def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
     if not inputs.numel():
         return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
-    return torch.ops.mkldnn._linear_pointwise(inputs.float(), weight, bias, "none", [], "")
+    return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, "none", [], "").float()

@@ -8,6 +8,7 @@ from collabtrain.episode import Episode, Message, Tokens
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.models.adapters import active_adapter
+from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.likelihood import reply_logprobs
 from collabtrain.models.tree import use_trees
 from collabtrain.players import BySeat, Player, Relay, Request
@@ -91,11 +92,14 @@ def _model_behind(player: Player, request: Request) -> tuple[LocalModel, bool]:
 
 
 def _score(reader: LocalModel, pairs: Sequence[tuple[list[int], list[int]]], tree: bool) -> list[list[float]]:
+    temperature = reader.sampling.temperature or 1.0
+    if isinstance(reader.sampler, ModelSampler) and reader.sampler.share_prefixes == tree:
+        return reader.sampler.reply_logprobs(pairs, temperature)
     model = reader.model
     was_training = model.training
     model.eval()
     try:
         with active_adapter(model, reader.adapter if hasattr(model, "peft_config") else None):
-            return reply_logprobs(model, pairs, reader.sampling.temperature or 1.0, tree and use_trees(model))
+            return reply_logprobs(model, pairs, temperature, tree and use_trees(model))
     finally:
         model.train(was_training)

@@ -37,7 +37,8 @@ class Policies:
 
     def player(self, adapters: Sequence[str], name: str, temperature: float | None = None) -> Player:
         def sampler(adapter: str | None) -> Sampler:
-            return ModelSampler(self.model, self.args.share_prefixes, self.args.cache_tokens, adapter)
+            bf16 = self.args.cpu_bf16 and temperature is None  # a test is played as `collabtrain eval` plays it
+            return ModelSampler(self.model, self.args.share_prefixes, self.args.cache_tokens, adapter, bf16)
 
         sampling = self.args.seat_sampling(len(adapters), temperature)
         return seat_model(self.model, self.tokenizer, name, adapters, sampling, sampler)

@@ -17,6 +17,7 @@ from collabtrain import processes
 from collabtrain.errors import UsageError, first_line
 from collabtrain.files import whole_folder
 from collabtrain.models.adapters import active_adapter
+from collabtrain.models.precision import cpu_has_bf16
 from collabtrain.models.tree import use_trees
 from collabtrain.rl.rows import Row
 from collabtrain.training.batching import collate, even_batches
@@ -56,6 +57,7 @@ class RowTrainer(ScoringTrainer):
         self.beta = args.beta
         self.max_completion_length = budget  # what Dr. GRPO divides by
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
+        self.cpu_bf16 = args.cpu_bf16 and args.use_cpu and cpu_has_bf16()
         # TRL's loss reads this, and a probe runs outside the loop that sets it.
         self.current_gradient_accumulation_steps = 1
         self.roles = Roles(self.model, seats)

@@ -68,6 +68,7 @@ class ScoringTrainer(WholeCheckpoints, GRPOTrainer):
     """`GRPOTrainer`, scoring only the trained tokens of a batch and each shared prefix once."""
 
     share_prefixes: bool
+    cpu_bf16: bool
 
     def record(self, name: str, value: float) -> None:
         """Adds a value to the next log entry, which averages them."""
@@ -127,7 +128,7 @@ class ScoringTrainer(WholeCheckpoints, GRPOTrainer):
         **unused: Any,
     ) -> tuple[torch.Tensor, torch.Tensor, None]:
         wanted = torch.nn.functional.pad(self._trained, (input_ids.shape[1] - logits_to_keep, 0))
-        with self.accelerator.autocast():
+        with torch.autocast("cpu", torch.bfloat16) if self.cpu_bf16 else self.accelerator.autocast():
             logprobs, entropy = token_logprobs(
                 model, input_ids, attention_mask, wanted, self.temperature, self.share_prefixes
             )

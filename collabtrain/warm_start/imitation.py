@@ -13,6 +13,7 @@ from trl import SFTConfig, SFTTrainer
 from collabtrain import processes
 from collabtrain.models.adapter_weights import load_weights
 from collabtrain.models.adapters import DEFAULT
+from collabtrain.models.precision import cpu_has_bf16
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.tree import use_trees
 from collabtrain.rl.rows import Row
@@ -85,7 +86,7 @@ def imitate(
         trained = [weight for weight in model.parameters() if weight.requires_grad]
         trainer.optimizer = Muon(trained, args.warm_start_learning_rate)
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
-    trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and _cpu_has_bf16()
+    trainer.cpu_bf16 = (args.warm_start_bf16 or args.cpu_bf16) and args.use_cpu and cpu_has_bf16()
     show_progress(trainer, "Warm start")
     with sigterm.listening(), finite.watching(trainer):
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
@@ -114,8 +115,3 @@ def _config(folder: Path, args: CollabConfig) -> SFTConfig:
 
 def _rows_per_process(args: CollabConfig) -> int:
     return max(1, args.warm_start_batch_size // args.world_size)
-
-
-def _cpu_has_bf16() -> bool:
-    """With the instructions, bf16 products take under half the time of fp32's. Without, they take 70 times as long."""
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

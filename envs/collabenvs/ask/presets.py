@@ -7,6 +7,7 @@ _FROM_REWARD = {"credit": "listener", "warm_start_steps": 0, "hard_share": 0.0} 
 PRESETS = make_presets(
     cpu={
         **_FROM_REWARD,
+        "cpu_bf16": True,
         "tasks_per_step": 4,
         "max_steps": 40,
         "learning_rate": 3e-4,
@@ -15,6 +16,6 @@ PRESETS = make_presets(
         "save_steps": 10,
         "validation_episodes": 30,
     },
-    smoke={"warm_start_steps": 0, "tasks_per_step": 2},
+    smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
     gpu={**_FROM_REWARD, "tasks_per_step": 16},
 )

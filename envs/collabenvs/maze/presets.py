@@ -24,7 +24,7 @@ _INDUCED = _LOCAL | {
 _SOLO_TAUGHT = _LOCAL | {
     "warm_start_solo_share": 1.0,
     "warm_start_steps": 160,
-    "warm_start_bf16": True,
+    "cpu_bf16": True,
     "hard_share": 0.4,
     "tasks_per_step": 20,
     # A model that was taught one reply seldom tries another. Samples that are alike are played only once.
@@ -40,7 +40,7 @@ _SOLO_TAUGHT = _LOCAL | {
         "warm_start_solo_share": 0.3,
         "warm_start_hard_share": 0.6,
         "warm_start_steps": 240,
-        "warm_start_bf16": False,
+        "cpu_bf16": False,
         "temperature": 1.0,
         "lr_scheduler_type": "linear",
         "validation_episodes": 100,
@@ -50,7 +50,13 @@ _SOLO_TAUGHT = _LOCAL | {
 
 PRESETS = make_presets(
     cpu=_SOLO_TAUGHT,
-    smoke={"warm_start_steps": 20, "num_generations": 8, "validation_episodes": 4, "test_episodes": 8},
+    smoke={
+        "warm_start_steps": 20,
+        "cpu_bf16": False,
+        "num_generations": 8,
+        "validation_episodes": 4,
+        "test_episodes": 8,
+    },
     gpu={"level": "map", "credit": "episode", "tasks_per_step": 8, "max_completion_length": 128},
 )
 PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]
