@@ -12,6 +12,8 @@ from .models.decoding import ModelSampler
 from .models.sampler import Continuation, Sampler
 from .players.loading import load_player
 from .presets import make_presets
+from .reading.mentions import Mention, find_mentions, read_choice
+from .reading.wrapping import unwrap
 from .registry import load_game
 from .report.page import write_report
 from .rl.credit import Credit, GroupCredit
@@ -44,6 +46,7 @@ __all__ = [
     "Group",
     "GroupCredit",
     "ListenerCredit",
+    "Mention",
     "Message",
     "ModelSampler",
     "RandomStarts",
@@ -64,15 +67,18 @@ __all__ = [
     "compare",
     "evaluate",
     "evaluate_checkpoints",
+    "find_mentions",
     "load_game",
     "load_player",
     "load_settings",
     "make_presets",
     "parse_arguments",
     "publish",
+    "read_choice",
     "read_episodes",
     "read_keys",
     "regrade",
     "run",
+    "unwrap",
     "write_report",
 ]

@@ -1,0 +1,1 @@
+"""What every game's referee shares: taking off the wrapping of a chat reply, and telling what it commits to."""
