@@ -45,6 +45,13 @@ class Talk:
         """Whether a reply to `dialogue` keeps to the format. The grader's invalid one leaves the episode unscored."""
         return bool(text.strip())
 
+    def unread(self, seat: int, text: str) -> bool:
+        """Whether a reply that is not `valid` may mean something that the referee missed.
+
+        Results count it as unread if so, and as invalid if it is blank or plainly against the rules.
+        """
+        return bool(text.strip())
+
 
 class Training:
     """What lets the trainer do more than compare whole episodes."""

@@ -63,6 +63,15 @@ class Measure(TypedDict):
     judged_share: NotRequired[float]
 
 
+class Failures(TypedDict):
+    """Episodes that fell short, by the first of these that any of their messages was."""
+
+    unread: int  # the referee could not be sure what it meant
+    cut_off: int  # the token limit stopped it
+    invalid: int  # it was blank, or plainly against the rules
+    wrong: int  # none of those: every message was read
+
+
 class Details(TypedDict):
     """How one setting's episodes went. A rate is None where there was nothing to count."""
 
@@ -81,6 +90,9 @@ class Details(TypedDict):
     diagnosis: dict[str, Measure]
     cut_rate: NotRequired[float | None]  # the share of messages that the token limit stopped
     unscored: NotRequired[Unscored | None]
+    unread_rate: NotRequired[float | None]  # like `cut_rate`, a part of `invalid_rate`
+    unread_examples: NotRequired[list[str]]
+    failures: NotRequired[Failures]
 
 
 class EvaluationJob(TypedDict):

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -9,6 +10,12 @@ from collabtrain.players import Scripted
 from tests.toy import Says
 
 HOSTILE = "</script><script>window.pwned = 1</script><img src=x onerror='window.pwned = 1'><!-- [bold]x[/bold] \x1b[31m"
+# How many widths the rows of a map take, in the font of a message.
+MAP_ROW_WIDTHS = """() => {
+  const pen = document.createElement("canvas").getContext("2d");
+  pen.font = getComputedStyle(document.querySelector("#dialogue .text")).font;
+  return new Set(["......", "######", "@????*"].map((row) => pen.measureText(row).width)).size;
+}"""
 
 
 def hostile():
@@ -39,6 +46,11 @@ def test_the_page_is_self_contained_and_text_stays_text(local, tmp_path):
     assert all(part in page for part in ("Solo, team and silent floor", "Relay", "Cross-play"))
 
 
+def test_maps_in_a_dialogue_are_monospaced(local, tmp_path):
+    evaluate(local, "scripted:expert", episodes=1, output_dir=tmp_path)
+    assert re.search(r"\.text, \.thinking \{[^}]* monospace; \}", (tmp_path / "report.html").read_text())
+
+
 def test_another_file_is_not_overwritten(local, tmp_path):
     evaluate(local, "scripted:expert", episodes=2, output_dir=tmp_path)
     with pytest.raises(UsageError, match="not a collabtrain report"):
@@ -59,6 +71,7 @@ def test_the_viewer_in_a_browser(local, tmp_path):
         page.goto(path.as_uri())
 
         assert page.locator("#dialogue .text").first.text_content().startswith(HOSTILE)
+        assert page.evaluate(MAP_ROW_WIDTHS) == 1
         assert page.locator(".heat th").nth(1).text_content() == HOSTILE
         assert page.locator("#panels figcaption").all_text_contents() == ["True maze", "Seat 0", "Seat 1"]
         assert page.locator("#told pre").first.text_content().startswith("Goal:")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from collabtrain.evaluation.statistics import show
+from collabtrain.evaluation.unread import much_unread
 from collabtrain.evaluation.unscored import Side, possible_difference, unscored_in
 from collabtrain.records import CurvePoint, Estimate, Results, Unscored
 
@@ -30,9 +31,12 @@ def with_warning(text: str, words: str) -> str:
 
 
 def warning_of(results: Results, setting: str) -> str:
-    """The `warning` for a setting's score."""
+    """The `warning` for a setting's score, with its unread messages if they are many."""
     setting = _played_as(results, setting)
-    return warning(unscored_in(results, setting), results["details"][setting].get("cut_rate"))
+    parts = [warning(unscored_in(results, setting), results["details"][setting].get("cut_rate"))]
+    if rate := much_unread(results).get(setting):
+        parts.append(f"{percent(rate)} unread")
+    return "; ".join(filter(None, parts))
 
 
 def score_cell(results: Results, setting: str) -> str:
@@ -44,6 +48,12 @@ def score_cell(results: Results, setting: str) -> str:
 def cut_cell(results: Results, setting: str) -> str:
     """The share of a setting's messages that were cut off."""
     rate = results["details"][_played_as(results, setting)].get("cut_rate")
+    return "-" if rate is None else percent(rate)
+
+
+def unread_cell(results: Results, setting: str) -> str:
+    """The share of a setting's messages that the referee could not read."""
+    rate = results["details"][_played_as(results, setting)].get("unread_rate")
     return "-" if rate is None else percent(rate)
 
 

@@ -35,7 +35,7 @@ def show_results(results: Results) -> None:
     """Prints an evaluation's tables and notes."""
     if results["cross_play"]:
         _show(tables.cross_play(results))
-    for table in tables.diagnosis(results):
+    for table in [*tables.diagnosis(results), *tables.failures(results)]:
         _show(table)
     _show(tables.settings(results), notes.evaluation_notes(results))
 

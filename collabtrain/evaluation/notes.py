@@ -1,9 +1,11 @@
 """The sentences that stand beside the tables, in the terminal, the report and the cards."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from collabtrain.evaluation import cells
 from collabtrain.evaluation.statistics import show
+from collabtrain.evaluation.unread import EXAMPLES, much_unread
 from collabtrain.evaluation.unscored import unscored_in
 from collabtrain.records import Aggregate, Curve, GapOrigin, PlayerDescription, Results, Summary
 
@@ -54,7 +56,7 @@ def evaluation_notes(results: Results) -> list[str]:
         notes.append(f"The team's {name}: {show(score)}")
     for player in results["players"]:
         notes += [player.get("warm_start"), origin_note(origin_of(player))]
-    notes += [results.get("caveat"), training_tasks_note(results), *_cautions([results])]
+    notes += [results.get("caveat"), training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
     lost = sum(details["lost"] for details in results["details"].values())
     if lost and "regraded_by" in results:
         notes.append(f"{lost} episodes were lost. Run the first evaluation's command, then this one, to retry them.")
@@ -77,6 +79,20 @@ def training_tasks_note(results: Results) -> str | None:
     return None
 
 
+def unread_notes(results: Results, stage: str = "") -> list[str]:
+    """Where many messages were unread: that the score reflects format, and some of those messages."""
+    if not (rates := much_unread(results)):
+        return []
+    shares = ", ".join(f"{cells.percent(rate)} in {setting}" for setting, rate in rates.items())
+    by_setting = [results["details"][setting]["unread_examples"] for setting in rates]
+    examples = _distinct(itertools.chain(*itertools.zip_longest(*by_setting)))[:EXAMPLES]
+    whose = f"the {stage} stage's" if stage else "the"
+    return [
+        f"The referee could not read many of {whose} messages ({shares}), so the score reflects format besides play.",
+        *(f'Unread: "{example}"' for example in examples),
+    ]
+
+
 def run_notes(summary: Summary) -> list[str]:
     """What goes with a run's tables."""
     start, final = list(summary["stages"].values())[-2:]
@@ -95,6 +111,8 @@ def run_notes(summary: Summary) -> list[str]:
     notes += summary.get("hardware_changes", [])
     tests = list(summary["stages"].values())
     tests += [results for game in summary.get("mix", {}).values() for results in game["stages"].values()]
+    for stage, results in summary["stages"].items():
+        notes += unread_notes(results, stage)
     return _distinct([*notes, *_cautions(tests)])
 
 

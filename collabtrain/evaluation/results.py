@@ -16,6 +16,7 @@ from collabtrain.evaluation.diagnosis import summarise_findings
 from collabtrain.evaluation.intervals import UNIT, Range
 from collabtrain.evaluation.lineups import CONTROLS
 from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
+from collabtrain.evaluation.unread import count_failures, examples_of, fault_of
 from collabtrain.evaluation.unscored import count_unscored, cut_rate
 from collabtrain.game import Game
 from collabtrain.records import Details, Estimate, Figures, Provenance
@@ -100,8 +101,10 @@ def _other_range(name: str, episodes: Sequence[Episode], bounds: Range) -> Range
 
 def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_ranges: Mapping[str, Range]) -> Details:
     scored = [episode for episode in episodes if not episode.lost]
-    seats = 1 if episodes[0].twin else game.seats
+    game = game.alone(episodes[0].twin)
+    seats = game.seats
     turns = [turn for episode in scored for turn in episode.turns if turn.seat < seats]
+    unread = [turn.text for turn in turns if fault_of(game, turn) == "unread"]
     other_scores = {name: estimate(by_task(scored, name), ends) for name, ends in other_ranges.items()}
     ungraded = sum(episode.ending == "ungraded" for episode in episodes)
 
@@ -118,6 +121,9 @@ def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_range
         "endings": dict(Counter(episode.ending for episode in episodes).most_common()),
         "invalid_rate": ratio(sum(not turn.valid for turn in turns), len(turns)),
         "cut_rate": cut_rate(scored, seats),
+        "unread_rate": ratio(len(unread), len(turns)),
+        "unread_examples": examples_of(unread),
+        "failures": count_failures(game, scored),
         "messages_per_episode": ratio(len(turns), len(scored)),
         "input_tokens_per_episode": ratio(sum(turn.input_tokens for turn in turns), len(scored)),
         "output_tokens_per_episode": ratio(sum(turn.output_tokens for turn in turns), len(scored)),

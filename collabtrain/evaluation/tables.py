@@ -15,6 +15,7 @@ __all__ = [
     "curve",
     "diagnosis",
     "evaluation_notes",
+    "failures",
     "run_notes",
     "run_tables",
     "seeds",
@@ -48,6 +49,7 @@ def settings(results: Results) -> Table:
         [
             setting,
             cells.score_cell(results, setting),
+            cells.unread_cell(results, setting),
             cells.cut_cell(results, setting),
             _number(details["invalid_rate"], ".0%"),
             _number(details["messages_per_episode"], ".1f"),
@@ -58,8 +60,17 @@ def settings(results: Results) -> Table:
         for setting, details in results["details"].items()
         if not setting.startswith("cross_")
     ]
-    header = ["setting", "score", "cut off", "invalid", "messages", "tokens", "true facts", "endings"]
+    header = ["setting", "score", "unread", "cut off", "invalid", "messages", "tokens", "true facts", "endings"]
     return Table(_caption(results), header, rows)
+
+
+def failures(results: Results) -> list[Table]:
+    """What each setting's failed episodes came to. No table if every message was read, as then all were wrong."""
+    counted = {setting: details["failures"] for setting, details in results["details"].items() if "failures" in details}
+    if not any(causes["unread"] or causes["cut_off"] or causes["invalid"] for causes in counted.values()):
+        return []
+    rows = [[setting, *map(str, causes.values())] for setting, causes in counted.items()]
+    return [Table("Failed episodes", ["setting", "unread", "cut off", "invalid", "wrong"], rows)]
 
 
 def diagnosis(results: Results) -> list[Table]:

@@ -98,7 +98,7 @@ def _run_section(title: str, summary: Summary) -> _Section:
     pictures = {f"Solo, team and {floor} on test tasks": _score_plot(shown | {"silent": (final, "silent")}, final)}
     if summary["curve"]:
         pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"], floor)
-    shown_tables = [*tables.run_tables(summary), *tables.diagnosis(final)]
+    shown_tables = [*tables.run_tables(summary), *tables.failures(final), *tables.diagnosis(final)]
     return _Section(title, notes.run_notes(summary), shown_tables, pictures, results=final)
 
 
@@ -111,7 +111,7 @@ def _evaluation_section(title: str, results: Results) -> _Section:
         pictures["Relay"] = plots.relay_plot(scores, turns, results["metric"], floor)
     places = range(len(results["cross_play"]))
     matrix = [[_heat_cell(results, f"cross_{row}_{column}") for column in places] for row in places]
-    shown_tables = [tables.settings(results), *tables.diagnosis(results)]
+    shown_tables = [tables.settings(results), *tables.failures(results), *tables.diagnosis(results)]
     return _Section(title, notes.evaluation_notes(results), shown_tables, pictures, matrix, results)
 
 

@@ -6,7 +6,8 @@ const currentEpisode = () => currentGroup().episodes[get("episode").value];
 const filters = {
   all: () => true,
   failed: (episode) => episode.failed,
-  invalid: (episode) => episode.turns.some((turn) => !turn[4]),
+  unread: (episode) => episode.turns.some((turn) => strings[turn[4]] === "unread"),
+  invalid: (episode) => episode.turns.some((turn) => strings[turn[4]]),
 };
 
 function element(tag, className, text = "") {
@@ -58,10 +59,10 @@ function showStep(wanted) {
   get("dialogue").scrollTop = turn ? items[step].offsetTop - 120 : get("dialogue").scrollHeight;
 }
 
-function message([seat, , text, thinking, valid], index) {
+function message([seat, , text, thinking, fault], index) {
   const item = element("li", seat % 2 ? "odd" : "");
   const speaker = seat < currentGroup().seats ? `seat ${seat}` : "grader";
-  item.append(element("div", "quiet", valid ? speaker : `${speaker}, invalid`));
+  item.append(element("div", "quiet", strings[fault] ? `${speaker}, ${strings[fault].replace("_", " ")}` : speaker));
   if (strings[thinking]) item.append(element("div", "thinking", `Private thinking: ${strings[thinking]}`));
   item.append(element("div", "text", strings[text]));
   item.onclick = () => showStep(index);

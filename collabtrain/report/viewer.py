@@ -8,6 +8,7 @@ from collabtrain.episode import Episode, Finding
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.store import is_game_of
+from collabtrain.evaluation.unread import fault_of, has_failed
 from collabtrain.game import Game
 from collabtrain.registry import game_of
 from collabtrain.rollout import replay, views
@@ -80,12 +81,11 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
         {
             "task": episode.task_id,
             "score": None if episode.lost else round(episode.scores[game.metric], 3),
-            "failed": episode.lost
-            or not episode.scores.get("success", episode.scores[game.metric] >= game.score_range[1]),
+            "failed": episode.lost or has_failed(game, episode),
             "ending": episode.ending,
             "swapped": episode.swapped_seat,
             "turns": [
-                [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], turn.valid]
+                [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], strings[fault_of(game, turn)]]
                 for turn in episode.turns
             ],
             "findings": [
