@@ -1,7 +1,9 @@
-"""Tiny random models of real architectures, with their real chat templates."""
+"""Tiny random models of real architectures, with chat templates in their families' markup."""
 
 import functools
 from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -15,19 +17,76 @@ from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.mix import read_mix
 from collabtrain.runs.parts import lesson_for
 
-CHATML = ("<|im_start|>", "<|im_end|>")
-GEMMA = ("<start_of_turn>", "<end_of_turn>")
+
+class Chat(NamedTuple):
+    template: object  # a file
+    eos: str
+    markers: tuple[str, ...]
+    plain_tokens: tuple[str, ...] = ()  # added, but not special
+
+
+def from_trl(name):
+    return files("trl") / "chat_templates" / f"{name}.jinja"
+
+
+def written(name):
+    return Path(__file__).with_name("chat_templates") / f"{name}.jinja"
+
+
+# In Gemma, the end of a turn is not the tokenizer's EOS; as in SmolLM2, padding always is.
+CHATML = Chat(from_trl("smollm2"), "<|im_end|>", ("<|im_start|>", "<|im_end|>"))
+QWEN3 = CHATML._replace(template=from_trl("qwen3"), plain_tokens=("<think>", "</think>"))
+GEMMA = Chat(from_trl("gemma"), "<eos>", ("<start_of_turn>", "<end_of_turn>"))
+GEMMA3 = GEMMA._replace(template=from_trl("gemma3"))
+GEMMA4 = Chat(written("gemma4"), "<eos>", ("<|turn>", "<turn|>", "<|think|>", "<|channel>", "<channel|>"))
+LLAMA3 = Chat(written("llama3"), "<|eot_id|>", ("<|start_header_id|>", "<|end_header_id|>"))
+MISTRAL3 = Chat(
+    written("mistral3"), "</s>", ("[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[INST]", "[/INST]", "[THINK]", "[/THINK]")
+)
+PHI4 = Chat(written("phi4"), "<|endoftext|>", ("<|system|>", "<|user|>", "<|assistant|>", "<|end|>"))
+HARMONY = Chat(written("gpt_oss"), "<|return|>", ("<|start|>", "<|channel|>", "<|message|>", "<|end|>"))
+
+WINDOWED = {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}
+GEMMA4_TEXT = WINDOWED | {
+    "num_hidden_layers": 4,
+    "layer_types": WINDOWED["layer_types"] * 2,
+    "num_kv_shared_layers": 2,
+    "global_head_dim": 16,
+    "vocab_size_per_layer_input": 640,
+    "hidden_size_per_layer_input": 8,
+}
+QWEN3_5 = {
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_key_head_dim": 8,
+    "linear_value_head_dim": 8,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 2,
+    "rope_parameters": {"rope_theta": 1e4, "partial_rotary_factor": 1.0, "mrope_section": [2, 1, 1]},
+}
+EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+# The settings are the language model's, but for a `vision_config`, which puts a tower beside it.
 FAMILIES = {
-    "llama": ("smollm2", CHATML, {}),
-    "qwen3": ("qwen3", CHATML, {}),
-    "qwen2": ("qwen2_5", CHATML, {}),
-    "mistral": ("smollm2", CHATML, {"sliding_window": None}),
-    "smollm3": ("smollm2", CHATML, {}),
-    "granite": ("smollm2", CHATML, {"logits_scaling": 4.0}),
-    "olmo2": ("smollm2", CHATML, {}),
-    "gemma": ("gemma", GEMMA, {}),
-    "gemma3_text": ("gemma3", GEMMA, {"sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"]}),
-    "lfm2": ("smollm2", CHATML, {"layer_types": ["conv", "full_attention"]}),
+    "llama": (CHATML, {}),
+    "llama3": (LLAMA3, {"model_type": "llama", "tie_word_embeddings": True}),
+    "qwen2": (CHATML._replace(template=from_trl("qwen2_5")), {}),
+    "qwen3": (QWEN3, {}),
+    "qwen3_moe": (QWEN3, EXPERTS | {"moe_intermediate_size": 16}),
+    "qwen3_5_text": (QWEN3._replace(template=written("qwen3_5")), QWEN3_5),
+    "mistral": (CHATML, {"sliding_window": None}),
+    "ministral3": (MISTRAL3, {}),
+    "mixtral": (MISTRAL3, EXPERTS | {"output_router_logits": True}),  # as some checkpoints were saved
+    "smollm3": (CHATML, {}),
+    "granite": (CHATML, {"logits_scaling": 4.0}),
+    "olmo2": (CHATML, {}),
+    "phi3": (PHI4, {}),  # the architecture of Phi-4
+    "gemma": (GEMMA, {}),
+    "gemma3_text": (GEMMA3, WINDOWED),
+    "gemma3": (GEMMA3, WINDOWED | {"vision_config": VISION | {"image_size": 32}}),
+    "gemma4_text": (GEMMA4, GEMMA4_TEXT),
+    "gemma4": (GEMMA4, GEMMA4_TEXT | {"vision_config": VISION | {"num_key_value_heads": 2, "head_dim": 8}}),
+    "gpt_oss": (HARMONY, WINDOWED | EXPERTS),
+    "lfm2": (CHATML, {"layer_types": ["conv", "full_attention"]}),
 }
 
 
@@ -48,15 +107,12 @@ def _vocabulary():
 
 
 def tokenizer(family="llama"):
-    template, (opener, closer), _ = FAMILIES[family]
+    chat, _ = FAMILIES[family]
     result = PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(_vocabulary()))
-    # As in Gemma, the end of a turn is not the tokenizer's EOS; as in SmolLM2, padding is.
-    eos = "<eos>" if closer == GEMMA[1] else closer
-    result.add_special_tokens({"bos_token": "<bos>", "eos_token": eos, "pad_token": eos})
-    result.add_tokens([opener, closer], special_tokens=True)
-    if family == "qwen3":
-        result.add_tokens(["<think>", "</think>"])
-    result.chat_template = (files("trl") / "chat_templates" / f"{template}.jinja").read_text()
+    result.add_special_tokens({"bos_token": "<bos>", "eos_token": chat.eos, "pad_token": chat.eos})
+    result.add_tokens(list(chat.markers), special_tokens=True)
+    result.add_tokens(list(chat.plain_tokens))
+    result.chat_template = chat.template.read_text()
     return result
 
 
@@ -72,12 +128,15 @@ def model(family="llama", **settings):
     sizes |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 4096}
     ids = {"eos_token_id": words.eos_token_id, "pad_token_id": words.pad_token_id, "bos_token_id": words.bos_token_id}
     torch.manual_seed(0)
-    config = AutoConfig.for_model(family, vocab_size=len(words), **ids, **(sizes | FAMILIES[family][2] | settings))
+    settings = {"vocab_size": len(words)} | ids | sizes | FAMILIES[family][1] | settings
+    if vision := settings.pop("vision_config", None):
+        settings = {"text_config": settings, "vision_config": vision}
+    config = AutoConfig.for_model(settings.pop("model_type", family), **settings)
     return AutoModelForCausalLM.from_config(config).eval()
 
 
-def lora(**settings):
-    return LoraConfig(r=8, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM", **settings)
+def lora(target_modules="all-linear", **settings):
+    return LoraConfig(r=8, lora_alpha=16, target_modules=target_modules, task_type="CAUSAL_LM", **settings)
 
 
 def adapted(family="llama"):

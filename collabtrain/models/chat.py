@@ -1,5 +1,6 @@
 """Turning conversations into token ids without re-encoding anything that the model sampled."""
 
+import datetime
 import re
 
 from jinja2 import TemplateError
@@ -8,9 +9,10 @@ from transformers import PreTrainedTokenizerBase
 from collabtrain.episode import Tokens
 from collabtrain.errors import UsageError
 from collabtrain.game import Chat
+from collabtrain.models.reasoning import MISTRAL, markup_for, split_thinking
 
-THINK = "<think>"
-END_THINK = "</think>"
+TEMPLATE_DATE = datetime.date(2024, 7, 26)  # "today", for a template that asks; Llama 3.1's has this one built in
+_CLOCK = re.compile(r"""strftime_now\(\s*(?:format\s*=\s*)?("[^"]*"|'[^']*')\s*\)""")
 _PROBE = "probe reply"
 
 
@@ -20,17 +22,24 @@ class ChatEncoder:
         self.tokenizer = tokenizer
         markers = [token for token in tokenizer.get_added_vocab() if re.fullmatch(r"[<\[].+[>\]]", token)]
         self._markers = re.compile("|".join(map(re.escape, markers)) or "(?!)")
+        # Transformers passes a template no functions of ours, so each reading of the clock becomes a literal.
+        self._source, dates = _CLOCK.subn(lambda call: TEMPLATE_DATE.strftime(call[1]), tokenizer.get_chat_template())
+        self.template_date = TEMPLATE_DATE.isoformat() if dates else None
+        self.markup = markup_for(markers, self._source)
 
-        probe = [{"role": "user", "content": "probe"}, {"role": "assistant", "content": _PROBE}]
+        question = {"role": "user", "content": "probe"}
+        probe = [question, {"role": "assistant", "content": _PROBE}]
         closing = self.encode(self._template(probe).rpartition(_PROBE)[2])
         added = set(tokenizer.get_added_vocab().values())
         self.end_of_turn = next((token for token in closing if token in added), tokenizer.eos_token_id)
         declared = eos_token_id if isinstance(eos_token_id, list) else [eos_token_id]
         self.stop_ids = {self.end_of_turn, tokenizer.eos_token_id, *declared} - {None}
-        try:
-            self._takes_system = "probe rules" in self._template([{"role": "system", "content": "probe rules"}, *probe])
-        except TemplateError:
-            self._takes_system = False
+        self._takes_system = "probe rules" in self._attempt([{"role": "system", "content": "probe rules"}, *probe])
+        self._takes_empty = bool(self._attempt([question, {"role": "assistant", "content": ""}, question]))
+        # A response template that was written for another chat template would give a prompt away as the message.
+        self._before_message = self.render([question]) if getattr(tokenizer, "response_template", None) else ""
+        if self._parse(_PROBE) != ("", _PROBE):
+            self._before_message = ""
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False)
@@ -42,8 +51,18 @@ class ChatEncoder:
     def decode(self, ids: list[int], markers: bool = True) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=not markers, clean_up_tokenization_spaces=False)
 
+    def split_reply(self, reply: str) -> tuple[str, str]:
+        """The reasoning and the message in what a model wrote once its thinking was closed, or was off."""
+        parsed, reply = self._parse(reply)
+        thinking, message = split_thinking(reply)
+        for marker in self.tokenizer.all_special_tokens:
+            message = message.replace(marker, "")
+        return parsed + thinking, message.strip()
+
     def fitted(self, chat: Chat) -> Chat:
-        """With the system prompt moved into the first message, if the template takes none."""
+        """With the system prompt in the first message, and a space for an empty one, if the template needs that."""
+        if not self._takes_empty:
+            chat = [message | {"content": message["content"] or " "} for message in chat]
         if chat[0]["role"] == "system" and not self._takes_system:
             return [chat[1] | {"content": chat[0]["content"] + "\n\n" + chat[1]["content"]}, *chat[2:]]
         return chat
@@ -52,11 +71,11 @@ class ChatEncoder:
         """The prompt as text. With `thinking` it ends inside an open thinking block, whatever the template."""
         # A message that spells out a control token must not become one.
         chat = [message | {"content": self._markers.sub(_break_up, message["content"])} for message in chat]
-        text = self._template(self.fitted(chat), add_generation_prompt=True, enable_thinking=thinking)
-        opened = text.rstrip().endswith(THINK)
-        if opened == thinking:
-            return text
-        return text + (f"{THINK}\n" if thinking else f"\n{END_THINK}\n\n")
+        effort = {"reasoning_effort": "high"} if thinking and self.markup is MISTRAL else {}  # its templates' switch
+        text = self._template(self.fitted(chat), add_generation_prompt=True, enable_thinking=thinking, **effort)
+        if text.rstrip().endswith(self.markup.opening.rstrip()):
+            return text if thinking else text + self.markup.closing
+        return text + (self.markup.opening if thinking else self.markup.no_thinking)
 
     def prompt(self, chat: Chat, thinking: bool = False, previous: Tokens | None = None) -> list[int]:
         """The prompt's ids. They extend the seat's previous turn wherever the template only appended to it."""
@@ -67,8 +86,26 @@ class ChatEncoder:
                 return ids + self.encode(text[len(so_far) :])
         return self.encode(text)
 
-    def _template(self, chat: Chat, **options: bool) -> str:
-        return self.tokenizer.apply_chat_template(chat, tokenize=False, **options)
+    def _template(self, chat: Chat, **options: object) -> str:
+        return self.tokenizer.apply_chat_template(chat, chat_template=self._source, tokenize=False, **options)
+
+    def _attempt(self, chat: Chat) -> str:
+        """Empty if the template refuses the chat."""
+        try:
+            return self._template(chat)
+        except TemplateError:
+            return ""
+
+    def _parse(self, reply: str) -> tuple[str, str]:
+        """The reasoning and the rest, by the tokenizer's own response template if it has one."""
+        if not self._before_message:
+            return "", reply
+        try:
+            fields = self.tokenizer.parse_response(reply, prefix=self._before_message)
+        except ValueError:  # such as a tool call that is not JSON; nothing then says which part is public
+            return reply, ""
+        thinking = next(filter(None, map(fields.get, ("reasoning_content", "thinking", "reasoning"))), "")
+        return str(thinking).strip(), str(fields.get("content") or "")
 
 
 def require_chat_template(tokenizer: PreTrainedTokenizerBase) -> None:

@@ -1,7 +1,6 @@
 """Players answer batches of conversations, and know no particular game."""
 
 import random
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any, cast
 from collabtrain.episode import Message, Tokens, Turn
 from collabtrain.errors import unknown
 from collabtrain.game import Chat, Game, Script, View
+from collabtrain.models.reasoning import split_thinking as split_thinking
 from collabtrain.records import PlayerDescription
 
 
@@ -136,10 +136,3 @@ def ask(questions: Sequence[tuple[Player, Request]]) -> list[Turn | Failure]:
         indices = [index for index, (asked, _) in enumerate(questions) if asked is player]
         replies.update(zip(indices, player.reply([questions[index][1] for index in indices]), strict=True))
     return [replies[index] for index in range(len(questions))]
-
-
-def split_thinking(reply: str) -> tuple[str, str]:
-    """A reply's private thinking and its public message. Thinking that is never closed stays private."""
-    thinking, _, message = reply.rpartition("</think>")
-    message, _, unclosed = message.partition("<think>")
-    return re.sub("</?think>", "", thinking + unclosed).strip(), message.strip()

@@ -2,14 +2,13 @@
 
 import asyncio
 import functools
+import json
 import logging
-import os
 import re
 import threading
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Self, TypeVar
-from urllib.parse import urlsplit
 
 import httpx2
 import openai
@@ -17,7 +16,9 @@ import openai
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError, first_line
 from collabtrain.game import Chat
-from collabtrain.players import Failure, Player, Request, Sampling, split_thinking
+from collabtrain.players import Failure, Player, Request, Sampling
+from collabtrain.players.completions import Filtered, read_completion
+from collabtrain.players.keys import key_for
 
 LOST = Failure("endpoint", lost=True)
 FILTERED = Failure("content filter", lost=True)
@@ -28,16 +29,23 @@ _CONTEXT_FULL = re.compile(
     r"|too many (input|prompt) tokens|too many tokens.*\bprompt|input token count.*exceeds|`inputs` (tokens|must have)",
     re.IGNORECASE,
 )
-# Servers have many words for a reply that ended well, so those for one that did not are listed.
-_FILTER_REASONS = re.compile("filter|safety|recitation|guardrail|prohibited|blocklist", re.IGNORECASE)
-_FAULT_REASONS = re.compile("error|abort|cancel|timeout|insufficient", re.IGNORECASE)
+_REFUSALS = (openai.BadRequestError, openai.UnprocessableEntityError)
+_SWITCH = "chat_template_kwargs"  # how vLLM, SGLang and llama.cpp turn thinking on and off
+_OPTIONAL = (_SWITCH, "seed", "temperature", "max_tokens")  # what a server may refuse, the least missed first
+_NOT_EXTRA = {
+    "model": "Name the model in openai:MODEL@BASE_URL.",
+    "messages": "Change the wording with --prompts.",
+    "max_tokens": "Use --max_new_tokens.",
+    "max_completion_tokens": "Use --max_new_tokens.",
+    "temperature": "Use --temperature.",
+    "seed": "Use --seed.",
+    "reasoning_effort": "Use --reasoning_effort.",
+    "n": "Use --samples_per_task.",
+    "stream": "Replies are read whole.",
+}
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
-
-
-class _Filtered(ValueError):
-    """The server's filter withheld a reply, so its text is not the model's."""
 
 
 class _Deadline(openai.DefaultAsyncHttpxClient):
@@ -67,6 +75,7 @@ class Endpoint(Player):
         timeout: Seconds for one try at a request, from connecting to the last byte of the answer.
         retries: Further tries before the reply counts as lost. They honour `Retry-After`.
         reasoning_effort: Passed to the server.
+        extra_body: Further fields of each request, such as `{"top_k": 20}`. They are stored with the results.
 
     Example:
         >>> Endpoint("qwen", "http://localhost:8000/v1", Sampling(), concurrency=4)  # doctest: +SKIP
@@ -81,15 +90,15 @@ class Endpoint(Player):
         timeout: float = 300.0,
         retries: int = 6,
         reasoning_effort: str | None = None,
+        extra_body: Mapping[str, Any] | None = None,
     ) -> None:
         if concurrency < 1 or not timeout > 0 or retries < 0:
             raise UsageError("concurrency and timeout must be above 0, and retries 0 or more.")
-        host = _host(base_url)
-        host_key = "OPENAI_API_KEY_" + re.sub(r"\W", "_", host).upper()
-        self._key = (os.environ.get(host_key) or os.environ.get("OPENAI_API_KEY") or "").strip()
+        self.extra_body = _checked_body(extra_body)
+        self._key = key_for(base_url)
         self._client = openai.AsyncOpenAI(
             base_url=base_url,
-            api_key=self._key or "none",
+            api_key=self._key.secret or "none",
             timeout=timeout,
             max_retries=retries,
             http_client=_Deadline(timeout),
@@ -119,7 +128,9 @@ class Endpoint(Player):
             "name": self.name,
             "sampling": asdict(self.sampling),
             "reasoning_effort": self.reasoning_effort,
-            "refused_parameters": sorted(self._refused),
+            "refused_parameters": sorted(self._refused - {_SWITCH}),
+            "thinking_switch": _SWITCH not in self._refused,
+            "extra_body": self.extra_body or None,
         }
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
@@ -140,29 +151,33 @@ class Endpoint(Player):
                 task.cancel()
 
     async def _greet(self) -> None:
-        """One small request, which fails early if the endpoint is wrong and learns which parameters it refuses."""
+        """Small requests, which fail early if the endpoint is wrong and learn which parameters it refuses."""
+        suspects = []
+        while refusal := await self._refusal():
+            # Servers word the refusal of an unknown field in any way, so the switch need not be named.
+            named = [name for name in _OPTIONAL if name in refusal.response.text] + [_SWITCH]
+            suspect = next((name for name in named if name not in self._refused), None)
+            if suspect is None:
+                raise self._unusable(refusal)
+            suspects.append(suspect)
+            self._refused.add(suspect)
+        for suspect in suspects[:-1]:  # an error that quotes the request names innocent parameters too
+            self._refused.remove(suspect)
+            if await self._refusal():
+                self._refused.add(suspect)
+
+    async def _refusal(self) -> openai.APIStatusError | None:
         client = self._client.with_options(max_retries=min(3, self._client.max_retries))
         try:
-            await self._complete(client, [{"role": "user", "content": "Say hi."}], 16, seed=0)
+            await self._complete(client, [{"role": "user", "content": "Say hi."}], 16, seed=0, thinking=False)
+        except _REFUSALS as error:
+            # A reasoning model may use up the 16 tokens; all else is then in order.
+            return None if "output limit" in error.response.text else error
         except (openai.OpenAIError, ValueError) as error:
-            if isinstance(error, openai.BadRequestError) and "output limit" in str(error):
-                return  # a reasoning model that used up the 16 tokens; all else is in order
-            if isinstance(error, openai.BadRequestError) and (parameter := self._parameter_in(error)):
-                self._refused.add(parameter)
-                return await self._greet()
             raise self._unusable(error) from None
+        return None
 
-    def _parameter_in(self, error: Exception) -> str | None:
-        return next(
-            (
-                name
-                for name in ("max_tokens", "temperature", "seed")
-                if name in str(error) and name not in self._refused
-            ),
-            None,
-        )
-
-    async def _complete(self, client: openai.AsyncOpenAI, chat: Chat, budget: int, seed: int) -> Turn:
+    async def _complete(self, client: openai.AsyncOpenAI, chat: Chat, budget: int, seed: int, thinking: bool) -> Turn:
         options: dict[str, Any] = {
             "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": budget,
             "temperature": self.sampling.temperature,
@@ -170,26 +185,21 @@ class Endpoint(Player):
             "reasoning_effort": self.reasoning_effort,
         }
         options = {name: value for name, value in options.items() if name not in self._refused and value is not None}
-        response = await client.chat.completions.create(model=self.model, messages=chat, **options)  # type: ignore[arg-type]
-        choice = (getattr(response, "choices", None) or [None])[0]
-        reason = str(getattr(choice, "finish_reason", None))
-        if _FILTER_REASONS.search(reason):
-            raise _Filtered(f"its finish_reason is {reason}")
-        if _FAULT_REASONS.search(reason):
-            raise ValueError(f"its finish_reason is {reason}")
-        if choice is None or choice.message is None or not isinstance(choice.message.content, str | None):
-            raise ValueError("the answer is not a chat completion")
-        thinking, text = split_thinking(choice.message.content or "")
-        reasoning = getattr(choice.message, "reasoning_content", None) or getattr(choice.message, "reasoning", None)
-        used = [getattr(response.usage, name, None) or 0 for name in ("prompt_tokens", "completion_tokens")]
-        return Turn(text, str(reasoning or thinking), reason == "length", used[0], used[1])
+        extra = dict(self.extra_body)
+        if _SWITCH not in self._refused:
+            thinking = thinking or self.reasoning_effort not in (None, "none")
+            extra[_SWITCH] = {"enable_thinking": thinking} | extra.get(_SWITCH, {})
+        options |= {"model": self.model, "messages": chat, "extra_body": extra}
+        response = await client.chat.completions.with_raw_response.create(**options)
+        return read_completion(response.http_response.text)
 
     async def _reply(self, request: Request) -> Turn | Failure:
-        budget = self.sampling.message_budget(request) + self.sampling.thinking_budget(request)
+        thinking = self.sampling.thinking_budget(request)
+        budget = self.sampling.message_budget(request) + thinking
         try:
-            turn = await self._complete(self._client, request.chat, budget, request.seed)
+            turn = await self._complete(self._client, request.chat, budget, request.seed, bool(thinking))
         except (openai.OpenAIError, ValueError) as error:
-            if isinstance(error, openai.BadRequestError) and _CONTEXT_FULL.search(str(error)):
+            if isinstance(error, _REFUSALS) and _CONTEXT_FULL.search(str(error)):
                 return Failure("truncated")
             # Those that always fail come together when they are asked again, and that is no sign of an outage.
             if (identity := hash((request.seed, str(request.chat)))) not in self._lost:
@@ -198,18 +208,20 @@ class Endpoint(Player):
             if self._lost_in_a_row >= OUTAGE or isinstance(error, openai.AuthenticationError):
                 raise self._unusable(error, " Then run the same command to go on.") from None
             logger.warning("A reply was lost to %s: %s", self.name, ascii(self._cause(error)))
-            return FILTERED if isinstance(error, _Filtered) else LOST
+            return FILTERED if isinstance(error, Filtered) else LOST
         self._lost_in_a_row = 0
         return turn
 
     def _cause(self, error: Exception) -> str:
         cause = first_line(error)
-        return (cause.replace(self._key, "[key]") if self._key else cause)[:300].rstrip(".")
+        return (cause.replace(self._key.secret, "[key]") if self._key.secret else cause)[:300].rstrip(".")
 
     def _unusable(self, error: Exception, then: str = "") -> UsageError:
         if isinstance(error, openai.AuthenticationError):  # its text often quotes part of the key
-            return UsageError(f"{self.name} refused the key. Set OPENAI_API_KEY.{then}")
+            return UsageError(f"{self.name} refused the key. Set {self._key.variable}.{then}")
         fix = "that the server is running" if isinstance(error, openai.APIConnectionError) else "the model's name"
+        if self.extra_body and isinstance(error, _REFUSALS):
+            fix += ", and --extra_body"
         return UsageError(f"Cannot use {self.name}: {self._cause(error)}. Check the URL and {fix}.{then}")
 
 
@@ -230,14 +242,19 @@ def _wait_for(work: Coroutine[None, None, T]) -> T:
         future.cancel()
 
 
-def _host(base_url: str) -> str:
+def _checked_body(extra_body: object) -> dict[str, Any]:
+    if extra_body is None:
+        return {}
+    example = """--extra_body takes a JSON object, such as '{"top_k": 20}'."""
+    if not isinstance(extra_body, Mapping):
+        raise UsageError(example)
     try:
-        url = urlsplit(base_url)
-        plain = url.hostname and (url.port or 1) and not (url.username or url.password or url.query)
-    except ValueError:
-        plain = False
-    if not plain:  # the URL is stored with the results, so it must hold no secret
-        raise UsageError(
-            "An endpoint's URL must be like http://host:8000/v1, with no login or query. Put a key in OPENAI_API_KEY."
-        )
-    return str(url.hostname)
+        body = json.loads(json.dumps(dict(extra_body), allow_nan=False))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{first_line(error)}. {example}") from error
+    for name, fix in _NOT_EXTRA.items():
+        if name in body:
+            raise UsageError(f"--extra_body cannot set {name}. {fix}")
+    if not isinstance(body.get(_SWITCH, {}), dict):
+        raise UsageError(f"""In --extra_body, {_SWITCH} takes an object, such as {{"thinking": false}}.""")
+    return body

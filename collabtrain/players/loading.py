@@ -91,7 +91,8 @@ def load_player(
         thinking_tokens: A budget of private thinking for each seat, or one for all. By default as the adapter was
             trained, or else none.
         base_model: The Hub id or folder of an adapter's base model, in place of the one that it records.
-        **endpoint_options: For an endpoint: `concurrency`, `timeout`, `retries` and `reasoning_effort`.
+        **endpoint_options: For an endpoint: `concurrency`, `timeout`, `retries`, `reasoning_effort`, and
+            `extra_body`, a mapping of further fields for each request.
 
     Returns:
         A player that can take any seat. An adapter with roles plays each seat with that seat's role.

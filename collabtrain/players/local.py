@@ -9,18 +9,17 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from collabtrain.episode import Tokens, Turn
 from collabtrain.models.adapters import DEFAULT, active_adapter
-from collabtrain.models.chat import END_THINK, ChatEncoder
+from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.identity import describe_model
 from collabtrain.models.sampler import Continuation, Sampler
 from collabtrain.models.scoring import kl_from_base
-from collabtrain.players import BySeat, Failure, Player, Request, Sampling, split_thinking
+from collabtrain.players import BySeat, Failure, Player, Request, Sampling
 from collabtrain.records import GapOrigin, PlayerDescription
 from collabtrain.tasks import derive_seed
 
 OVERFLOW = Failure("truncated")
 REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
-_CLOSE_THINKING = f"\n{END_THINK}\n\n"
 
 
 class _Job(NamedTuple):
@@ -64,6 +63,8 @@ class LocalModel(Player):
         }
         if self.gap_origin:
             description["gap_origin"] = self.gap_origin
+        if self.encoder.template_date:
+            description["template_date"] = self.encoder.template_date
         return cast(PlayerDescription, description)
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
@@ -89,13 +90,13 @@ class LocalModel(Player):
     def _fits(self, job: _Job) -> bool:
         length = len(job.prompt) + job.message_budget
         if job.thinking_budget:
-            length += job.thinking_budget + len(self.encoder.encode(_CLOSE_THINKING))
+            length += job.thinking_budget + len(self.encoder.encode(self.encoder.markup.closing))
         return length <= self.context
 
     def _turns(self, jobs: Sequence[_Job]) -> list[Turn]:
         temperature = self.sampling.temperature
         stops = tuple(sorted(self.encoder.stop_ids))
-        closer = self.encoder.encode(END_THINK)
+        closer = self.encoder.encode(self.encoder.markup.end)
         thought_stops = (*stops, *closer) if len(closer) == 1 else stops
         thoughts = {
             index: Continuation(
@@ -124,12 +125,15 @@ class LocalModel(Player):
         return bool(ids) and ids[-1] in self.encoder.stop_ids
 
     def _thought_ended(self, ids: list[int]) -> bool:
-        return self._message_ended(ids) or END_THINK in self.encoder.decode(ids[-len(END_THINK) :])
+        end = self.encoder.markup.end
+        return self._message_ended(ids) or end in self.encoder.decode(ids[-len(end) :])
 
     def _after_thinking(self, prompt: list[int], thought: Continuation | None) -> Tokens:
         if thought is None:
             return Tokens(prompt, [], [], [])
-        forced = [] if self._thought_ended(thought.ids) else self.encoder.encode(_CLOSE_THINKING)
+        markup = self.encoder.markup
+        closing = markup.to_message if self._thought_ended(thought.ids) else markup.closing
+        forced = [] if self._message_ended(thought.ids) else self.encoder.encode(closing)
         sampled = [True] * len(thought.ids) + [False] * len(forced)
         return Tokens(prompt, thought.ids + forced, thought.logprobs + [0.0] * len(forced), sampled)
 
@@ -142,11 +146,10 @@ class LocalModel(Player):
         )
         ended = self._message_ended(tokens.completion)
         # Markers are kept at first, because some tokenizers count the thinking tags among them.
-        unasked, text = split_thinking(self.encoder.decode(message.ids[:-1] if ended else message.ids))
-        for marker in self.encoder.tokenizer.all_special_tokens:
-            text = text.replace(marker, "")
-        thinking = self.encoder.decode(thought.completion, markers=False).replace(END_THINK, "") + unasked
-        return Turn(text.strip(), thinking.strip(), not ended, len(tokens.prompt), sum(tokens.sampled), tokens)
+        unasked, text = self.encoder.split_reply(self.encoder.decode(message.ids[:-1] if ended else message.ids))
+        written = [token for token, sampled in zip(thought.completion, thought.sampled, strict=True) if sampled]
+        thinking = self.encoder.decode(written, markers=False).replace(self.encoder.markup.end, "") + unasked
+        return Turn(text, thinking.strip(), not ended, len(tokens.prompt), sum(tokens.sampled), tokens)
 
 
 def seat_model(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from collabtrain.episode import Episode, Tokens, Turn, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
-from collabtrain.models.chat import END_THINK, ChatEncoder
+from collabtrain.models.chat import ChatEncoder
 from collabtrain.players import Failure, Player, Request, Sampling, Scripted
 from collabtrain.registry import address_of
 from collabtrain.rl.curriculum import Stage, read_stages
@@ -59,7 +59,7 @@ class Demonstrator(Player):
         thinking = bool(self.sampling.thinking_budget(request))
         prompt = self.encoder.prompt(request.chat, thinking, request.previous)
         # Only messages are taught. The block is closed but left untrained, so that the model is not taught to skip it.
-        closing = self.encoder.encode(f"\n{END_THINK}\n\n") if thinking else []
+        closing = self.encoder.encode(self.encoder.markup.closing) if thinking else []
         ids = [*self.encoder.encode_message(turn.text), self.encoder.end_of_turn]
         sampled = [False] * len(closing) + [True] * len(ids)
         return replace(turn, tokens=Tokens(prompt, closing + ids, [0.0] * len(sampled), sampled))

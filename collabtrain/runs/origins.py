@@ -13,8 +13,9 @@ from collabtrain.models.chat import require_chat_template
 from collabtrain.models.loading import adapter_config, base_revision, has_file, is_adapter, load_model, load_tokenizer
 from collabtrain.models.methods import require_trainable, without_dropout
 from collabtrain.models.playing import adapter_tokenizer, find_base
+from collabtrain.models.towers import for_text_only
 from collabtrain.players.loading import model_folder, trained_with
-from collabtrain.training.config import CollabConfig
+from collabtrain.training.config import CollabConfig, recorded_job
 from collabtrain.training.roles import seat_roles
 
 Model: TypeAlias = PreTrainedModel | PeftModel
@@ -93,7 +94,15 @@ def prepare_model(
         # TRL turns LoRA's dropout off in the layers, and runs are told apart by this config.
         peft_config = without_dropout(peft_config, but="lora_dropout")
         peft_config.revision = revision or base_revision(model)
+        if not args.init_adapter and not _began_on_towers(args):
+            peft_config = for_text_only(peft_config, model)
     return model, tokenizer, peft_config
+
+
+def _began_on_towers(args: CollabConfig) -> bool:
+    """The first release adapted vision towers too, and its runs go on with the adapter that they have."""
+    adapter = recorded_job(args.output_dir).get("adapter")
+    return adapter is not None and not isinstance(adapter.get("exclude_modules"), str)
 
 
 def _config_of(model: PeftModel) -> PeftConfig:

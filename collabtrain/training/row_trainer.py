@@ -18,6 +18,7 @@ from collabtrain.errors import UsageError, first_line
 from collabtrain.files import whole_folder
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.precision import cpu_has_bf16
+from collabtrain.models.towers import trains_a_tower
 from collabtrain.models.tree import use_trees
 from collabtrain.rl.rows import Row
 from collabtrain.training.batching import collate, even_batches
@@ -43,6 +44,7 @@ class RowTrainer(ScoringTrainer):
         for_trl.log_completions = False  # it would log an empty table of prompts
         for_trl.reward_weights = None  # they weigh our rewards
         for_trl.beta = 0.0  # it would take the KL against the base model
+        for_trl.router_aux_loss_coef = 0.0  # balancing experts is no part of a game's reward
         try:
             super().__init__(
                 model,
@@ -54,6 +56,7 @@ class RowTrainer(ScoringTrainer):
         except ValueError as error:  # such as target modules that the model lacks
             raise UsageError(first_line(error)) from error
         self.args = args
+        args.ddp_find_unused_parameters |= trains_a_tower(self.model)
         self.beta = args.beta
         self.max_completion_length = budget  # what Dr. GRPO divides by
         self.share_prefixes = args.share_prefixes and use_trees(self.model)

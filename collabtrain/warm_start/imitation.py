@@ -15,6 +15,7 @@ from collabtrain.models.adapter_weights import load_weights
 from collabtrain.models.adapters import DEFAULT
 from collabtrain.models.precision import cpu_has_bf16
 from collabtrain.models.scoring import token_logprobs
+from collabtrain.models.towers import trains_a_tower
 from collabtrain.models.tree import use_trees
 from collabtrain.rl.rows import Row
 from collabtrain.training.checkpoints import WEIGHTS, last_whole_checkpoint, state_of
@@ -77,7 +78,7 @@ def imitate(
     finite = FiniteGuard(model, save, "the warm start", "--warm_start_learning_rate")
     trainer = _Imitation(
         model,
-        args=_config(folder, args),
+        args=_config(folder, args, trains_a_tower(model)),
         train_dataset=dataset,
         processing_class=tokenizer,
         callbacks=[finite, sigterm],
@@ -85,6 +86,7 @@ def imitate(
     if args.warm_start_optim == "muon":
         trained = [weight for weight in model.parameters() if weight.requires_grad]
         trainer.optimizer = Muon(trained, args.warm_start_learning_rate)
+    trainer.model_accepts_loss_kwargs = True  # the loss is ours, and needs the count of tokens whatever the model
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
     trainer.cpu_bf16 = (args.warm_start_bf16 or args.cpu_bf16) and args.use_cpu and cpu_has_bf16()
     show_progress(trainer, "Warm start")
@@ -92,7 +94,7 @@ def imitate(
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
 
 
-def _config(folder: Path, args: CollabConfig) -> SFTConfig:
+def _config(folder: Path, args: CollabConfig, has_unused_weights: bool) -> SFTConfig:
     return SFTConfig(
         output_dir=str(folder),
         max_steps=args.warm_start_steps,
@@ -107,7 +109,7 @@ def _config(folder: Path, args: CollabConfig) -> SFTConfig:
         logging_steps=10,
         save_steps=SAVE_STEPS,
         save_total_limit=2,  # so that a damaged one has one before it
-        ddp_find_unused_parameters=False,
+        ddp_find_unused_parameters=has_unused_weights,
         train_sampling_strategy="sequential" if args.warm_start_curriculum else "random",
         **{name: getattr(args, name) for name in _INHERITED},
     )

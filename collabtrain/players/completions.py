@@ -1,0 +1,78 @@
+"""Reading a chat completion, in the shapes that servers really send."""
+
+import json
+import re
+from typing import Any
+
+from collabtrain.episode import Turn
+from collabtrain.models.reasoning import split_thinking
+
+# Servers have many words for a reply that ended well, so those for one that did not are listed.
+_FILTER_REASONS = re.compile("filter|safety|recitation|guardrail|prohibited|blocklist", re.IGNORECASE)
+_FAULT_REASONS = re.compile("error|abort|cancel|timeout|insufficient", re.IGNORECASE)
+_CUT_REASONS = ("length", "max_tokens", "model_length")
+_PUBLIC_PARTS = ("text", "output_text", "refusal")
+_TEXT_KEYS = ("text", "value", "refusal", "thinking", "reasoning", "summary", "content")  # where a part has its text
+
+
+class Filtered(ValueError):
+    """The server's filter withheld a reply, so its text is not the model's."""
+
+
+def read_completion(body: str) -> Turn:
+    """Raises `ValueError` if the body holds no reply of the model's."""
+    try:
+        completion = json.loads(body)
+        choice = completion["choices"][0]
+        reason = str(choice.get("finish_reason"))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError("the answer is not a chat completion") from error
+    if _FILTER_REASONS.search(reason):
+        raise Filtered(f"its finish_reason is {reason}")
+    if _FAULT_REASONS.search(reason):
+        raise ValueError(f"its finish_reason is {reason}")
+    message = choice.get("message")
+    if not isinstance(message, dict) or not isinstance(message.get("content"), str | list | dict | None):
+        raise ValueError("the answer is not a chat completion")
+    content = message.get("content")
+    parts = content if isinstance(content, list) else [content]
+    unparsed, text = split_thinking(_text_of([part for part in parts if _is_public(part)]))
+    thoughts = [
+        _text_of(message.get("reasoning_content") or message.get("reasoning")),
+        _text_of([part for part in parts if not _is_public(part)]),
+        unparsed,
+    ]
+    usage = completion.get("usage")
+    return Turn(
+        _whole_characters(text),
+        _whole_characters("\n".join(filter(None, thoughts))),
+        reason.lower() in _CUT_REASONS,
+        _count(usage, "prompt_tokens"),
+        _count(usage, "completion_tokens"),
+    )
+
+
+def _is_public(part: object) -> bool:
+    """A kind of part that we do not know stays private."""
+    return not isinstance(part, dict) or (part.get("type", "text") in _PUBLIC_PARTS and not part.get("thought"))
+
+
+def _text_of(value: object) -> str:
+    if isinstance(value, list):
+        return "".join(map(_text_of, value))
+    if isinstance(value, dict):
+        return _text_of(next(filter(None, map(value.get, _TEXT_KEYS)), None))
+    return value if isinstance(value, str) else ""
+
+
+def _whole_characters(text: str) -> str:
+    """A token limit can cut an emoji in half, and no later request could encode that half."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _count(usage: Any, name: str) -> int:
+    """A count that cannot be read is 0, and costs no reply."""
+    try:
+        return max(0, int(float(usage[name])))
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return 0
