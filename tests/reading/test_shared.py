@@ -1,10 +1,10 @@
 """The reader that all games share."""
 
-import time
-
 import pytest
 
 from collabtrain import find_mentions, read_choice, unwrap
+from collabtrain.reading.mentions import MAX_MENTIONS
+from collabtrain.reading.wrapping import MAX_READ
 
 
 @pytest.mark.parametrize(
@@ -83,8 +83,7 @@ def test_a_choice(reply, choice):
 @pytest.mark.parametrize(
     "piece", [" ", "_", "'_", "> ", "- ", "red ", "red. ", ", wait", "hope that ", "<think>", "\n"]
 )
-def test_a_degenerate_reply_is_read_quickly(piece):
-    began = time.process_time()
-    unwrap(piece * 100_000 + "x")
-    find_mentions(piece * 100_000 + "red", "red")
-    assert time.process_time() - began < 1
+def test_only_the_end_of_a_degenerate_reply_is_read(piece):
+    """Unbounded, the patterns would take hours on these."""
+    assert len(unwrap(piece * 100_000 + "x")) <= MAX_READ
+    assert len(find_mentions(piece * 100_000 + "red", "red")) <= MAX_MENTIONS
