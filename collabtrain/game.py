@@ -32,8 +32,8 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     Play goes in rounds: the `speakers` each answer their `prompt` at once, then the `referee` rules. A ruling with
     actions steps the environment and ends a decision.
 
-    A game needs `name`, `level`, `metric`, `scripts`, `env`, `view`, `prompt`, `referee` and `assent`. All else is
-    optional, and comes in the groups of `collabtrain.abilities`. The tutorial builds a whole game.
+    A game needs `name`, `level`, `metric`, `env`, `view`, `prompt` and `referee`. All else is optional: its scripts,
+    and the groups of `collabtrain.abilities`. The tutorial builds a whole game.
 
     Example:
         ```python
@@ -55,8 +55,6 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     """What they call this level of it."""
     metric: ClassVar[str]
     """The headline among the environment's scores, and the return of a whole episode."""
-    scripts: ClassVar[Mapping[str, Script]]
-    """At least `expert`, `silent`, `careless` and `random`."""
 
     @property
     @abstractmethod
@@ -75,9 +73,18 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     def referee(self, state: State, messages: Sequence[Message]) -> Sequence[Any]:
         """The actions that this decision's messages amount to, or none if the talk goes on."""
 
-    @abstractmethod
+    # Scripts, all of them optional.
+
+    scripts: ClassVar[Mapping[str, Script]] = {}
+    """Players by name. `expert` plays well, `careless` tells only sometimes, and `random` guesses. `silent` is the best
+    play with nothing told. Without it, the floor is the players themselves with every message withheld."""
+
     def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        """The script of a muted seat: it goes along, and says nothing of what it sees."""
+        """The script of a muted seat: it goes along, and says nothing of what it sees.
+
+        Without it, a muted seat keeps its player, whose messages are withheld from the other seats.
+        """
+        raise NotImplementedError
 
     # Settings and wording, which every game has as they are.
 
@@ -129,6 +136,10 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     def say(self, name: str, /, **values: object) -> str:
         """A piece of the wording, with its `$placeholders` filled in."""
         return string.Template(self.prompts.get(name, self.wording[name])).safe_substitute(values).strip()
+
+
+def has_assent(game: Game) -> bool:
+    return type(game).assent is not Game.assent
 
 
 def _check_prompt(name: str, text: object, placeholders: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ The keys are flags of `collabtrain train`.
 
 from typing import Any
 
-# A 135M model cannot follow rules unaided, so it is warm-started.
+# A 135M model cannot follow rules unaided, so it is warm-started, if its game has the scripts for that.
 _CPU = {
     "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "warm_start_steps": 240,

@@ -133,7 +133,7 @@ class Figures(TypedDict):
     """What follows from an evaluation's episodes. An estimate is None where no episode was scored."""
 
     metric: str
-    floor: str  # what the game calls its `silent` script
+    floor: str  # what the game calls its `silent` script, or "no-talk floor" if it has none
     scores: dict[str, Estimate | None]
     gap: Estimate | None  # solo - team
     lead: Estimate | None  # team - silent
@@ -228,6 +228,7 @@ class Comparison(TypedDict):
     second: str
     metric: str
     settings: dict[str, ComparedSetting]
+    floors: NotRequired[list[str]]  # the name of the first's floor, and of the second's
     remarks: NotRequired[list[str]]  # what a reader must know before trusting the differences
 
 
@@ -252,6 +253,7 @@ class Aggregate(TypedDict):
     episodes: int  # the tasks that every run scored in every setting
     seeds: list[int]  # of the runs
     figures: dict[str, AggregateFigure]
+    floor: NotRequired[str]
     warm_start: str | None
     gap_origin: NotRequired[GapOrigin | None]
     remarks: NotRequired[list[str]]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -12,10 +13,11 @@ import jax
 import numpy as np
 
 from collabtrain.environment import State, Task
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, Turn
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
-from collabtrain.players import Scripted
+from collabtrain.players import Player, Request, Scripted
+from collabtrain.players.withheld import withholding
 from collabtrain.rollout import Match, begin, replay, rollout
 from collabtrain.simulators import worlds
 from collabtrain.tasks import draw_tasks, task_to_json
@@ -23,14 +25,30 @@ from collabtrain.tasks import draw_tasks, task_to_json
 __all__ = ["check_game"]
 
 SCRIPTS = ("expert", "silent", "careless", "random")
+UNHEARD = "expert with its messages withheld"
+
+
+class _Parrot(Player):
+    """Plays a game that has no expert, by repeating a few words of its prompt."""
+
+    name = "a stand-in player"
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn]:
+        turns = []
+        for request in requests:
+            rng = random.Random(request.seed)
+            words = rng.choice(request.chat)["content"].split() or ["Yes"]
+            first = rng.randrange(len(words))
+            turns.append(Turn(" ".join(words[first : first + rng.randint(1, 8)])))
+        return turns
 
 
 def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
     """Checks that a game can be trained on and trusted.
 
     It checks: jit and vmap without retracing; the same key gives the same episode; stored episodes replay exactly;
-    no seat is told what it may not see, and something is hidden from some seat; `expert` scores more than `silent`,
-    and `silent` no less than `random`.
+    no seat is told what it may not see, and something is hidden from some seat; and, as far as the game has those
+    scripts, `expert` scores more than the floor, and `silent` no less than `random`.
 
     Args:
         game: One level, with its settings.
@@ -48,23 +66,28 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
         check_game(load_game("drills"), episodes=8)
         ```
     """
-    _require(set(SCRIPTS) <= set(game.scripts), f"the game needs the scripts {SCRIPTS}")
     _require("solo" in game.twins, "the game needs a twin called 'solo'")
     tasks = draw_tasks(game.env, "train", seed, episodes)
     again = draw_tasks(game.env, "train", seed, episodes)
     _require(list(map(task_to_json, tasks)) == list(map(task_to_json, again)), "the same key gave another task")
 
+    scripts = [script for script in SCRIPTS if script in game.scripts]
+    if "expert" not in scripts:
+        scripts.append(_Parrot.name)
     try:
-        played = {script: _play(game, tasks, script) for script in SCRIPTS}
+        played = {script: _play(game, tasks, script) for script in scripts}
     except UsageError as error:
         raise AssertionError(str(error)) from error
-    _check_tracing(game, played["expert"])
+    if "expert" in played:
+        _require(any(episode.actions for episode in played["expert"]), "the expert never acts")
+    talks = [episode for script in ("expert", "careless", _Parrot.name) for episode in played.get(script, [])]
+    _check_tracing(game, talks)
     for twin in (game, *map(game.alone, game.twins)):
-        for script in SCRIPTS:
+        for script in scripts:
             first = _play(twin, tasks[:8], script) if twin.twin else played[script][:8]
             _require(first == _play(twin, tasks[:8], script), f"the same seed gave another episode with {script}")
             _check_replay(twin, first)
-    _check_privacy(game, played["expert"] + played["careless"], tasks[1:] + tasks[:1])
+    _check_privacy(game, talks, tasks[1:] + tasks[:1])
     _check_scripts(game, played, seed)
 
 
@@ -74,14 +97,20 @@ def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: in
 
     means = {script: score(episodes) for script, episodes in played.items()}
     for better, worse in (("expert", "silent"), ("silent", "random")):
-        _require(means[better] >= means[worse], f"{better} scores less than {worse}: {means}")
-    if game.informants and means["expert"] == means["silent"]:
+        if better in means and worse in means:
+            _require(means[better] >= means[worse], f"{better} scores less than {worse}: {means}")
+    if not game.informants or "expert" not in played:
+        return
+    floor = "silent" if "silent" in played else UNHEARD
+    if floor not in means:
+        means[floor] = score(_play(game, draw_tasks(game.env, "train", seed, len(played["expert"])), floor))
+    if means["expert"] <= means[floor]:
         with contextlib.suppress(UsageError):  # a few tasks may all be easy, so try more if the game has them
             tasks = draw_tasks(game.env, "train", seed, 4 * len(played["expert"]))
-            means = {script: score(_play(game, tasks, script)) for script in ("expert", "silent")}
+            means = {script: score(_play(game, tasks, script)) for script in ("expert", floor)}
         _require(
-            means["expert"] > means["silent"],
-            f"silent scores as much as expert, so it passes information on, or talk is of no use: {means}",
+            means["expert"] > means[floor],
+            f"{floor} scores as much as expert, so it passes information on, or talk is of no use: {means}",
         )
 
 
@@ -91,14 +120,16 @@ def _require(condition: bool, problem: str) -> None:
 
 
 def _play(game: Game, tasks: Sequence[Task], script: str) -> list[Episode]:
-    players = [Scripted(script)] * (game.seats + game.graded)
+    players: list[Player] = [_Parrot() if script == _Parrot.name else Scripted(script)] * (game.seats + game.graded)
+    if script == UNHEARD:
+        experts = [Scripted("expert")] * len(players)
+        players = [*withholding(experts[: game.seats], range(game.seats)), *experts[game.seats :]]
     return rollout(game, [Match(start, players, seed) for seed, start in enumerate(begin(game, tasks))])
 
 
 def _check_tracing(game: Game, episodes: Sequence[Episode]) -> None:
     env = game.env
     actions = [action for episode in episodes for action in episode.actions]
-    _require(bool(actions), "the expert never acts")
 
     def advance(state: State, action: Any) -> Any:
         state, reward = env.step(state, action)

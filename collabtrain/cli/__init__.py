@@ -10,7 +10,7 @@ from collabtrain.terminal import clear_errors
 
 COMMANDS = {
     "train": "train a LoRA adapter on a game",
-    "eval": "measure a player's solo and team scores against the silent floor",
+    "eval": "measure a player's solo and team scores against the floor",
     "regrade": "grade an evaluation's transcripts again, with another grader",
     "compare": "compare two evaluations, paired by task",
     "aggregate": "sum up training runs that differ in their seed",

@@ -1,4 +1,4 @@
-"""Measures a player alone and in a team, beside the silent floor. The same command goes on after a kill.
+"""Measures a player alone and in a team, beside the floor. The same command goes on after a kill.
 
 PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL or human.
 """

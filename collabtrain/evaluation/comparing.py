@@ -43,11 +43,14 @@ def compare(first: PathLike, second: PathLike) -> Comparison:
         remarks.append(notes.LOST)
     if training := notes.training_tasks_note(ours.results) or notes.training_tasks_note(theirs.results):
         remarks.append(training)
+    if floor := notes.floor_note(ours.results) or notes.floor_note(theirs.results):
+        remarks.append(floor)
     return {
         "format": FORMAT,
         "first": str(first),
         "second": str(second),
         "metric": ours.results["metric"],
+        "floors": [notes.floor_name(side.results) for side in (ours, theirs)],
         "settings": settings,
         "remarks": remarks,
     }
@@ -109,6 +112,7 @@ def aggregate(runs: Sequence[PathLike]) -> Aggregate:
         "game": results["game"],
         "level": results["level"],
         "metric": results["metric"],
+        "floor": notes.floor_name(results),
         "split": results["split"],
         "seed": results["seed"],
         "episodes": len(tasks),

@@ -42,7 +42,9 @@ def evaluate(
     progress: Progress | None = None,
     report: bool = True,
 ) -> Results:
-    """Plays solo, team and the silent floor on the same tasks.
+    """Plays solo, team and the floor on the same tasks.
+
+    The floor is the game's `silent` script, or without one the team itself with every message withheld.
 
     A lost message is asked for again. An episode that stays lost has no score, and its setting's `details` give the
     bounds that this puts on the mean.
@@ -57,7 +59,7 @@ def evaluate(
         relay_turns: After how many messages the relay's seat changes hands.
         grader: Reads the transcripts of a graded level.
         judge: Answers what the game's diagnosis cannot compute.
-        fixed_seats: Seats that keep their own players in every team but the silent one.
+        fixed_seats: Seats that keep their own players in every team but a scripted floor.
         drift: Whether to add an adapter's KL from its base model to the team's scores.
         tasks: A file to play in place of a split.
         episodes: How many tasks each setting plays. By default all of `tasks`, or the game's own number.

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collabtrain.errors import UsageError, unknown
-from collabtrain.game import Game
+from collabtrain.game import Game, has_assent
 from collabtrain.players import Player, Relay, Scripted
+from collabtrain.players.withheld import withholding
 
 CONTROLS = ("muted", "swapped")
+NO_TALK_FLOOR = "no-talk floor"  # the team's own players, with every message withheld
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def plan_lineups(
     grader: Player | None = None,
     fixed: Mapping[int, Player] | None = None,
 ) -> dict[str, Lineup]:
-    """Solo, team and the silent floor are always played, since none of them means much without the others."""
+    """Solo, team and the floor are always played, since none of them means much without the others."""
     check_grader(game, grader is not None)
     fixed = fixed or {}
     if not set(fixed) < set(range(game.seats)):
@@ -43,7 +45,7 @@ def plan_lineups(
 
     team = led_by(player, partner or player)
     lineups = {twin: Lineup(game.alone(twin), (player,)) for twin in game.twins}
-    lineups |= {"team": team, "silent": Lineup(game, (Scripted("silent"),) * game.seats)}
+    lineups |= {"team": team, "silent": _silent(team)}
     if partner is not None:
         lineups["team_reversed"] = led_by(partner, player)
     if controls and not game.informants:
@@ -53,8 +55,7 @@ def plan_lineups(
         )
     for control, seat in itertools.product(controls, game.informants):
         if control == "muted":
-            seated = (*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :])
-            lineups[f"muted_{seat}"] = replace(team, players=seated)
+            lineups[f"muted_{seat}"] = _muted(team, seat)
         elif control == "swapped":
             lineups[f"swapped_{seat}"] = replace(team, swapped_seat=seat)
         elif control not in lineups:
@@ -71,6 +72,28 @@ def plan_lineups(
     return _with_grader(lineups, grader) if grader else lineups
 
 
+def floor_of(game: Game) -> str:
+    """What tables call the setting `silent`."""
+    return game.floor if "silent" in game.scripts else NO_TALK_FLOOR
+
+
+def is_scripted_floor(game: Game, setting: str) -> bool:
+    """Such a floor is graded by its own script, so that it is exact and the same for every grader."""
+    return setting == "silent" and "silent" in game.scripts
+
+
+def _silent(team: Lineup) -> Lineup:
+    if "silent" in team.game.scripts:
+        return replace(team, players=(Scripted("silent"),) * team.game.seats)
+    return replace(team, players=withholding(team.players, range(team.game.seats)))
+
+
+def _muted(team: Lineup, seat: int) -> Lineup:
+    if has_assent(team.game):
+        return replace(team, players=(*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :]))
+    return replace(team, players=withholding(team.players, [seat]))
+
+
 def check_grader(game: Game, given: bool) -> None:
     """Refuses a graded level without a grader, and any other with one."""
     if game.graded and not given:
@@ -80,8 +103,8 @@ def check_grader(game: Game, given: bool) -> None:
 
 
 def _with_grader(lineups: dict[str, Lineup], grader: Player) -> dict[str, Lineup]:
-    # The floor is graded by its own script, so that it is exact and the same for every grader.
-    return {
-        name: replace(lineup, players=(*lineup.players, lineup.players[0] if name == "silent" else grader))
-        for name, lineup in lineups.items()
-    }
+    graded = {}
+    for name, lineup in lineups.items():
+        reader = lineup.players[0] if is_scripted_floor(lineup.game, name) else grader
+        graded[name] = replace(lineup, players=(*lineup.players, reader))
+    return graded

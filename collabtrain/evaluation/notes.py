@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from collabtrain.evaluation import cells
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.unread import EXAMPLES, much_unread
 from collabtrain.evaluation.unscored import unscored_in
@@ -17,6 +18,7 @@ CUT = (
     "A message that is cut off reached the token limit and counts as invalid, so the score measures that limit too. "
     "Raise it to see how much."
 )
+NO_TALK = f"The {NO_TALK_FLOOR} is the team's own players, with every message withheld from the other seats."
 _ORIGINS = {
     "pretrained": "had no warm start",
     "solo_taught": "was shown solo play only",
@@ -25,9 +27,19 @@ _ORIGINS = {
 _BOOTSTRAP = "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range."
 
 
-def floor_name(record: Results | Curve) -> str:
-    """What the game calls its `silent` script."""
+def floor_name(record: Results | Curve | Aggregate) -> str:
+    """Which floor the setting `silent` is."""
     return record.get("floor", "silent floor")
+
+
+def setting_label(setting: str, floor: str) -> str:
+    """A table's name for a setting. It says which floor `silent` is, unless that is plainly the silent script."""
+    return f"{setting} ({floor})" if setting.endswith("silent") and floor != "silent floor" else setting
+
+
+def floor_note(record: Results | Curve | Aggregate) -> str | None:
+    """Explains a floor that is no script."""
+    return NO_TALK if floor_name(record) == NO_TALK_FLOOR else None
 
 
 def origin_of(player: PlayerDescription) -> GapOrigin | None:
@@ -47,6 +59,7 @@ def evaluation_notes(results: Results) -> list[str]:
     notes: list[str | None] = [
         f"Gap (solo - team): {cells.gap_cell(results)}",
         f"Lead (team - {floor_name(results)}): {cells.lead_cell(results)}",
+        floor_note(results),
     ]
     for setting, loss in results["losses"].items():
         if "_" not in setting:
@@ -113,12 +126,12 @@ def run_notes(summary: Summary) -> list[str]:
     tests += [results for game in summary.get("mix", {}).values() for results in game["stages"].values()]
     for stage, results in summary["stages"].items():
         notes += unread_notes(results, stage)
-    return _distinct([*notes, *_cautions(tests)])
+    return _distinct([*notes, *map(floor_note, tests), *_cautions(tests)])
 
 
 def curve_notes(record: Curve) -> list[str]:
     """What goes with a table of checkpoints."""
-    notes = [record["warm_start"], origin_note(record.get("gap_origin"))]
+    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record)]
     if any(point.get("unscored") for point in record["curve"]):
         notes.append(LOST)
     if any(point.get("cut_rates") for point in record["curve"]):
@@ -130,7 +143,8 @@ def curve_notes(record: Curve) -> list[str]:
 
 def aggregate_notes(record: Aggregate) -> list[str]:
     """What goes with a table over seeds."""
-    return _distinct([record["warm_start"], origin_note(record.get("gap_origin")), *record.get("remarks", [])])
+    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record)]
+    return _distinct([*notes, *record.get("remarks", [])])
 
 
 def _cautions(tests: Sequence[Results]) -> list[str]:

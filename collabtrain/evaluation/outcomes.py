@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 
 from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.notes import floor_name
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, guessed_range
 from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY, read_outcome
@@ -113,7 +114,7 @@ def _recipe(run: Finished) -> dict[str, Any]:
     player = base["players"][0].get("seats", base["players"])[0]
     recipe = {key: value for key, value in player.items() if key not in _FREE_OF_A_PLAYER}
     recipe |= {"game_args": base["game_args"], "prompts_hash": base["prompts_hash"], "stages": list(run.stages)}
-    recipe |= {"algo": run.summary["algo"], "mix": list(run.summary.get("mix", {}))}
+    recipe |= {"floor": floor_name(base), "algo": run.summary["algo"], "mix": list(run.summary.get("mix", {}))}
     if Path(run.folder, JOB).exists():  # a published run has none
         job = read_json(Path(run.folder, JOB))
         recipe |= {key: job[key] for key in ("adapter", "reward_funcs") if key in job}

@@ -8,6 +8,7 @@ from typing import cast
 from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.jobs import Progress, carry_out
+from collabtrain.evaluation.lineups import is_scripted_floor
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.retrying import Retrying
 from collabtrain.evaluation.store import EPISODES, is_game_of, read_results
@@ -60,7 +61,7 @@ def regrade(
     del job["format"]
     job["regraded_by"] = cast(PlayerDescription, reader.describe())
     job["settings"] = {
-        setting: names if setting == "silent" else [*names[:-1], reader.name]
+        setting: names if is_scripted_floor(game, setting) else [*names[:-1], reader.name]
         for setting, names in job["settings"].items()
     }
     if set(job["settings"]) - set(stored):
@@ -71,7 +72,9 @@ def regrade(
             episodes = [episode for episode in stored[setting] if episode.id not in done]
             for first in range(0, len(episodes), BATCH):
                 batch = episodes[first : first + BATCH]
-                yield batch if setting == "silent" else _grade(game.alone(batch[0].twin), batch, Retrying(reader))
+                if not is_scripted_floor(game, setting):
+                    batch = _grade(game.alone(batch[0].twin), batch, Retrying(reader))
+                yield batch
 
     return carry_out(game, job, batches, output_dir, progress, report)
 

@@ -14,7 +14,7 @@ from collabtrain.episode import Episode
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import summarise_findings
 from collabtrain.evaluation.intervals import UNIT, Range
-from collabtrain.evaluation.lineups import CONTROLS
+from collabtrain.evaluation.lineups import CONTROLS, floor_of
 from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
 from collabtrain.evaluation.unread import count_failures, examples_of, fault_of
 from collabtrain.evaluation.unscored import count_unscored, cut_rate
@@ -68,7 +68,7 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
     return {
         "metric": game.metric,
         "score_range": bounds,
-        "floor": game.floor,
+        "floor": floor_of(game),
         "training_tasks": sum(split_of(env, task) == "train" for task in {episode.task_id for episode in episodes}),
         "scores": {setting: estimate(tasks, bounds) for setting, tasks in scores.items()},
         "gap": difference(scores["solo"], scores["team"], bounds),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from collabtrain.evaluation import cells
-from collabtrain.evaluation.notes import evaluation_notes, floor_name, run_notes
+from collabtrain.evaluation.notes import evaluation_notes, floor_name, run_notes, setting_label
 from collabtrain.evaluation.statistics import show
 from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
 
@@ -47,7 +47,7 @@ def settings(results: Results) -> Table:
     """A row for each setting but those of cross-play."""
     rows = [
         [
-            setting,
+            setting_label(setting, floor_name(results)),
             cells.score_cell(results, setting),
             cells.unread_cell(results, setting),
             cells.cut_cell(results, setting),
@@ -131,7 +131,7 @@ def curve(record: Curve) -> Table:
             str(point["step"]),
             cells.with_warning(show(point["solo"]), cells.point_warning(point, "solo")),
             cells.with_warning(show(point["team"]), cells.point_warning(point, "team")),
-            show(point["silent"]),
+            cells.with_warning(show(point["silent"]), cells.point_warning(point, "silent")),
             show(point["gap"]),
         ]
         for point in record["curve"]
@@ -141,12 +141,13 @@ def curve(record: Curve) -> Table:
 
 def comparison(record: Comparison) -> Table:
     """A row for each setting that both played."""
+    floor = " and ".join(dict.fromkeys(record.get("floors", ["silent floor"])))
     rows = []
     for setting, compared in record["settings"].items():
         sides = zip([compared["first"], compared["second"]], compared["unscored"], compared["cut_rate"], strict=True)
         scores = [cells.with_warning(show(score), cells.warning(lost, cut)) for score, lost, cut in sides]
         difference = cells.bounded_cell(compared["difference"], compared["difference_bounds"])
-        rows.append([setting, str(compared["tasks"]), *scores, difference])
+        rows.append([setting_label(setting, floor), str(compared["tasks"]), *scores, difference])
     header = ["setting", "tasks", record["first"], record["second"], "difference"]
     return Table(f"{record['metric']}, paired by task, with 95% intervals", header, rows)
 
@@ -155,7 +156,7 @@ def seeds(record: Aggregate) -> Table:
     """A row for each figure, and a column for each run."""
     rows = [
         [
-            name,
+            setting_label(name, floor_name(record)),
             *(f"{value:z.2f}" for value in [*figure["by_run"], figure["median"]]),
             cells.with_warning(show(figure), cells.warning(figure.get("unscored"), figure.get("cut_rate"))),
         ]

@@ -117,6 +117,7 @@ def _section(outcome: Evidence) -> dict[str, Any]:
 
 def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str) -> tables.Table:
     """Each from the first evaluation that has it, and beside that evaluation's own team and floor."""
+    floor = notes.floor_name(every[0]) if every else "floor"
 
     def row(label: str, values: Iterator[_Measured]) -> list[str]:
         value, results, setting = next(values, ("not measured", None, ""))
@@ -125,7 +126,11 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
         where = (
             f"{results['game']}/{results['level']}, {results['episodes']} {results['split']}, seed {results['seed']}"
         )
-        beside = [cells.matrix_cell(results, "team"), cells.score_cell(results, "silent")]
+        other_floor = "" if notes.floor_name(results) == floor else notes.floor_name(results)
+        beside = [
+            cells.matrix_cell(results, "team"),
+            cells.with_warning(cells.score_cell(results, "silent"), other_floor),
+        ]
         return [label, value, cells.cut_cell(results, setting), *beside, where]
 
     def scores(setting: str) -> Iterator[_Measured]:
@@ -160,7 +165,6 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
         row("KL from the base model, in nats a token", drift),
         row("Tokens in a message", lengths),
     ]
-    floor = notes.floor_name(every[0]) if every else "silent floor"
     return tables.Table("", ["measure", "value", "cut off", "team", floor, "tasks"], rows)
 
 

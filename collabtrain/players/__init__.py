@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any, cast
 
 from collabtrain.episode import Message, Tokens, Turn
-from collabtrain.errors import unknown
-from collabtrain.game import Chat, Game, Script, View
+from collabtrain.errors import UsageError, unknown
+from collabtrain.game import Chat, Game, Script, View, has_assent
 from collabtrain.models.reasoning import split_thinking as split_thinking
 from collabtrain.records import PlayerDescription
 
@@ -84,7 +84,11 @@ class Scripted(Player):
         return [self._reply(request) for request in requests]
 
     def script_of(self, game: Game) -> Script:
-        scripts = {**game.scripts, "assent": game.assent}
+        scripts = {**game.scripts, "assent": game.assent} if has_assent(game) else game.scripts
+        if not scripts:
+            raise UsageError(
+                f"{game.name} has no scripts, so {self.name} cannot play. Name another player, or give the game one."
+            )
         if self.script not in scripts:
             raise unknown("script", self.script, scripts)
         return scripts[self.script]

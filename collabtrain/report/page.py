@@ -13,6 +13,7 @@ from collabtrain.episode import read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation import cells, notes, tables
 from collabtrain.evaluation.comparing import aggregate
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR
 from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, read_outcome
 from collabtrain.files import PathLike, write_text
 from collabtrain.game import Game
@@ -90,12 +91,15 @@ def _seeds_section(runs: Sequence[Path]) -> list[_Section]:
 def _run_section(title: str, summary: Summary) -> _Section:
     final = summary["stages"]["final"]
     floor = notes.floor_name(final)
+    moves = floor == NO_TALK_FLOOR  # with the policy, where a script's floor is the same at every stage
     shown = {
         f"{stage}: {setting}": (results, setting)
         for stage, results in summary["stages"].items()
-        for setting in ("solo", "team")
+        for setting in (("solo", "team", "silent") if moves else ("solo", "team"))
     }
-    pictures = {f"Solo, team and {floor} on test tasks": _score_plot(shown | {"silent": (final, "silent")}, final)}
+    if not moves:
+        shown["silent"] = (final, "silent")
+    pictures = {f"Solo, team and {floor} on test tasks": _score_plot(shown, final)}
     if summary["curve"]:
         pictures["Learning curve"] = plots.learning_curve(summary["curve"], final["metric"], floor)
     shown_tables = [*tables.run_tables(summary), *tables.failures(final), *tables.diagnosis(final)]

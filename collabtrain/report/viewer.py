@@ -6,6 +6,8 @@ from typing import Any
 
 from collabtrain.episode import Episode, Finding
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.lineups import floor_of
+from collabtrain.evaluation.notes import setting_label
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.store import is_game_of
 from collabtrain.evaluation.unread import fault_of, has_failed
@@ -42,7 +44,7 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
             continue
         groups.append(
             {
-                "name": name,
+                "name": setting_label(name, floor_of(game)),
                 "players": episodes[0].players,
                 "seats": game.seats,
                 "palette": dict(game.palette),

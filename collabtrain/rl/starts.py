@@ -93,7 +93,8 @@ class RandomStarts:
     """
 
     hard_share: float = 0.0
-    """The share of hard starts: tasks where `silent` scores less than `expert`, or windows where `careless` does."""
+    """The share of hard starts: tasks where `silent` scores less than `expert`, or windows where `careless` does.
+    A game that lacks those scripts has its starts drawn evenly."""
     lead_in: str | None = None
     """A script, or "self" for the policy, that plays up to a random decision."""
     window: int = 1
@@ -103,7 +104,7 @@ class RandomStarts:
 
     def draw(self, game: Game, count: int, seed: int, policy: Player | None = None) -> list[Start]:
         """`count` starts, as `Starts.draw` describes. Only the lead-in "self" needs the policy."""
-        hard_count = 0 if game.twin else round(count * self.hard_share)
+        hard_count = 0 if game.twin or self.missing_scripts(game) else round(count * self.hard_share)
         hard: list[Start] = []
         rest: list[Start] = []
         for draw in range(MAX_DRAWS):
@@ -120,6 +121,14 @@ class RandomStarts:
         starts = (hard[:hard_count] + rest)[:count]
         random.Random(seed).shuffle(starts)
         return starts
+
+    def missing_scripts(self, game: Game | type[Game]) -> list[str]:
+        """Those that the game would need for its hard starts to be found."""
+        return [script for script in ("expert", self._weak_script) if script not in game.scripts]
+
+    @property
+    def _weak_script(self) -> str:
+        return "careless" if self.lead_in else "silent"
 
     def _candidates(self, game: Game, count: int, seed: int, policy: Player | None) -> list[Start]:
         starts = [Start(episode) for episode in begin(game, draw_tasks(game.env, "train", seed, count))]
@@ -141,7 +150,7 @@ class RandomStarts:
         return decisions
 
     def _are_hard(self, game: Game, starts: Sequence[Start], seed: int) -> list[bool]:
-        weak_play = play_script(game, starts, "careless" if self.lead_in else "silent", seed)
+        weak_play = play_script(game, starts, self._weak_script, seed)
         expert_play = play_script(game, starts, "expert", seed)
         return [
             start.earned(game, weak) < start.earned(game, expert)

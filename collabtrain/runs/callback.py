@@ -20,7 +20,7 @@ CURVE = ("solo", "team", "silent", "gap")
 
 
 class GapCallback(TrainerCallback):
-    """Logs solo, team, silent floor, gap and invalid-message rate on validation tasks, through `report_to`.
+    """Logs solo, team, floor, gap and invalid-message rate on validation tasks, through `report_to`.
 
     It works with any Transformers trainer of a chat model, and runs at the start, every `steps` steps and at the end.
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
@@ -136,7 +136,7 @@ def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tu
 
 def validation_curve(log_history: Sequence[Mapping[str, Any]]) -> list[CurvePoint]:
     """The callback's entries, with an estimate for each measure."""
-    return [_logged_point(entry) for entry in log_history if "eval_silent" in entry]
+    return [_logged_point(entry) for entry in log_history if "eval_invalid_rate" in entry]
 
 
 def _logged_point(entry: Mapping[str, Any]) -> CurvePoint:

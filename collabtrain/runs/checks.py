@@ -7,16 +7,15 @@ from trl.import_utils import is_vllm_available
 
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
-from collabtrain.players import Scripted
 from collabtrain.players.loading import read_fixed_seats
 from collabtrain.rl.curriculum import read_stages
 from collabtrain.rl.demonstrations import best_episodes
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.part_checks import require_method
 from collabtrain.rl.partners import read_pool
-from collabtrain.rl.starts import POLICY
 from collabtrain.rollout import begin
 from collabtrain.runs.parts import lesson_for
+from collabtrain.runs.scripts import check_hard_shares, check_scripts
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
 
@@ -40,6 +39,7 @@ def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
     read_pool(args.partners)
     for entry in mix:
         _check_game(entry.game, args)
+    check_hard_shares([entry.game for entry in mix], args)
     if args.use_vllm and not is_vllm_available():
         raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
 
@@ -67,9 +67,7 @@ def _check_game(game: Game, args: CollabConfig) -> None:
         )
     if args.lead_in and not game.interim_rewards:
         raise UsageError(f"The level {game.level} has no reward for single decisions. Add --lead_in none.")
-    lead_in = None if args.lead_in == POLICY else args.lead_in
-    for script in filter(None, (lead_in, args.warm_start_solo_script, args.warm_start_team_script)):
-        Scripted(script).script_of(game)
+    check_scripts(game, args)
     if args.final_settings and not game.informants:
         raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
     read_stages(args.warm_start_curriculum, game)

@@ -25,6 +25,7 @@ from collabtrain.processes import prepare_process
 from collabtrain.registry import game_levels, load_game, merge_game_args
 from collabtrain.runs.job_arguments import LORA_FLAGS, JobArguments
 from collabtrain.runs.recorded import recorded_settings
+from collabtrain.runs.scripts import fit_scripts
 from collabtrain.runs.values import as_switch, read_values
 from collabtrain.terminal import say
 from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, recorded_job, whole_rollouts
@@ -85,6 +86,8 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     if given.get("init_adapter"):
         implied |= _from_adapter(given["init_adapter"])
     implied = _fit_level(implied | recorded, given.get("level"), levels)
+    if not recorded and (played := _level(given.get("level") or implied.get("level"), levels)):
+        implied = fit_scripts(implied, given, played)
     values = _override(_fit_given(implied, given), given)
     values |= {"preset": preset, "output_dir": folder}
     values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))

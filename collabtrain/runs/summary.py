@@ -8,6 +8,7 @@ import torch
 
 from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.evaluation.display import show_dialogues, show_summary
+from collabtrain.evaluation.lineups import floor_of
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, difference, gap_closed
 from collabtrain.evaluation.store import EPISODES, SUMMARY
@@ -76,7 +77,7 @@ def present(trainer: CollabTrainer, summary: Summary) -> None:
     say(f"\nDone in {duration(summary['seconds'])}.")
     say(f"Adapter, from step {summary['adapter_step']}: {folder / 'adapter'}")
     if summary["curve"]:
-        curve = learning_curve(summary["curve"], game.metric, game.floor, summary["warm_start"])
+        curve = learning_curve(summary["curve"], game.metric, floor_of(game), summary["warm_start"])
         (folder / "curve.png").write_bytes(curve)
         say(f"Learning curve: {folder / 'curve.png'}")
     write_report([folder], folder / REPORT, [game])

@@ -1,0 +1,34 @@
+"""Play with messages withheld, which gives a floor and a muted seat to a game that has no script for them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from collabtrain.episode import Message, Turn
+from collabtrain.players import Failure, Player, Request
+
+WITHHELD = "(no message)"
+
+
+class Withheld(Player):
+    """A player who reads `WITHHELD` for whatever those seats say. The referee still reads every word."""
+
+    def __init__(self, player: Player, seats: Collection[int]) -> None:
+        self.player = player
+        self.name = player.name
+        self.seats = seats
+
+    def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
+        return self.player.reply([replace(request, dialogue=self._heard(request)) for request in requests])
+
+    def _heard(self, request: Request) -> tuple[Message, ...]:
+        # Each keeps its place, since games count messages. Whether it was valid would tell something, so that goes too.
+        return tuple(
+            Message(message.seat, WITHHELD) if message.seat in self.seats and message.seat != request.seat else message
+            for message in request.dialogue
+        )
+
+
+def withholding(players: Sequence[Player], seats: Collection[int]) -> tuple[Player, ...]:
+    """By seat. A player in several seats stays one player, so that it still gets one batch a round."""
+    wrapped = {player: Withheld(player, seats) for player in players}
+    return tuple(wrapped[player] for player in players)
