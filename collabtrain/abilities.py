@@ -52,6 +52,14 @@ class Talk:
         """
         return bool(text.strip())
 
+    def longest_prompts(self) -> Iterable[tuple[str, list[dict[str, str]], int]]:
+        """Where users supply the text: the opening prompts that are likeliest to overflow a model's context.
+
+        Each comes after its task's name, and before the number of messages that follow it. They are measured before a
+        model loads.
+        """
+        return []
+
 
 class Training:
     """What lets the trainer do more than compare whole episodes."""

@@ -80,6 +80,14 @@ class Environment(ABC, Generic[TaskT, StateT]):
         """A benchmark's own test tasks, in order. They are then the test split, and no other split has them."""
         return ()
 
+    def listed_tasks(self, split: str, seed: int, count: int) -> Sequence[TaskT] | None:
+        """For a fixed stock of tasks, such as rows: a split's first `count`, or as many as it has. None uses `draw`.
+
+        The seed picks their order, and a larger `count` extends the list. The split may also be "all".
+        `held_out_split` must agree.
+        """
+        return None
+
     def playable(self, task: TaskT) -> ArrayLike:
         """False where `draw` gave up. Such tasks are skipped."""
         return True

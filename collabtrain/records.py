@@ -350,6 +350,7 @@ class RunJob(TypedDict):
     reward_funcs: list[str]
     settings: dict[str, Any]  # those fields of `CollabConfig` that change what is learnt
     parts: NotRequired[dict[str, str] | None]  # the name of each part that Python code replaced, such as "credit"
+    mix_data: NotRequired[dict[str, str]]  # the `data_hash` of each further game that reads a dataset
     preset: NotRequired[str | None]  # that the run began with
     fingerprint: NotRequired[str]  # of the base model's weights, and of the adapter that it began from
     hardware: NotRequired[dict[str, str | int]]  # the device, the dtype and the number of processes

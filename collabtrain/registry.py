@@ -13,6 +13,7 @@ from collabtrain.files import PathLike, read_prompts
 from collabtrain.game import Game
 
 GROUP = "collabtrain.games"
+DATA_HASH = "data_hash"  # the setting in which a game records the data that it read, and by which it refuses any other
 
 
 def game_names() -> list[str]:
@@ -79,6 +80,11 @@ def game_settings(
     if not prompts:
         return settings
     return merge_game_args(settings, {"prompts": prompts if isinstance(prompts, Mapping) else read_prompts(prompts)})
+
+
+def dataset_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`--dataset_name` and `--dataset_config` are settings of the game, for which TRL's users expect flags."""
+    return {name: flags[name] for name in ("dataset_name", "dataset_config") if flags.get(name) is not None}
 
 
 def merge_game_args(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from collabtrain.game import Game
 from collabtrain.simulators import worlds
 
 SPLITS = ("train", "validation", "test")
+ALL = "all"  # in place of a split, where a game lists its tasks
 MAX_FILE_BYTES = 16 << 20
 MAX_SEATS = 16  # each compiles an observation of its own
 PATIENCE = 2048  # draws without a new task before we give up
@@ -52,10 +53,12 @@ def _official(env: Environment) -> dict[str, Task]:
 
 def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Task]:
     """Distinct tasks of a split. Asking for more extends the list."""
-    if split not in SPLITS:
-        raise unknown("split", split, SPLITS)
+    if split not in (*SPLITS, ALL):
+        raise unknown("split", split, (*SPLITS, ALL))
     if not 2 <= env.seats <= MAX_SEATS:
         raise UsageError(f"A game needs from 2 to {MAX_SEATS} seats, but this one has {env.seats}.")
+    if (listed := listed_tasks(env, split, seed, count)) is not None:
+        return listed
     if split == "test" and (official := list(_official(env).values())):
         if count > len(official):
             raise UsageError(f"The game has only {len(official)} official test tasks. Ask for fewer episodes.")
@@ -75,6 +78,27 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Task
                 "Loosen the game's settings or ask for fewer episodes."
             )
     return list(tasks.values())
+
+
+def listed_tasks(env: Environment, split: str, seed: int, count: int) -> list[Task] | None:
+    """Those of a game with a fixed stock, which must have enough. None for a game that draws its tasks."""
+    tasks = env.listed_tasks(split, seed, count)
+    if tasks is None and split == ALL:
+        raise UsageError(f"The game draws its tasks, so there is no end to them all. Choose from: {', '.join(SPLITS)}.")
+    if tasks is not None and len(tasks) < count:
+        fewer = "ask for fewer" if tasks else "give more of them to that split"
+        everything = "" if split in ("train", ALL) else " To evaluate on every task, give --split all."
+        kind = "tasks" if split == ALL else f"{split} tasks"
+        raise UsageError(
+            f"Too few {kind}: {env} has {len(tasks)}, and the job needs {count}. Add tasks, or {fewer}.{everything}"
+        )
+    return None if tasks is None else list(tasks)
+
+
+def at_most(env: Environment, split: str, count: int) -> int:
+    """A default number of tasks, cut down to what a fixed stock has. An empty split is left to be refused."""
+    tasks = env.listed_tasks(split, 0, count)
+    return count if tasks is None else max(1, len(tasks))
 
 
 def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Task], str]:

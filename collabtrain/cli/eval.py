@@ -4,6 +4,7 @@ PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:M
 """
 
 import functools
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ def _parser() -> options.Parser:
     parser = options.Parser(prog="collabtrain eval", description=__doc__)
     parser.add_argument("player", metavar="PLAYER")
     parser.add_argument("--game", help="default: the one that the adapter was trained on")
-    parser.add_argument("--output_dir", type=Path, required=True)
+    parser.add_argument("--output_dir", type=Path, help="default: a folder under runs/ that is named for this command")
     options.add_game_flags(parser)
     parser.add_argument(
         "--episodes", type=int, help="tasks in each setting; default: the game's, mostly 200, or all of --tasks"
@@ -27,8 +28,8 @@ def _parser() -> options.Parser:
     parser.add_argument(
         "--split",
         type=str.lower,
-        choices=("validation", "test", "train"),
-        help="default: test; train records demonstrations",
+        choices=options.SPLITS,
+        help="default: test; train records demonstrations; all is every row of a dataset",
     )
     parser.add_argument("--partner", metavar="PLAYER", help="the teammate, in both seat orders; default: a twin")
     parser.add_argument("--settings", type=options.words, default=(), help="muted,swapped: for each seat in turn")
@@ -59,14 +60,24 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain.evaluation.checkpoints import checkpoints_of, evaluate_checkpoints
     from collabtrain.evaluation.display import ProgressLines, show_curve, show_results
     from collabtrain.evaluation.evaluate import evaluate
+    from collabtrain.players.context import check_context
     from collabtrain.players.loading import read_fixed_seats, trained_with
     from collabtrain.report.page import REPORT
+    from collabtrain.tasks import listed_tasks
     from collabtrain.terminal import say
 
     processes.prepare_process(flags.threads)
     processes.join_launch()
     source = str(max(checkpoints_of(flags.player).items())[1]) if flags.checkpoints else flags.player
     game = options.game_from(flags, trained_with(source))
+    split = "validation" if flags.checkpoints else flags.split or "test"
+    if not flags.tasks:
+        listed_tasks(game.env, split, flags.seed, flags.episodes or 1)  # too few are refused before a model loads
+    for name in filter(None, [source, flags.partner, flags.relay, *flags.cross_play]):
+        check_context(game, name, flags.max_new_tokens, flags.base_model)
+    if flags.output_dir is None:
+        command = hashlib.sha256(repr((list(argv), game.args)).encode()).hexdigest()[:8]
+        flags.output_dir = Path("runs", f"eval-{game.name}-{command}")
     load = functools.partial(options.player_from, flags=flags, temperature=game.temperature)
     once = functools.cache(load)
     plan: dict[str, Any] = {name: getattr(flags, name) for name in ("settings", "episodes", "samples_per_task", "seed")}
@@ -85,6 +96,5 @@ def main(argv: Sequence[str]) -> None:
     if flags.checkpoints:
         show_curve(evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan))
     else:
-        split = flags.split or "test"
         show_results(evaluate(game, once(flags.player), split=split, output_dir=flags.output_dir, **plan))
     say(f"Report: {flags.output_dir / REPORT}")

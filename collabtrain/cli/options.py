@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collabtrain.players import Player
     from collabtrain.records import TrainedWith
 
+SPLITS = ("validation", "test", "train", "all")
+
 
 class Parser(argparse.ArgumentParser):
     """Errors are one line, and flags take hyphens as well as underscores."""
@@ -43,6 +45,8 @@ def words(text: str) -> tuple[str, ...]:
 def add_game_flags(parser: Parser) -> None:
     parser.add_argument("--level", help="default: the one that the adapter was trained on, or the game's first")
     parser.add_argument("--game_args", metavar="JSON", help="the game's settings")
+    parser.add_argument("--dataset_name", metavar="FILE_OR_HUB_ID", help="the rows of a game that reads a dataset")
+    parser.add_argument("--dataset_config", metavar="NAME", help="one of that dataset's configs")
     parser.add_argument("--prompts", metavar="FILE", help="YAML that replaces the game's wording")
 
 
@@ -60,7 +64,7 @@ def add_player_flags(parser: Parser) -> None:
 
 def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     """The game that the flags name. What they leave open is as the adapter was trained."""
-    from collabtrain.registry import game_settings, load_game
+    from collabtrain.registry import DATA_HASH, dataset_settings, game_settings, load_game
 
     name = flags.game or trained.get("game")
     if not name:
@@ -69,7 +73,12 @@ def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
         )
     same_game = not flags.game or (flags.game if ":" in flags.game else flags.game.lower()) == trained.get("game")
     same_level = same_game and (flags.level or trained["level"]).lower() == trained["level"]
-    settings = (trained["game_args"] if same_level else {}) | game_settings(flags.game_args, flags.prompts)
+    given = game_settings(flags.game_args, flags.prompts) | dataset_settings(vars(flags))
+    settings = dict(trained["game_args"]) if same_level else {}
+    settings.pop(DATA_HASH, None)  # an adapter may be played on other data
+    if given.get("dataset_name") not in (None, settings.get("dataset_name")):
+        settings.pop("dataset_config", None)
+    settings |= given
     return load_game(name, trained["level"] if same_level else flags.level, **settings)
 
 

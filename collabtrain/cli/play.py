@@ -13,6 +13,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--partner", metavar="PLAYER", required=True)
     parser.add_argument("--seat", type=int, default=0, help="yours")
     parser.add_argument("--seed", type=int, help="picks the task; default: a new one each time")
+    parser.add_argument("--split", type=str.lower, choices=options.SPLITS, default="validation", help="of the task")
     parser.add_argument("--grader", metavar="PLAYER", help="reads the transcript of a graded level")
     options.add_game_flags(parser)
     options.add_player_flags(parser)
@@ -20,6 +21,7 @@ def main(argv: Sequence[str]) -> None:
 
     from collabtrain.evaluation.lineups import check_grader
     from collabtrain.players import Player
+    from collabtrain.players.context import check_context
     from collabtrain.players.human import Human
     from collabtrain.players.loading import trained_with
     from collabtrain.processes import prepare_process
@@ -32,12 +34,13 @@ def main(argv: Sequence[str]) -> None:
     if not 0 <= flags.seat < game.seats:
         raise UsageError(f"--seat must be from 0 to {game.seats - 1}.")
     check_grader(game, bool(flags.grader))
+    seed = random.randrange(1_000_000) if flags.seed is None else flags.seed
+    (start,) = begin(game, draw_tasks(game.env, flags.split, seed, 1))
+    check_context(game, flags.partner, flags.max_new_tokens, flags.base_model)
     partner = options.player_from(flags.partner, flags, game.temperature)
     grader = options.assistant_from(flags.grader, flags)
     players: list[Player] = [Human() if seat == flags.seat else partner for seat in range(game.seats)]
-    seed = random.randrange(1_000_000) if flags.seed is None else flags.seed
     say(f"{game.name}/{game.level} with --seed {seed}. You have seat {flags.seat}.")
-    (start,) = begin(game, draw_tasks(game.env, "validation", seed, 1))
     (episode,) = rollout(game, [Match(start, players + ([grader] if grader else []), seed)])
 
     if episode.turns and (last := episode.turns[-1]).seat != flags.seat:

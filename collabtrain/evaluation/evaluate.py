@@ -11,10 +11,11 @@ from collabtrain.evaluation.playing import Schedule, tasks_to_play
 from collabtrain.files import PathLike
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
+from collabtrain.players.context import check_context
 from collabtrain.players.loading import load_player
 from collabtrain.records import EvaluationJob, PlayerDescription, Results
 from collabtrain.registry import address_of
-from collabtrain.tasks import read_tasks
+from collabtrain.tasks import at_most, read_tasks
 
 MAX_EPISODES = 100_000
 
@@ -62,10 +63,11 @@ def evaluate(
         fixed_seats: Seats that keep their own players in every team but a scripted floor.
         drift: Whether to add an adapter's KL from its base model to the team's scores.
         tasks: A file to play in place of a split.
-        episodes: How many tasks each setting plays. By default all of `tasks`, or the game's own number.
+        episodes: How many tasks each setting plays. By default all of `tasks`, or the game's own number if the
+            split has that many.
         samples_per_task: How often each task is played. Its scores are averaged.
         seed: Picks the tasks, and seeds the sampling.
-        split: "test", "validation" or "train".
+        split: "test", "validation" or "train". A game that lists its tasks, as the rows of a dataset, also has "all".
         batch_size: How many episodes are played at once, and saved together.
         output_dir: Gets the files of `collabtrain eval`. The same call then goes on after a kill.
         progress: Is told the number of episodes done and the number in all, after each batch.
@@ -82,7 +84,7 @@ def evaluate(
     """
     given, split = ([], split) if tasks is None else read_tasks(game, tasks, seed)
     if episodes is None:
-        episodes = len(given) or game.episodes
+        episodes = len(given) or at_most(game.env, split, game.episodes)
     if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
         raise UsageError(
             f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
@@ -138,6 +140,8 @@ class _Roster:
 
     def add(self, given: Player | str) -> Player:
         if given not in self.players:
+            if isinstance(given, str):
+                check_context(self.game, given)
             self.players[given] = load_player(given, self.game.temperature) if isinstance(given, str) else given
         player = self.players[given]
         if isinstance(player, Scripted):

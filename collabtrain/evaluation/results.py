@@ -20,7 +20,7 @@ from collabtrain.evaluation.unread import count_failures, examples_of, fault_of
 from collabtrain.evaluation.unscored import count_unscored, cut_rate
 from collabtrain.game import Game
 from collabtrain.records import Details, Estimate, Figures, Provenance
-from collabtrain.tasks import split_of
+from collabtrain.tasks import split_of_task, task_from_json
 
 _PACKAGES = ("collabtrain", "jax", "torch", "transformers", "trl", "peft")
 
@@ -64,12 +64,13 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
     names = sorted({name for episode in episodes for name in episode.scores} - {game.metric})
     other_ranges = {name: _other_range(name, episodes, bounds) for name in names}
     seen = range_of(bounds, _scores_named(game.metric, episodes))
-    env = game.env
+    tasks = {episode.task_id: episode.task for episode in episodes}.values()
+    splits = [split_of_task(game.env, task_from_json(game.env, task)) for task in tasks]
     return {
         "metric": game.metric,
         "score_range": bounds,
         "floor": floor_of(game),
-        "training_tasks": sum(split_of(env, task) == "train" for task in {episode.task_id for episode in episodes}),
+        "training_tasks": splits.count("train"),
         "scores": {setting: estimate(tasks, bounds) for setting, tasks in scores.items()},
         "gap": difference(scores["solo"], scores["team"], bounds),
         "lead": difference(scores["team"], scores["silent"], bounds),

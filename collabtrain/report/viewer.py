@@ -12,7 +12,7 @@ from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.store import is_game_of
 from collabtrain.evaluation.unread import fault_of, has_failed
 from collabtrain.game import Game
-from collabtrain.registry import game_of
+from collabtrain.registry import DATA_HASH, game_of
 from collabtrain.rollout import replay, views
 
 MAX_EPISODES = 4000  # on a page, shared evenly among its settings
@@ -39,8 +39,11 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
     for name, episodes in settings.items():
         try:
             game = _game_of(episodes[0], games)
-        except UsageError:
-            left_out.add(f"The episodes of {episodes[0].game} are not shown, as that game cannot be loaded by name.")
+        except UsageError as error:
+            cause = f" {error}" if DATA_HASH in episodes[0].game_args else ""
+            left_out.add(
+                f"The episodes of {episodes[0].game} are not shown, as that game cannot be loaded by name.{cause}"
+            )
             continue
         groups.append(
             {

@@ -7,6 +7,7 @@ from trl.import_utils import is_vllm_available
 
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
+from collabtrain.players.context import check_context
 from collabtrain.players.loading import read_fixed_seats
 from collabtrain.rl.curriculum import read_stages
 from collabtrain.rl.demonstrations import best_episodes
@@ -42,6 +43,11 @@ def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
     check_hard_shares([entry.game for entry in mix], args)
     if args.use_vllm and not is_vllm_available():
         raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
+
+
+def check_lengths(mix: Sequence[MixEntry], model: str, args: CollabConfig) -> None:
+    for entry in mix:
+        check_context(entry.game, model, max(args.seat_max_tokens, default=args.max_completion_length))
 
 
 def check_parts(args: CollabConfig, credit: object, starts: object, sampler: object) -> None:

@@ -14,6 +14,8 @@ class JobArguments(ModelConfig):
     config: str | None = field(default=None, metadata={"help": "A YAML file of flags, without their dashes."})
     level: str | None = field(default=None, metadata={"help": "The game's level."})
     game_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "The game's settings, as JSON."})
+    dataset_name: str | None = field(default=None, metadata={"help": "The file or Hub id of a game that reads rows."})
+    dataset_config: str | None = field(default=None, metadata={"help": "One of that dataset's configs."})
     prompts: str | None = field(default=None, metadata={"help": "A YAML file that replaces the game's wording."})
     reward_funcs: list[str] = field(default_factory=list, metadata={"help": "Your own rewards, as module:function."})
     threads: int | None = field(default=None, metadata={"help": "CPU threads of each process. Default: all cores."})

@@ -14,10 +14,10 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import write_json
 from collabtrain.folders import JOB, claim
-from collabtrain.game import Game
 from collabtrain.models.identity import describe_model
 from collabtrain.records import RunJob
-from collabtrain.registry import address_of
+from collabtrain.registry import DATA_HASH, address_of
+from collabtrain.rl.mix import MixEntry
 from collabtrain.runs.recorded import FREE_SETTINGS, HARDWARE_SETTINGS
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import STATE, checkpoint_fault, checkpoints_in, last_whole_checkpoint
@@ -36,19 +36,21 @@ def starting_fingerprint(model: PeftModel, args: CollabConfig) -> str:
 
 
 def describe_job(
-    game: Game,
+    mix: Sequence[MixEntry],
     model: PeftModel,
     args: CollabConfig,
     reward_funcs: Sequence[str],
     parts: Mapping[str, str],
     fingerprint: str,
 ) -> RunJob:
+    game = mix[0].game
     adapter = next(iter(model.peft_config.values())).to_dict()
     settings = args.to_dict()
     return {
         "game": address_of(game),
         "level": game.level,
         "game_args": game.args,
+        "mix_data": {entry.label: entry.game.args[DATA_HASH] for entry in mix[1:] if DATA_HASH in entry.game.args},
         "model": model.config.name_or_path,
         "adapter": {
             key: sorted(value) if isinstance(value, set) else value

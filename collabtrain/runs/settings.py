@@ -27,6 +27,7 @@ from collabtrain.runs.job_arguments import LORA_FLAGS, JobArguments
 from collabtrain.runs.recorded import recorded_settings
 from collabtrain.runs.scripts import fit_scripts
 from collabtrain.runs.values import as_switch, read_values
+from collabtrain.tasks import at_most, listed_tasks
 from collabtrain.terminal import say
 from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, recorded_job, whole_rollouts
 from collabtrain.training.config_checks import find_faults, idle_settings
@@ -95,6 +96,8 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     faults += [*find_faults(DEFAULTS | values, DEFAULTS), *_job_faults(values, given)]
     if faults:
         refuse_all([*faults, *_later_faults(game, values)], given.get("config"))
+    if "dataset_name" in values["game_args"]:
+        values |= _fit_splits(load_game(game, values.get("level"), **values["game_args"]), values, given)
     for name in CADENCES:
         steps = values.get(name, DEFAULTS[name])
         values[name] = whole_rollouts(name, steps, values["num_iterations"], tell=name in given)
@@ -206,6 +209,16 @@ def _fit_given(implied: Flags, given: Flags) -> Flags:
     while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle
         fitted = {name: value for name, value in fitted.items() if name not in idle}
     return fitted
+
+
+def _fit_splits(game: Game, values: Flags, given: Flags) -> Flags:
+    """The numbers of validation and test tasks, where a dataset may have fewer than a preset asks for."""
+    counts = {}
+    for split in ("validation", "test"):
+        name = f"{split}_episodes"
+        counts[name] = given.get(name) or at_most(game.env, split, values.get(name, DEFAULTS[name]))
+        listed_tasks(game.env, split, 0, counts[name])
+    return counts
 
 
 def _with_switches(game_args: Flags, level: type[Game] | None) -> Flags:

@@ -37,7 +37,7 @@ from collabtrain.rl.rewards import RewardFunc, Rewards
 from collabtrain.rl.rows import Row
 from collabtrain.rl.starts import Starts
 from collabtrain.runs import resuming
-from collabtrain.runs.checks import check_job, check_parts
+from collabtrain.runs.checks import check_job, check_lengths, check_parts
 from collabtrain.runs.origins import begin_from_adapter, inherit_roles, prepare_model
 from collabtrain.runs.parts import check_states, collectors_for, learning_parts, lesson_for, load_parts, save_parts
 from collabtrain.runs.policies import Policies
@@ -101,6 +101,8 @@ class CollabTrainer(RowTrainer):
         self.mix = read_mix(game, args.mix)
         check_parts(args, credit, starts, sampler)
         check_job(self.mix, args)
+        if isinstance(model, str):
+            check_lengths(self.mix, model, args)
         if args.push_to_hub:
             processes.on_first(check_push, model if isinstance(model, str) else model.config.name_or_path, args)
         self.rewards = Rewards(reward_funcs, args.reward_weights)
@@ -152,7 +154,7 @@ class CollabTrainer(RowTrainer):
         """Holds `output_dir`, and refuses one that has another run in it."""
         claimed = self._claimed
         rewards = list(self.rewards.functions)
-        job = resuming.describe_job(self.game, self.model, self.args, rewards, self._part_names, self._fingerprint)
+        job = resuming.describe_job(self.mix, self.model, self.args, rewards, self._part_names, self._fingerprint)
         with nullcontext() if claimed else resuming.claim_run(Path(self.args.output_dir), job, resume):
             self._claimed = True
             try:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from transformers import HfArgumentParser
 
 from collabtrain.errors import UsageError, refuse_unread, unknown
-from collabtrain.registry import game_settings
+from collabtrain.registry import dataset_settings, game_settings
 from collabtrain.runs.job_arguments import JobArguments
 from collabtrain.training.config import CollabConfig
 
@@ -76,7 +76,7 @@ def read_flags(argv: Sequence[str]) -> dict[str, Any]:
 
 
 def read_values(written: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The settings that could be read, and a fault for each of the others. `prompts` also go into `game_args`."""
+    """The settings that could be read, and a fault for each of the others. `game_args` gets the game's."""
     actions = _parser().settings
     values = {}
     faults = []
@@ -94,6 +94,7 @@ def read_values(written: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
             faults.append(str(error))
     try:
         values["game_args"] = game_settings(values.pop("game_args", None), values.get("prompts"))
+        values["game_args"] |= dataset_settings(values)
     except UsageError as error:
         faults.append(str(error))
     return values, faults

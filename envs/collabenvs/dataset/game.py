@@ -1,0 +1,280 @@
+"""The language of the dataset game. The prompts say who knows what and whose turn it is, and show no talk."""
+
+import copy
+import os
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from collabenvs.dataset import scoring
+from collabenvs.dataset.columns import Columns, Row, label
+from collabenvs.dataset.presets import PRESETS
+from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
+from collabtrain import Chat, Game, Message, UsageError, as_chat
+
+MAX_SEATS = 16
+MAX_MESSAGES = 200
+LONGEST_ROWS = 32  # that are measured against a model's context
+NOBODY = -1  # the seat of all that a player is told
+HOLDER_KEYS = ("answer", "sentence")
+TEXTS = ("dataset_name", "dataset_config", "answer", "group", "delimiter", "scorer", "data_hash")
+
+Names = str | Sequence[str] | None
+
+
+class Briefing(NamedTuple):
+    """What a seat is told."""
+
+    sections: tuple[tuple[str, str], ...]  # a column's label, and its text
+    choices: tuple[str, ...]
+    seats: int  # that take part in this row
+
+
+class _Built(NamedTuple):
+    """What follows from the settings and the data."""
+
+    columns: Columns
+    scorer: scoring.Scoring
+    rules: Rules
+    seats_setting: int | None
+
+
+@dataclass(frozen=True)
+class DatasetGame(Game):
+    """The seats write in turn, from seat 0 on, and then seat 0 answers. docs/dataset.md has the settings."""
+
+    name = "dataset"
+    level = "rows"
+    presets = PRESETS
+    message_tokens = 64
+    wording = {
+        "asker": "Only your partner has the $theirs.",
+        "holder": "Answer your partner from your $yours.",
+        "peer": "Each of you knows something that the others do not. Tell your partners what only you know.",
+        "solo": "Answer from what you are told.",
+        "section": "$column: $text",
+        "choices": "Choose one of these:\n$choices",
+        "first": "First write to your partner.",
+        "next": "Now write to your partner.",
+        "last": 'Now give the answer, in a few words. Begin with "$lead_in".',
+        "lead_in": "The answer is",
+    }
+
+    _built: ClassVar[_Built]  # no setting, so no field
+
+    dataset_name: str = ""
+    dataset_config: str | None = None
+    views: Names = ("question", "context")
+    answer: str | None = None
+    shared: Names = None
+    choices: Names = None
+    group: str | None = None
+    delimiter: str | None = None
+    seats: int = None  # type: ignore[assignment]  # once built, how many play, as in every game
+    messages: int | None = None
+    first_choice: int | str | None = None
+    scorer: str | None = None
+    holder_key: str = "answer"
+    validation_share: float = 0.1
+    test_share: float = 0.2
+    max_bytes: int | None = None
+    skip_bad_rows: bool = False
+    data_hash: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.dataset_name, os.PathLike):
+            object.__setattr__(self, "dataset_name", os.fspath(self.dataset_name))
+        self._check_settings()
+        columns = self._read_columns()
+        by_data = scoring.BY_CHOICE if columns.choices else scoring.BY_WORDS
+        scorer = scoring.by_function(self.scorer) if self.scorer else by_data
+
+        from collabenvs.dataset.stock import Selection, load_stock  # `datasets` is slow to import
+
+        source = (self.dataset_name, self.dataset_config, self.delimiter)
+        shares = (self.validation_share, self.test_share)
+        stock = load_stock(Selection(*source, columns, *shares, self.max_bytes, self.skip_bad_rows))
+        if self.data_hash not in (None, stock.hash):
+            raise UsageError(
+                f"{self.dataset_name} is not the data that was recorded: its rows or splits differ (data_hash "
+                f"{stock.hash}, not {self.data_hash}). Restore the data and its settings, or start a new job."
+            )
+        rules = Rules(stock, self._table_size(columns, stock.most_views), scorer.names)
+        object.__setattr__(self, "_built", _Built(columns, scorer, rules, self.seats))
+        object.__setattr__(self, "seats", 1 if self.twin else rules.seats)
+
+    @property
+    def env(self) -> Rules:
+        return self._built.rules
+
+    @property
+    def metric(self) -> str:  # type: ignore[override]
+        return self._built.scorer.names[0]
+
+    @property
+    def args(self) -> dict[str, Any]:
+        return super().args | {"seats": self._built.seats_setting, "data_hash": self.env.stock.hash}
+
+    def alone(self, twin: str = "solo") -> Self:
+        """A copy, since building anew would read a file that may have changed since the job began."""
+        game = copy.copy(self)
+        object.__setattr__(game, "twin", twin)
+        object.__setattr__(game, "seats", 1 if twin else self.env.seats)
+        return game
+
+    def speakers(self, state: State, dialogue: Sequence[Message]) -> Sequence[int]:
+        seats = self._seats_at(self._row(state))
+        return (0 if len(dialogue) >= self._talk(seats) else len(dialogue) % seats,)
+
+    def view(self, observations: Sequence[Observation], seat: int) -> Briefing:
+        task = observations[seat].task
+        row = self.env.stock.row(key_of(task.row))
+        columns = self._built.columns
+        seats = self._seats_at(row)
+        sections = [section for section in zip(columns.shared, row.shared, strict=True) if section[1]]
+        if self.twin and len(columns.views) == 1:
+            sections.append((columns.views[0], "\n".join(row.views)))
+        elif self.twin:  # seat 0's view is last, as a question comes after its passage
+            sections += [self._private(row, holder, seats) for holder in (*range(1, seats), 0)]
+        elif seat < seats:
+            sections.append(self._private(self.env.stock.row(key_of(observations[seat].view_row)), seat, seats))
+        rng = random.Random(int(np.asarray(task.order)))
+        return Briefing(tuple(sections), tuple(sorted(sorted(row.choices), key=lambda _: rng.random())), seats)
+
+    def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
+        lines = [self.say("section", column=column.capitalize(), text=text) for column, text in view.sections]
+        if view.choices:
+            lines.append(self.say("choices", choices="\n".join(f"- {choice}" for choice in view.choices)))
+        told = []
+        for place, message in enumerate(dialogue):
+            text = " ".join(message.text.split())  # on one line, so that no message can pass for another seat's
+            if message.seat == seat:
+                told += [*self._cue(view, seat, place), Message(seat, text)]
+            else:
+                speaker = "Partner" if view.seats == 2 else f"Partner {message.seat}"
+                told.append(Message(NOBODY, f"{speaker}: {text}"))
+        told += self._cue(view, seat, len(dialogue))
+        return as_chat(self._rules_text(seat), "\n".join(lines), seat, told, label="")
+
+    def referee(self, state: State, messages: Sequence[Message]) -> list[np.ndarray]:
+        row = self._row(state)
+        if len(messages) <= self._talk(self._seats_at(row)):
+            return []
+        answer = scoring.stated_answer(messages[-1].text, self.say("lead_in"))
+        return [np.array(self._built.scorer.score(answer, row), np.float32)]
+
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """The first accepted answer, worded as the seat would say it. Only seat 0's final one is taught."""
+        if not dialogue and not self.twin:
+            return None
+        row = self._row(state)
+        if seat and self.holder_key == "sentence":
+            _, view = self._private(row, seat, self._seats_at(row))
+            if sentence := scoring.sentence_with(row.answers[0], view):
+                return sentence
+        return f"{self.say('lead_in')} {row.answers[0].removesuffix('.')}.".strip()
+
+    def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
+        """The state is only hashes, which would tell a critic nothing."""
+        talk = self._talk(self._seats_at(self._row(state)))
+        return [len(dialogue) / (talk + 1), float(sum(not message.valid for message in dialogue))]
+
+    def longest_prompts(self) -> Iterator[tuple[str, Chat, int]]:
+        solo = self.alone()
+        for name, key in self.env.stock.longest(LONGEST_ROWS):
+            observations = [Observation(task_of(key), task_of(key).row)] * self.env.seats
+            yield name, solo.prompt(solo.view(observations, 0), 0, ()), 1
+            for seat in range(self.seats):
+                view = self.view(observations, seat)
+                yield name, self.prompt(view, seat, ()), self._talk(view.seats) + 1
+
+    def caveat(self, job: Mapping[str, Any]) -> str:
+        stock = self.env.stock
+        skipped = f" Rows skipped: {stock.skipped}." if stock.skipped else ""
+        return f"Data: {stock}, hash {stock.hash}.{skipped}"
+
+    def _row(self, state: State) -> Row:
+        return self.env.stock.row(key_of(state.task.row))
+
+    def _seats_at(self, row: Row) -> int:
+        """A seat that would be dealt nothing sits the row out."""
+        return min(self.env.seats, len(row.views))
+
+    def _talk(self, seats: int) -> int:
+        """How many messages come before the answer."""
+        return 0 if self.twin else self.messages or seats
+
+    def _private(self, row: Row, seat: int, seats: int) -> tuple[str, str]:
+        views = self._built.columns.views
+        # A swapped seat may be shown a row that has too few items to reach it.
+        dealt = row.views[seat::seats] or [row.views[seat % len(row.views)]]
+        return views[seat % len(views)], "\n".join(dealt)
+
+    def _rules_text(self, seat: int) -> str:
+        views = self._built.columns.views
+        if self.twin:
+            return self.say("solo")
+        if len(views) != 2:
+            return self.say("peer")
+        return self.say("holder", yours=views[1]) if seat else self.say("asker", theirs=views[1])
+
+    def _cue(self, view: Briefing, seat: int, place: int) -> list[Message]:
+        """Says what is due. Without it seat 0's turns look alike, and teaching the answer would teach it to guess."""
+        if place >= self._talk(view.seats):
+            return [Message(NOBODY, self.say("last", lead_in=self.say("lead_in")))]
+        if seat and len(self._built.columns.views) == 2:
+            return []
+        return [Message(NOBODY, self.say("next" if place else "first"))]
+
+    def _check_settings(self) -> None:
+        for name in TEXTS:
+            if not isinstance(value := getattr(self, name), str | None):
+                raise UsageError(f"The setting {name} of dataset must be text, not {value!r:.60}.")
+        if not self.dataset_name:
+            raise UsageError("Name the rows with --dataset_name: a CSV, JSON or Parquet file, a folder or a Hub id.")
+        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
+            raise UsageError(
+                f'The delimiter must be one ASCII character, such as ";" or "\\t", not {self.delimiter!r}.'
+            )
+        if self.first_choice is not None and (repr(self.first_choice) not in ("0", "1", "'A'") or not self.choices):
+            raise UsageError('first_choice goes with choices, and says what answers call the first: 0, 1 or "A".')
+        if self.holder_key not in HOLDER_KEYS:
+            raise UsageError(f"holder_key must be {' or '.join(HOLDER_KEYS)}, not {self.holder_key!r:.60}.")
+        self.check_range("validation_share", 0.0, 0.5)
+        self.check_range("test_share", 0.0, 0.5)
+        for name, low, high in (("seats", 2, MAX_SEATS), ("messages", 2, MAX_MESSAGES), ("max_bytes", 1, 1 << 40)):
+            if getattr(self, name) is not None:
+                self.check_range(name, low, high)
+
+    def _read_columns(self) -> Columns:
+        views, shared, choices = (self._labels(name) for name in ("views", "shared", "choices"))
+        answer = self._labels("answer") or ("answer", "answers")
+        if not 1 <= len(views) <= MAX_SEATS:
+            raise UsageError(f"views takes a column for each of 2 to {MAX_SEATS} seats, or one column of lists.")
+        told = [*views, *shared, answer[0]]
+        if twice := [name for name in told if told.count(name) > 1]:
+            raise UsageError(f"The column {twice[0]!r} is named twice among views, shared and answer. Name it once.")
+        return Columns(views, answer, shared, choices, self._labels("group"), self.first_choice)
+
+    def _labels(self, setting: str) -> tuple[str, ...]:
+        value = getattr(self, setting)
+        names = [value] if isinstance(value, str) else [] if value is None else value
+        if not isinstance(names, list | tuple) or not all(isinstance(name, str) and label(name) for name in names):
+            raise UsageError(f"The setting {setting} of dataset must be a column's name or a list of them.")
+        return tuple(map(label, names))
+
+    def _table_size(self, columns: Columns, most_views: int) -> int:
+        if len(columns.views) > 1 and self.seats not in (None, most_views):
+            raise UsageError(f"views names a column for each of {most_views} seats. Leave out the setting seats.")
+        seats = self.seats or most_views
+        if seats > most_views:
+            raise UsageError(f"No row has more than {most_views} items to deal. Set seats to that or fewer.")
+        if seats > MAX_SEATS:
+            raise UsageError(f"A row has {most_views} items. Set seats, from 2 to {MAX_SEATS}, to deal them among.")
+        if (self.messages or seats) < seats:
+            raise UsageError(f"messages must be at least {seats}, so that every seat speaks, not {self.messages}.")
+        return seats

@@ -1,0 +1,21 @@
+"""Training budgets for a dataset. None has a warm start, so no talk is ever shown."""
+
+from collabtrain import make_presets
+
+_FROM_REWARD = {"credit": "listener", "warm_start_steps": 0, "hard_share": 0.0}
+
+PRESETS = make_presets(
+    cpu={
+        **_FROM_REWARD,
+        "max_completion_length": 24,
+        "tasks_per_step": 4,
+        "max_steps": 60,
+        "learning_rate": 3e-4,
+        "lr_scheduler_type": "constant",
+        "eval_steps": 15,
+        "save_steps": 15,
+        "validation_episodes": 40,
+    },
+    smoke={"warm_start_steps": 0, "tasks_per_step": 2},
+    gpu={**_FROM_REWARD, "tasks_per_step": 16},
+)
