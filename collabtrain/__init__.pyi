@@ -1,3 +1,4 @@
+from .conversation import converse
 from .environment import Environment, choose
 from .episode import Episode, Finding, Message, Turn, read_episodes
 from .errors import UsageError
@@ -10,8 +11,10 @@ from .game import Chat, Game, Script, View, as_chat
 from .hub.publish import publish
 from .models.decoding import ModelSampler
 from .models.sampler import Continuation, Sampler
+from .pettingzoo_game import PettingZooGame
 from .players.loading import load_player
 from .presets import make_presets
+from .python_game import PythonGame
 from .reading.mentions import Mention, find_mentions, read_choice
 from .reading.wrapping import unwrap
 from .registry import load_game
@@ -31,6 +34,7 @@ from .terminal import clear_errors
 from .training.config import CollabConfig
 
 __version__: str
+from .simulators import Simulator
 
 __all__ = [
     "Chat",
@@ -49,12 +53,15 @@ __all__ = [
     "Mention",
     "Message",
     "ModelSampler",
+    "PettingZooGame",
+    "PythonGame",
     "RandomStarts",
     "RefillStarts",
     "Reward",
     "Sampler",
     "ScoredTurns",
     "Script",
+    "Simulator",
     "Start",
     "Starts",
     "Turn",
@@ -65,6 +72,7 @@ __all__ = [
     "choose",
     "clear_errors",
     "compare",
+    "converse",
     "evaluate",
     "evaluate_checkpoints",
     "find_mentions",

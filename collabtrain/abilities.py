@@ -1,6 +1,6 @@
 """What a game may add to its required members, in groups. `Game` inherits them all, so override only what you need."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
@@ -51,6 +51,10 @@ class Talk:
         Results count it as unread if so, and as invalid if it is blank or plainly against the rules.
         """
         return bool(text.strip())
+
+    def unheard(self, view: Any, seat: int, seats: Collection[int], blank: str) -> Any:
+        """For a game whose views repeat messages: this seat's view if those other seats had only ever said `blank`."""
+        return view
 
     def longest_prompts(self) -> Iterable[tuple[str, list[dict[str, str]], int]]:
         """Where users supply the text: the opening prompts that are likeliest to overflow a model's context.

@@ -8,6 +8,8 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
+from collabtrain.simulators import Simulator
+
 # Each environment has pytrees of its own, which the library passes on without looking inside.
 Task = Any
 State = Any
@@ -74,6 +76,13 @@ class Environment(ABC, Generic[TaskT, StateT]):
 
     batch: ClassVar[int] = 64
     """Worlds stepped at once. Fewer are padded, so that nothing recompiles."""
+
+    @property
+    def simulator(self) -> Simulator:
+        """What runs these rules on many states at once."""
+        from collabtrain.simulators.worlds import JaxSimulator  # which imports this module
+
+        return JaxSimulator(self)
 
     @property
     def official_tasks(self) -> Sequence[TaskT]:

@@ -6,15 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from collabtrain.environment import Task
 from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
 from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
 from collabtrain.registry import address_of
-from collabtrain.simulators import worlds
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
@@ -41,7 +38,7 @@ def begin(game: Game, tasks: Sequence[Task]) -> list[Episode]:
     env = game.env
     played_in = (address_of(game), game.level, game.args)
     episodes = []
-    for task, world in zip(tasks, worlds.reset(env, tasks), strict=True):
+    for task, world in zip(tasks, env.simulator.reset(tasks), strict=True):
         if type(game).extra_scores is Game.extra_scores:  # or else the metric may come only with the end
             _require_metric(game, world.scores)
         episode = Episode(*played_in, task_id(env, task), task_to_json(task), game.twin, world=world)
@@ -63,7 +60,7 @@ def views(game: Game, places: Sequence[tuple[Episode, int]]) -> list[View]:
             for index, (episode, seat) in enumerate(places)
             if seat == episode.swapped_seat == swapped
         }
-        disguised = worlds.swap(game.env, [seen[index] for index in others], list(others.values()), swapped)
+        disguised = game.env.simulator.swap([seen[index] for index in others], list(others.values()), swapped)
         for index, world in zip(others, disguised, strict=True):
             seen[index] = world
     return [game.view(world.observations, seat) for world, (_, seat) in zip(seen, places, strict=True)]
@@ -192,16 +189,17 @@ def to_grader(game: Game, episode: Episode) -> Episode:
 
 def _rule(game: Game, episodes: Sequence[Episode]) -> list[Episode]:
     """Closes a round: steps each world by the referee's actions, then ends the episode or opens the next round."""
+    simulator = game.env.simulator
     rulings = [game.referee(_world(episode).state, decision_messages(episode)) for episode in episodes]
     current = [_world(episode) for episode in episodes]
     taken: list[list[tuple[Any, float]]] = [[] for _ in episodes]
     for number in range(max(map(len, rulings), default=0)):
         moving = [index for index, ruling in enumerate(rulings) if number < len(ruling) and not current[index].ending]
         actions = [rulings[index][number] for index in moving]
-        stepped = worlds.step(game.env, [current[index] for index in moving], actions)
+        stepped = simulator.step([current[index] for index in moving], actions)
         for index, action, (world, reward) in zip(moving, actions, stepped, strict=True):
             current[index] = world
-            taken[index].append((np.asarray(action).tolist(), reward))
+            taken[index].append((simulator.stored_action(action), reward))
     return list(map(functools.partial(_close_round, game), episodes, current, taken))
 
 

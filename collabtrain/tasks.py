@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -46,7 +45,7 @@ def split_of(env: Environment, identifier: str) -> str:
     return {0: "test", 1: "validation"}.get(int(identifier, 16) % 10, "train")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=64)
 def _official(env: Environment) -> dict[str, Task]:
     return {task_id(env, task): task for task in env.official_tasks}
 
@@ -64,7 +63,7 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Task
             raise UsageError(f"The game has only {len(official)} official test tasks. Ask for fewer episodes.")
         return official[:count]
     tasks: dict[str, Task] = {}
-    candidates = _candidates(env, seed)
+    candidates = env.simulator.draw(derive_seed("task", seed, index) for index in itertools.count())
     misses = 0
     while len(tasks) < count:
         task, playable = next(candidates)
@@ -117,41 +116,11 @@ def read_tasks(game: Game, path: PathLike, seed: int) -> tuple[list[Task], str]:
     return tasks, f"file {hashlib.sha256(''.join(numbers).encode()).hexdigest()[:8]}"
 
 
-def _candidates(env: Environment, seed: int) -> Iterator[tuple[Task, bool]]:
-    for start in itertools.count(step=env.batch):
-        words = [divmod(derive_seed("task", seed, index), 1 << 32) for index in range(start, start + env.batch)]
-        # Newer JAX splits keys differently by default; this is the scheme that 0.4.38 has too.
-        with jax.threefry_partitionable(False):
-            drawn = worlds.in_batches(
-                functools.partial(_draw, env), [(np.array(pair, np.uint32),) for pair in words], env.batch
-            )
-        yield from drawn
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _draw(env: Environment, words: Any) -> Any:
-    tasks = jax.vmap(env.draw)(jax.random.wrap_key_data(words, impl="threefry2x32"))
-    return tasks, jax.vmap(env.playable)(tasks)
-
-
 def task_to_json(task: Task) -> dict[str, Any]:
-    return {_name(path): np.asarray(leaf).tolist() for path, leaf in jax.tree_util.tree_leaves_with_path(task)}
+    return {
+        worlds.leaf_name(path): np.asarray(leaf).tolist() for path, leaf in jax.tree_util.tree_leaves_with_path(task)
+    }
 
 
 def task_from_json(env: Environment, record: dict[str, Any]) -> Task:
-    def leaf(path: Any, like: Any) -> np.ndarray:
-        try:
-            return np.array(record[_name(path)], like.dtype).reshape(like.shape)
-        except (KeyError, TypeError, ValueError) as error:
-            raise UsageError(f"A stored task's {_name(path)!r} is missing or does not fit {env}.") from error
-
-    return jax.tree_util.tree_map_with_path(leaf, _shapes(env))
-
-
-@functools.cache
-def _shapes(env: Environment) -> Any:
-    return jax.eval_shape(env.draw, jax.random.key(0))
-
-
-def _name(path: Any) -> str:
-    return ".".join(str(key).strip(".[]'") for key in path) or "task"
+    return env.simulator.read_task(record)

@@ -18,7 +18,7 @@ from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Player, Request, Scripted
 from collabtrain.players.withheld import withholding
-from collabtrain.rollout import Match, begin, replay, rollout
+from collabtrain.rollout import Match, begin, replay, rollout, views
 from collabtrain.simulators import worlds
 from collabtrain.tasks import draw_tasks, task_to_json
 
@@ -48,7 +48,8 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
 
     It checks: jit and vmap without retracing; the same key gives the same episode; stored episodes replay exactly;
     no seat is told what it may not see, and something is hidden from some seat; and, as far as the game has those
-    scripts, `expert` scores more than the floor, and `silent` no less than `random`.
+    scripts, `expert` scores more than the floor, and `silent` no less than `random`. In a game of plain objects,
+    copies must replay alike, and the seats' views must differ; nothing there declares what is private.
 
     Args:
         game: One level, with its settings.
@@ -67,6 +68,9 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
         ```
     """
     _require("solo" in game.twins, "the game needs a twin called 'solo'")
+    in_jax = isinstance(game.env.simulator, worlds.JaxSimulator)
+    if not in_jax:
+        _check_copies(game, seed)
     tasks = draw_tasks(game.env, "train", seed, episodes)
     again = draw_tasks(game.env, "train", seed, episodes)
     _require(list(map(task_to_json, tasks)) == list(map(task_to_json, again)), "the same key gave another task")
@@ -81,14 +85,46 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
     if "expert" in played:
         _require(any(episode.actions for episode in played["expert"]), "the expert never acts")
     talks = [episode for script in ("expert", "careless", _Parrot.name) for episode in played.get(script, [])]
-    _check_tracing(game, talks)
+    if in_jax:
+        _check_tracing(game, talks)
     for twin in (game, *map(game.alone, game.twins)):
         for script in scripts:
             first = _play(twin, tasks[:8], script) if twin.twin else played[script][:8]
             _require(first == _play(twin, tasks[:8], script), f"the same seed gave another episode with {script}")
             _check_replay(twin, first)
-    _check_privacy(game, talks, tasks[1:] + tasks[:1])
+            if in_jax:
+                _check_actions(twin, first)
+    if in_jax:
+        _check_privacy(game, talks, tasks[1:] + tasks[:1])
+    else:
+        openings = [views(game, [(start, seat) for seat in range(game.seats)]) for start in begin(game, tasks)]
+        _require(any(len(set(map(repr, seen))) > 1 for seen in openings), "every seat is told the same")
     _check_scripts(game, played, seed)
+
+
+def _check_copies(game: Game, seed: int) -> None:
+    """Plain objects can reach what no copy holds, such as a global random generator."""
+
+    def shared_generators() -> str:
+        return repr((random.getstate(), [np.asarray(part).tolist() for part in np.random.get_state()]))
+
+    def course(episode: Episode) -> list[str]:
+        seen = views(game, [(moment, seat) for moment in episode.decisions() for seat in range(game.seats)])
+        return [*map(repr, seen), repr(episode.scores)]
+
+    before = shared_generators()
+    players = [Scripted("expert") if "expert" in game.scripts else _Parrot()] * (game.seats + game.graded)
+    tasks = draw_tasks(game.env, "train", seed, 16)
+    starts = begin(game, tasks)
+    openings = list(map(course, starts))
+    first, second = (rollout(game, [Match(start, players, seed) for start in starts]) for _ in range(2))
+    _require(list(map(course, starts)) == openings, "playing a copy changed the original. Change state only in step")
+    alike = list(map(course, first)) == list(map(course, second)) and openings == list(map(course, begin(game, tasks)))
+    _require(
+        alike and shared_generators() == before,
+        "copies of a state do not replay alike, as with a global random generator or a clock. Take all randomness "
+        "from the task's seed. Until then, train with --credit episode, which compares no forks",
+    )
 
 
 def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: int) -> None:
@@ -158,6 +194,10 @@ def _check_replay(game: Game, episodes: Sequence[Episode]) -> None:
         _require(
             replace(new, game_args=old.game_args) == old, f"task {old.task_id} replayed differently from its turns"
         )
+
+
+def _check_actions(game: Game, episodes: Sequence[Episode]) -> None:
+    for old in episodes:
         world = old.at(0).world
         assert world is not None
         for action in old.actions:

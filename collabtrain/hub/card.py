@@ -18,12 +18,11 @@ from collabtrain.files import read_json
 from collabtrain.folders import JOB
 from collabtrain.hub.evidence import Adapter, Evidence
 from collabtrain.hub.recipe import is_complete
+from collabtrain.hub.usage import Usage, usage_of
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
 from collabtrain.records import Results, Summary, TrainedWith
 from collabtrain.registry import load_game
-from collabtrain.rollout import begin, views
-from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import plain
 
 _Measured = tuple[str, Results, str]  # a value, and the results and the setting that it comes from
@@ -52,6 +51,9 @@ def model_card(
         **base["licence"],
     )
     trained = cast(TrainedWith, adapter.trained)
+    usage = (
+        usage_of(load_game(trained["game"], trained["level"], **trained["game_args"])) if "game" in trained else None
+    )
     job = read_json(adapter.run / JOB) if adapter.run else {}
     return _render(
         "model_card.md",
@@ -70,7 +72,8 @@ def model_card(
         parts=job.get("parts"),
         origin=notes.origin_note(trained.get("gap_origin")),
         seed=config and config.get("seed", 42),
-        chat=json.dumps(_example_chat(trained, folder), indent=4),
+        chat=json.dumps(_example_chat(usage, folder), indent=4),
+        usage=usage,
         max_new_tokens=int(trained.get("max_new_tokens", [None])[0] or 64),
     )
 
@@ -208,9 +211,8 @@ def _eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
     return shlex.join(map(str, [*words, "--output_dir", "check"]))
 
 
-def _example_chat(trained: TrainedWith, folder: Path) -> list[dict[str, str]]:
-    if "game" not in trained:
+def _example_chat(usage: Usage | None, folder: Path) -> list[dict[str, str]]:
+    """The team's first prompt."""
+    if usage is None:
         return [{"role": "user", "content": "Hello"}]
-    game = load_game(trained["game"], trained["level"], **trained["game_args"]).alone()
-    (start,) = begin(game, draw_tasks(game.env, "train", 0, 1))
-    return ChatEncoder(load_tokenizer(str(folder))).fitted(game.prompt(views(game, [(start, 0)])[0], 0, ()))
+    return ChatEncoder(load_tokenizer(str(folder))).fitted(usage.setting.prompt(usage.setting.turns[0][0], ()))

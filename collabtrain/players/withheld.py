@@ -18,7 +18,12 @@ class Withheld(Player):
         self.seats = seats
 
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
-        return self.player.reply([replace(request, dialogue=self._heard(request)) for request in requests])
+        return self.player.reply(
+            [replace(request, view=self._seen(request), dialogue=self._heard(request)) for request in requests]
+        )
+
+    def _seen(self, request: Request) -> object:
+        return request.game.unheard(request.view, request.seat, self.seats, WITHHELD)
 
     def _heard(self, request: Request) -> tuple[Message, ...]:
         # Each keeps its place, since games count messages. Whether it was valid would tell something, so that goes too.

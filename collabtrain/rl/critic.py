@@ -1,7 +1,5 @@
 """PPO's credit: a critic of the true state and the dialogue, and GAE over each seat's messages."""
 
-import re
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +10,12 @@ from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.errors import Diverged
 from collabtrain.game import Game
+from collabtrain.reading.counts import hashed_words
 from collabtrain.rl.groups import TIE, Group, GroupSpec, Play, ScoredTurns, episode_groups
 from collabtrain.rl.starts import Start
 from collabtrain.rollout import begin, dialogue_of
 from collabtrain.tasks import draw_tasks
 
-BUCKETS = 128  # for hashed words and word pairs
 WIDTH = 128
 
 
@@ -135,12 +133,6 @@ def features(game: Game, moment: Episode, seat: int) -> np.ndarray:
     game = game.alone(moment.twin)
     dialogue = dialogue_of(game, moment)
     speaker = np.eye(game.env.seats + 1)[-1 if game.twin else seat]
-    said = [_hashed(" ".join(message.text for message in part)) for part in (dialogue[-1:], dialogue[:-1])]
+    said = [hashed_words(" ".join(message.text for message in part)) for part in (dialogue[-1:], dialogue[:-1])]
     raw = np.concatenate([game.features(moment.world.state, dialogue), speaker, [len(dialogue)], *said])
     return (np.sign(raw) * np.log1p(np.abs(raw))).astype(np.float32)  # any game's numbers end up near 1
-
-
-def _hashed(text: str) -> np.ndarray:
-    words = re.findall(r"\w+|\S", text.casefold())
-    grams = words + [f"{first} {second}" for first, second in zip(words, words[1:], strict=False)]
-    return np.bincount([zlib.crc32(gram.encode(errors="replace")) % BUCKETS for gram in grams], minlength=BUCKETS)

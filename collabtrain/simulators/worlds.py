@@ -1,7 +1,9 @@
-"""Running an environment on many episodes at once, in batches of one size so that nothing recompiles."""
+"""Running a JAX environment on many episodes at once, in batches of one size so that nothing recompiles."""
 
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -10,6 +12,49 @@ from numpy.typing import ArrayLike
 
 from collabtrain.environment import Environment, State, Task
 from collabtrain.episode import World
+from collabtrain.errors import UsageError
+
+
+@dataclass(frozen=True)
+class JaxSimulator:
+    env: Environment
+
+    def draw(self, seeds: Iterator[int]) -> Iterator[tuple[Task, bool]]:
+        env = self.env
+        while keys := [(np.array(divmod(seed, 1 << 32), np.uint32),) for seed in itertools.islice(seeds, env.batch)]:
+            # Newer JAX splits keys differently by default; this is the scheme that 0.4.38 has too.
+            with jax.threefry_partitionable(False):
+                drawn = in_batches(functools.partial(_draw, env), keys, env.batch)
+            yield from drawn
+
+    def read_task(self, record: Mapping[str, Any]) -> Task:
+        def leaf(path: Any, like: Any) -> np.ndarray:
+            try:
+                return np.array(record[leaf_name(path)], like.dtype).reshape(like.shape)
+            except (KeyError, TypeError, ValueError) as error:
+                raise UsageError(
+                    f"A stored task's {leaf_name(path)!r} is missing or does not fit {self.env}."
+                ) from error
+
+        return jax.tree_util.tree_map_with_path(leaf, _shapes(self.env))
+
+    def reset(self, tasks: Sequence[Task]) -> list[World]:
+        return reset(self.env, tasks)
+
+    def step(self, worlds: Sequence[World], actions: Sequence[ArrayLike]) -> list[tuple[World, float]]:
+        return step(self.env, worlds, actions)
+
+    def swap(self, worlds: Sequence[World], others: Sequence[Task], seat: int) -> list[World]:
+        arguments = [(world.state, other) for world, other in zip(worlds, others, strict=True)]
+        swapped = in_batches(functools.partial(_swap, self.env, seat), arguments, self.env.batch)
+        return [_world(self.env, *result) for result in swapped]
+
+    def stored_action(self, action: ArrayLike) -> Any:
+        return np.asarray(action).tolist()
+
+
+def leaf_name(path: Any) -> str:
+    return ".".join(str(key).strip(".[]'") for key in path) or "task"
 
 
 def in_batches(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], size: int) -> list[Any]:
@@ -57,10 +102,15 @@ def step(env: Environment, worlds: Sequence[World], actions: Sequence[ArrayLike]
     return [(_world(env, *result), float(reward)) for result, reward in stepped]
 
 
-def swap(env: Environment, worlds: Sequence[World], others: Sequence[Task], seat: int) -> list[World]:
-    """The worlds with all that is private to `seat` taken from other tasks."""
-    arguments = [(world.state, other) for world, other in zip(worlds, others, strict=True)]
-    return [_world(env, *result) for result in in_batches(functools.partial(_swap, env, seat), arguments, env.batch)]
+@functools.cache
+def _shapes(env: Environment) -> Any:
+    return jax.eval_shape(env.draw, jax.random.key(0))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _draw(env: Environment, words: Any) -> Any:
+    tasks = jax.vmap(env.draw)(jax.random.wrap_key_data(words, impl="threefry2x32"))
+    return tasks, jax.vmap(env.playable)(tasks)
 
 
 def _describe(env: Environment, state: State) -> tuple[Any, ...]:
