@@ -12,6 +12,7 @@ from transformers import PretrainedConfig, PreTrainedModel
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.likelihood import PromptAndReply, reply_logprobs
 from collabtrain.models.merged import Forwards, merged_forwards, replaced_forwards
+from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.models.sampler import Continuation
 from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
 
@@ -60,7 +61,7 @@ class ModelSampler:
         self.adapter = adapter
         self.share_prefixes = share_prefixes and use_trees(model)
         self.cache_tokens = cache_tokens
-        self.cpu_bf16 = cpu_bf16
+        self.cpu_bf16 = cpu_bf16 and model.device.type == "cpu" and cpu_has_bf16()
         self.batch_rows = 128 if model.device.type == "cpu" else 512
         # One of several adapters is not merged, so that they all share one copy of the base model.
         self._merged: Forwards | None = {} if adapter else None
@@ -102,7 +103,11 @@ class ModelSampler:
         try:
             with torch.no_grad():
                 self._merged = merged_forwards(self.model, self.cpu_bf16) if self._merged is None else self._merged
-                with replaced_forwards(self._merged), active_adapter(self.model, self.adapter):
+                with (
+                    replaced_forwards(self._merged),
+                    active_adapter(self.model, self.adapter),
+                    cpu_autocast(self.cpu_bf16),
+                ):
                     yield
         finally:
             self.model.train(was_training)

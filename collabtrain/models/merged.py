@@ -14,8 +14,6 @@ from peft.tuners import lora
 from peft.tuners.tuners_utils import BaseTunerLayer
 from transformers import PreTrainedModel
 
-from collabtrain.models.precision import cpu_has_bf16
-
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
 
 Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
@@ -27,21 +25,28 @@ def merged_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> F
     on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
     if not (has_kernel and on_x86) or model.dtype != torch.float32 or 4 * model.num_parameters() > MAX_BYTES:
         return {}
-    dtype = torch.bfloat16 if bf16 and cpu_has_bf16() else torch.float32
+    dtype = torch.bfloat16 if bf16 else torch.float32
     forwards: Forwards = {}
-    for layer in _outermost_linears(model):
-        base = layer.base_layer if isinstance(layer, lora.Linear) else layer
-        if type(base) is not torch.nn.Linear or "forward" in vars(layer):
-            continue
+    for layer, base in plain_linears(model):
         weight = base.weight
         if isinstance(layer, lora.Linear):
-            if layer.lora_variant or layer.merged or layer.disable_adapters or any(layer.lora_bias.values()):
-                continue
             for name in filter(layer.lora_A.__contains__, layer.active_adapters):
                 weight = weight.addmm(layer.lora_B[name].weight, layer.lora_A[name].weight, alpha=layer.scaling[name])
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 16)
         forwards[layer] = functools.partial(_linear, packed, None if base.bias is None else base.bias.to(dtype))
     return forwards
+
+
+def plain_linears(model: torch.nn.Module) -> Iterator[tuple[torch.nn.Module, torch.nn.Linear]]:
+    """Each layer that is only a product with a matrix, or that and plain LoRA, and the layer that has the matrix."""
+    for layer in _outermost_linears(model):
+        adapted = isinstance(layer, lora.Linear)
+        base = layer.base_layer if adapted else layer
+        unusual = adapted and (
+            layer.lora_variant or layer.merged or layer.disable_adapters or any(layer.lora_bias.values())
+        )
+        if type(base) is torch.nn.Linear and "forward" not in vars(layer) and not unusual:
+            yield layer, base
 
 
 @contextmanager
@@ -65,5 +70,5 @@ def _outermost_linears(module: torch.nn.Module) -> Iterator[lora.Linear | torch.
 
 def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
     if not inputs.numel():
-        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
-    return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, "none", [], "").float()
+        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0], dtype=weight.dtype)
+    return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, "none", [], "")

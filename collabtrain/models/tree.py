@@ -142,6 +142,7 @@ def _attention(
     if tiles is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))  # (nodes, heads, dim)
+    query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, their rotation has widened them
     if tiles.store is not None:
         key, value = tiles.store.update(module.layer_idx, tiles.nodes, key, value)
     count, size, width = tiles.allowed.shape
@@ -153,14 +154,22 @@ def _attention(
     query = torch.nn.functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
 
+    product = functools.partial(
+        torch.nn.functional.scaled_dot_product_attention,
+        dropout_p=options.get("dropout", 0.0),
+        scale=options.get("scaling"),
+    )
+
     def attend(queries: torch.Tensor, keys: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
         tile_key, tile_value = (
             states.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
             for states in (key, value)
         )
-        return torch.nn.functional.scaled_dot_product_attention(
-            queries, tile_key, tile_value, bias, options.get("dropout", 0.0), scale=options.get("scaling")
-        )
+        parts = (queries, tile_key, tile_value, bias)
+        if not (queries.device.type == "cpu" and queries.dtype == torch.bfloat16 and torch.is_grad_enabled()):
+            return product(*parts)
+        with torch.autocast("cpu", enabled=False):  # this kernel's backward pass is slower in bf16
+            return product(*(part.float() for part in parts)).bfloat16()
 
     # Sampling on a CPU is bound by copying keys, which is far quicker in pieces that stay in its cache.
     in_pieces = tiles.store is not None and query.device.type == "cpu"

@@ -17,6 +17,8 @@ from collabtrain import processes
 from collabtrain.errors import UsageError, first_line
 from collabtrain.files import whole_folder
 from collabtrain.models.adapters import active_adapter
+from collabtrain.models.fused import fused_forwards
+from collabtrain.models.merged import replaced_forwards
 from collabtrain.models.precision import cpu_has_bf16
 from collabtrain.models.towers import trains_a_tower
 from collabtrain.models.tree import use_trees
@@ -61,6 +63,7 @@ class RowTrainer(ScoringTrainer):
         self.max_completion_length = budget  # what Dr. GRPO divides by
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
         self.cpu_bf16 = args.cpu_bf16 and args.use_cpu and cpu_has_bf16()
+        self._fused = fused_forwards(self.model) if self.cpu_bf16 else {}
         # TRL's loss reads this, and a probe runs outside the loop that sets it.
         self.current_gradient_accumulation_steps = 1
         self.roles = Roles(self.model, seats)
@@ -122,7 +125,7 @@ class RowTrainer(ScoringTrainer):
             adapter, self.temperature = kinds[seat]
             inputs = self._inputs(batch, seat, tokens)
             syncing = nullcontext() if index == len(passes) - 1 else self.accelerator.no_sync(model)
-            with active_adapter(self.model, adapter), syncing:
+            with active_adapter(self.model, adapter), replaced_forwards(self._fused), syncing:
                 loss = self.compute_loss(model, inputs) * self._share_of_step(batch, tokens, sequences)
                 self.accelerator.backward(loss)
             total += loss.detach()

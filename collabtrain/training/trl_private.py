@@ -12,6 +12,7 @@ from trl import GRPOTrainer
 
 from collabtrain import processes
 from collabtrain.files import commit_folder
+from collabtrain.models.precision import cpu_autocast
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.training.checkpoints import disk_errors, drop_old_checkpoints
 
@@ -128,7 +129,7 @@ class ScoringTrainer(WholeCheckpoints, GRPOTrainer):
         **unused: Any,
     ) -> tuple[torch.Tensor, torch.Tensor, None]:
         wanted = torch.nn.functional.pad(self._trained, (input_ids.shape[1] - logits_to_keep, 0))
-        with torch.autocast("cpu", torch.bfloat16) if self.cpu_bf16 else self.accelerator.autocast():
+        with self.accelerator.autocast(), cpu_autocast(self.cpu_bf16):
             logprobs, entropy = token_logprobs(
                 model, input_ids, attention_mask, wanted, self.temperature, self.share_prefixes
             )

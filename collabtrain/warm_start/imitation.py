@@ -13,6 +13,8 @@ from trl import SFTConfig, SFTTrainer
 from collabtrain import processes
 from collabtrain.models.adapter_weights import load_weights
 from collabtrain.models.adapters import DEFAULT
+from collabtrain.models.fused import fused_forwards
+from collabtrain.models.merged import replaced_forwards
 from collabtrain.models.precision import cpu_has_bf16
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.towers import trains_a_tower
@@ -90,7 +92,8 @@ def imitate(
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
     trainer.cpu_bf16 = (args.warm_start_bf16 or args.cpu_bf16) and args.use_cpu and cpu_has_bf16()
     show_progress(trainer, "Warm start")
-    with sigterm.listening(), finite.watching(trainer):
+    fused = fused_forwards(model) if args.cpu_bf16 and trainer.cpu_bf16 else {}
+    with sigterm.listening(), finite.watching(trainer), replaced_forwards(fused):
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
 
 
