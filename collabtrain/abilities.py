@@ -45,6 +45,14 @@ class Talk:
         """Whether a reply to `dialogue` keeps to the format. The grader's invalid one leaves the episode unscored."""
         return bool(text.strip())
 
+    def legible(self, state: State, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
+        """The part of `valid` that needs the state, such as whether an answer names one of this task's options."""
+        return True
+
+    def reply_forms(self, view: Any, seat: int, dialogue: Sequence[Message]) -> str:
+        """Tells a model that referees which replies the rules can read. By default it gets the seat's system prompt."""
+        return ""
+
     def unread(self, seat: int, text: str) -> bool:
         """Whether a reply that is not `valid` may mean something that the referee missed.
 

@@ -56,11 +56,13 @@ class Turn:
     valid: bool = True
     facts: int = 0  # statements that the referee could check
     true_facts: int = 0
+    reading: str = ""  # a model referee's restatement of a text that the rules could not read
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Turn":
+        record = {"reading": ""} | record
         values = {name: record[name] for name in _stored_names(cls)}
-        if not isinstance(values["text"], str):
+        if not isinstance(values["text"], str) or not isinstance(values["reading"], str):
             raise TypeError("a turn's text is not text")
         values["tokens"] = values["tokens"] and Tokens(**values["tokens"])
         return cls(**values)

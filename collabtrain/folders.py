@@ -13,6 +13,7 @@ from collabtrain.files import read_json, write_json
 from collabtrain.processes import on_first
 
 JOB = "job.json"
+_ADDED = ("fingerprint", "thinking_switch")  # what the first release did not note
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
         if not resume:
             raise UsageError(f"{folder} already holds a run. {elsewhere}, or add --resume_from_checkpoint.")
         stored = read_json(folder / JOB)
-        if difference := _difference({key: stored.get(key) for key in job}, job, ""):
+        if difference := _difference({key: stored.get(key) for key in job} | _unnoted(stored, job), job, ""):
             raise UsageError(f"{folder} holds a different job: {difference}. {elsewhere}, or repeat its settings.")
     elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise UsageError(f"{folder} holds other files. {elsewhere}.")
@@ -46,6 +47,11 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
     write_json(folder / JOB, job)
 
 
+def _unnoted(stored: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, Any]:
+    """The first release did not name an evaluation's wording, but its `prompts_hash` tells it."""
+    return {"wording": job["wording"]} if "wording" in job and "wording" not in stored else {}
+
+
 def _difference(stored: Any, wanted: Any, name: str) -> str | None:
     if isinstance(stored, list) and isinstance(wanted, list) and len(stored) == len(wanted):
         stored, wanted = dict(enumerate(stored)), dict(enumerate(wanted))
@@ -53,8 +59,7 @@ def _difference(stored: Any, wanted: Any, name: str) -> str | None:
         # A setting that only one release knows must not lock a job out of its folder.
         lenient = name in ("settings", "game_args", "adapter")
         keys = [key for key in wanted | stored if not lenient or (key in wanted and key in stored)]
-        if "fingerprint" not in stored:  # the first release took none
-            keys = [key for key in keys if key != "fingerprint"]
+        keys = [key for key in keys if key in stored or key not in _ADDED]
         inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in keys)
         return next(filter(None, inner), None)
     if stored == wanted or (stored is None and wanted in ([], {})):  # a key that was added since, and is not in use

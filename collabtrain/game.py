@@ -90,6 +90,10 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
 
     wording: ClassVar[Mapping[str, str]] = {}
     """Texts for `say`, by name, which `--prompts` can replace."""
+    full_wording: ClassVar[Mapping[str, str]] = {}
+    """If `wording` is too terse to play from without a warm start: replacements that give the rules and the format."""
+    full_message_tokens: ClassVar[int] = 256
+    """The default length limit of a message under `full_wording`."""
     twin: str = field(default="", kw_only=True)
     """One of `twins`, or "" for the team."""
     prompts: Mapping[str, str] = field(default_factory=dict, kw_only=True)
@@ -125,6 +129,19 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
         """The same tasks, played by one seat that gets all the information."""
         return replace(self, twin=twin)
 
+    def explained(self) -> Self:
+        """With the prompts and the room that a model needs if it was never trained on this level."""
+        return replace(self, prompts={**self.full_wording, **self.prompts}) if self.wording_name else self
+
+    @property
+    def wording_name(self) -> str | None:
+        """Which of its two wordings is in use, "full" or "terse". None for a level that has only one."""
+        # A subclass that words the game anew does not inherit the other wording.
+        author = next(kind for kind in type(self).__mro__ if {"wording", "full_wording"} & vars(kind).keys())
+        if not vars(author).get("full_wording"):
+            return None
+        return "full" if any(self.prompts.get(name) == text for name, text in self.full_wording.items()) else "terse"
+
     def check_range(self, name: str, low: float, high: float) -> None:
         """For `__post_init__`: refuses a setting outside these bounds. If they are ints, it must be one too."""
         value = getattr(self, name)
@@ -136,6 +153,10 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     def say(self, name: str, /, **values: object) -> str:
         """A piece of the wording, with its `$placeholders` filled in."""
         return string.Template(self.prompts.get(name, self.wording[name])).safe_substitute(values).strip()
+
+
+def message_tokens_of(game: Game) -> int:
+    return game.full_message_tokens if game.wording_name == "full" else game.message_tokens
 
 
 def has_assent(game: Game) -> bool:

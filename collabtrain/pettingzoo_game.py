@@ -110,9 +110,11 @@ class PettingZooGame(PythonGame):
         earlier = chat.pop()["content"] + "\n" if chat[-1]["role"] == "user" else ""
         return [*chat, {"role": "user", "content": earlier + now}]
 
-    def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
-        needs_number = all(self._numbered) if self.twin else self._numbered[seat]
-        return _number_in(text) is not None if needs_number else bool(text.strip())
+    def legible(self, state: _Table, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
+        return bool(self.referee(state, [Message(seat, text)]))
+
+    def reply_forms(self, view: _Sight, seat: int, dialogue: Sequence[Message]) -> str:
+        return self.say("choices", choices=", ".join(map(str, view.choices or ())))
 
     def referee(self, state: _Table, messages: Sequence[Message]) -> list[str | int]:
         """A seat that names no legal number is asked again."""

@@ -50,6 +50,10 @@ class PlayerDescription(TypedDict):
     seats: NotRequired[list["PlayerDescription"]]  # where seats differ in their adapter or sampling
     reasoning_effort: NotRequired[str | None]
     refused_parameters: NotRequired[list[str]]
+    thinking_switch: NotRequired[bool]  # whether the server takes `chat_template_kwargs`
+    extra_body: NotRequired[dict[str, Any] | None]
+    template_date: NotRequired[str]  # what a chat template that prints today's date was told
+    quantization: NotRequired[str]
 
 
 class Measure(TypedDict):
@@ -113,6 +117,8 @@ class EvaluationJob(TypedDict):
     judge: str | None
     drift: bool
     regraded_by: NotRequired[PlayerDescription]
+    referee: NotRequired[str | None]  # the model that restated unread messages
+    wording: NotRequired[str | None]  # "full" or "terse", for a level that has both
 
 
 class Hardware(TypedDict):
@@ -282,6 +288,7 @@ class TurnRecord(TypedDict):
     valid: bool
     facts: int
     true_facts: int
+    reading: NotRequired[str]  # a model referee's restatement, which the rules then read in place of the text
 
 
 class FindingRecord(TypedDict):

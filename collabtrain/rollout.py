@@ -11,6 +11,7 @@ from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
 from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
+from collabtrain.players.referee import UNCLEAR, ReadingRequest
 from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
@@ -26,6 +27,7 @@ class Match:
     seed: int
     turns: int | None = None  # stop when the episode has this many turns
     decisions: int | None = None  # or this many decisions
+    referee: Player | None = None  # restates the messages that the rules cannot read
 
     def speakers(self, episode: Episode) -> tuple[int, ...]:
         if episode.ending or (self.decisions is not None and len(episode.rewards) >= self.decisions):
@@ -82,7 +84,9 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
             (matches[index].players[seat], request_for(game, episodes[index], place, view, matches[index].seed))
             for (index, seat, place), view in zip(due, seen, strict=True)
         ]
-        for (index, seat, _), reply in zip(due, ask(questions), strict=True):
+        moments = [(episodes[index], matches[index].referee) for index, _, _ in due]
+        replies = _with_readings(game, moments, [request for _, request in questions], ask(questions))
+        for (index, seat, _), reply in zip(due, replies, strict=True):
             if seat in episodes[index].waiting:  # unless an earlier seat's failure ended the round
                 episodes[index] = _record(game, episodes[index], reply)
         asked = dict.fromkeys(index for index, _, _ in due)
@@ -90,6 +94,37 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
         for index, episode in zip(spoken, _rule(game, [episodes[index] for index in spoken]), strict=True):
             episodes[index] = episode if rewindable else replace(episode, before=None)
     return episodes
+
+
+def _with_readings(
+    game: Game,
+    moments: Sequence[tuple[Episode, Player | None]],
+    requests: Sequence[Request],
+    replies: Sequence[Turn | Failure],
+) -> list[Turn | Failure]:
+    """Each reply has its episode and that one's model referee. A reading is kept only if the rules can read it."""
+    questions = {}
+    for place, ((episode, referee), request, reply) in enumerate(zip(moments, requests, replies, strict=True)):
+        if referee is None or isinstance(reply, Failure) or reply.cut or request.seat == game.seats:
+            continue
+        if not _is_valid(game, episode, request.seat, reply.text) and game.unread(request.seat, reply.text):
+            questions[place] = (referee, ReadingRequest.of(request, reply.text))
+    read = list(replies)
+    for place, answer in zip(questions, ask(list(questions.values())), strict=True):
+        turn = replies[place]
+        assert isinstance(turn, Turn)
+        if isinstance(answer, Failure):
+            read[place] = answer if answer.lost else turn
+            continue
+        sure = not answer.cut and UNCLEAR not in answer.text.upper()
+        if sure and _is_valid(game, moments[place][0], requests[place].seat, answer.text):
+            read[place] = replace(turn, reading=answer.text)
+    return read
+
+
+def _is_valid(game: Game, episode: Episode, seat: int, text: str) -> bool:
+    dialogue = dialogue_of(game, episode)
+    return game.valid(seat, text, dialogue) and game.legible(_world(episode).state, seat, text, dialogue)
 
 
 def replay(
@@ -145,7 +180,8 @@ def dialogue_of(game: Game, episode: Episode) -> tuple[Message, ...]:
 
 def decision_messages(episode: Episode) -> tuple[Message, ...]:
     """The messages that the referee has yet to act on."""
-    return _messages(episode.turns, len(episode.rewards))
+    turns = [turn for turn in episode.turns if turn.decision >= len(episode.rewards)]
+    return tuple(Message(turn.seat, turn.reading or turn.text, turn.valid) for turn in turns)
 
 
 def _open_round(game: Game, episode: Episode) -> Episode:
@@ -168,7 +204,7 @@ def _record(game: Game, episode: Episode, reply: Turn | Failure) -> Episode:
         if game.graded and not reply.lost:  # nothing has moved yet, so the grader still reads what was said
             return _end(game, episode, "ungraded", lost=True) if grading else to_grader(game, episode)
         return _end(game, episode, reply.ending, reply.lost)
-    message = Message(seat, reply.text, not reply.cut and game.valid(seat, reply.text, dialogue_of(game, episode)))
+    message = Message(seat, reply.text, not reply.cut and _is_valid(game, episode, seat, reply.reading or reply.text))
     facts = [] if grading else game.facts(_world(episode).state, message)
     turn = replace(
         reply,

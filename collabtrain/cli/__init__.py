@@ -14,6 +14,7 @@ COMMANDS = {
     "regrade": "grade an evaluation's transcripts again, with another grader",
     "compare": "compare two evaluations, paired by task",
     "aggregate": "sum up training runs that differ in their seed",
+    "table": "set many players and games side by side, as Markdown, CSV or LaTeX",
     "report": "write one HTML page for runs and evaluations",
     "publish": "upload an adapter with its evidence, or episodes, to the Hub",
     "play": "take a seat in the terminal, beside any player",

@@ -38,6 +38,7 @@ def _parser() -> options.Parser:
     parser.add_argument("--relay_turns", type=options.numbers, help="default: 0,2,4,6,8")
     parser.add_argument("--grader", metavar="PLAYER", help="reads the transcripts of a graded level")
     parser.add_argument("--judge", metavar="PLAYER", help="answers what a game's diagnosis cannot compute")
+    parser.add_argument("--referee", metavar="PLAYER", help="a model that restates messages that the rules cannot read")
     parser.add_argument("--fixed_seats", nargs="+", default=[], metavar="SEAT=PLAYER", help="the same in every team")
     parser.add_argument("--fixed_temperature", type=float, default=0.0, help="of the players in --fixed_seats")
     parser.add_argument("--drift", action="store_true", help="also measure an adapter's KL from its base model")
@@ -83,7 +84,8 @@ def main(argv: Sequence[str]) -> None:
     plan: dict[str, Any] = {name: getattr(flags, name) for name in ("settings", "episodes", "samples_per_task", "seed")}
     plan |= {name: once(getattr(flags, name)) for name in ("partner", "relay") if getattr(flags, name)}
     plan |= {"cross_play": list(map(once, flags.cross_play)), "tasks": flags.tasks, "drift": flags.drift}
-    plan |= {name: options.assistant_from(getattr(flags, name), flags) for name in ("grader", "judge")}
+    plan |= {name: options.assistant_from(getattr(flags, name), flags) for name in ("grader", "judge", "referee")}
+    plan["wording"] = options.wording_for(game, flags, trained_with(source))
     fixed = read_fixed_seats(flags.fixed_seats, game.seats)
     fixed_player = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
     plan["fixed_seats"] = {seat: fixed_player(name) for seat, name in fixed.items()}

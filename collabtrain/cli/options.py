@@ -1,6 +1,7 @@
 """Flag parsing that the commands share."""
 
 import argparse
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,6 +14,16 @@ if TYPE_CHECKING:
     from collabtrain.records import TrainedWith
 
 SPLITS = ("validation", "test", "train", "all")
+_PLAYER_OPTIONS = (
+    "concurrency",
+    "timeout",
+    "retries",
+    "reasoning_effort",
+    "extra_body",
+    "device",
+    "dtype",
+    "load_in_4bit",
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,12 +53,26 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(text.lower().replace(",", " ").split())
 
 
+def json_value(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise argparse.ArgumentTypeError(f"""not JSON, such as '{{"top_k": 20}}' ({error})""") from error
+
+
 def add_game_flags(parser: Parser) -> None:
     parser.add_argument("--level", help="default: the one that the adapter was trained on, or the game's first")
     parser.add_argument("--game_args", metavar="JSON", help="the game's settings")
     parser.add_argument("--dataset_name", metavar="FILE_OR_HUB_ID", help="the rows of a game that reads a dataset")
     parser.add_argument("--dataset_config", metavar="NAME", help="one of that dataset's configs")
     parser.add_argument("--prompts", metavar="FILE", help="YAML that replaces the game's wording")
+    parser.add_argument(
+        "--wording",
+        type=str.lower,
+        choices=("auto", "full", "terse"),
+        default="auto",
+        help="of a level that has both; default: terse for an adapter trained on it, and full for any other model",
+    )
 
 
 def add_player_flags(parser: Parser) -> None:
@@ -59,6 +84,10 @@ def add_player_flags(parser: Parser) -> None:
     parser.add_argument("--timeout", type=float, default=300.0, help="seconds for an endpoint's answer")
     parser.add_argument("--retries", type=int, default=6, help="of each request to an endpoint")
     parser.add_argument("--reasoning_effort", help="passed to endpoints")
+    parser.add_argument("--extra_body", type=json_value, metavar="JSON", help="further fields of endpoints' requests")
+    parser.add_argument("--device", help="of local models, such as cpu, cuda:1 or mps; default: a CUDA GPU, or the CPU")
+    parser.add_argument("--dtype", help="float32, bfloat16 or float16; default: bfloat16 on a GPU that has it")
+    parser.add_argument("--load_in_4bit", action="store_true", help="quantise local models with bitsandbytes")
     parser.add_argument("--threads", type=int, help="CPU threads of each process; default: all cores")
 
 
@@ -82,15 +111,30 @@ def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     return load_game(name, trained["level"] if same_level else flags.level, **settings)
 
 
+def wording_for(game: "Game", flags: argparse.Namespace, trained: "TrainedWith") -> str:
+    """An adapter that never played this level needs its rules, as a model without one does."""
+    from collabtrain.evaluation.wording import began_terse
+    from collabtrain.registry import address_of
+
+    is_new = (trained.get("game"), trained.get("level")) != (address_of(game), game.level) and not trained.get("mix")
+    if (
+        flags.wording == "auto"
+        and trained
+        and is_new
+        and not game.prompts
+        and not began_terse(vars(flags).get("output_dir"))
+    ):
+        return "full"
+    return flags.wording
+
+
 def player_from(name: str, flags: argparse.Namespace, temperature: float) -> "Player":
     from collabtrain.players.loading import load_player
 
-    endpoint = {key: getattr(flags, key) for key in ("concurrency", "timeout", "retries", "reasoning_effort")}
+    options = {key: getattr(flags, key) for key in _PLAYER_OPTIONS}
     temperature = temperature if flags.temperature is None else flags.temperature
     base_model = flags.base_model if flags.base_model and _has_moved_base(name, flags) else None
-    return load_player(
-        name, temperature, flags.max_new_tokens, flags.thinking_tokens, base_model=base_model, **endpoint
-    )
+    return load_player(name, temperature, flags.max_new_tokens, flags.thinking_tokens, base_model=base_model, **options)
 
 
 def _has_moved_base(name: str, flags: argparse.Namespace) -> bool:
@@ -98,7 +142,7 @@ def _has_moved_base(name: str, flags: argparse.Namespace) -> bool:
     from collabtrain.players.loading import recorded_base
 
     given = vars(flags)
-    names = [given.get(flag) for flag in ("player", "partner", "relay", "grader", "judge")]
+    names = [given.get(flag) for flag in ("player", "partner", "relay", "grader", "judge", "referee")]
     names += given.get("cross_play", [])
     names += [entry.partition("=")[2].strip() for entry in given.get("fixed_seats", [])]
     if given.get("checkpoints"):  # the run may be unfinished

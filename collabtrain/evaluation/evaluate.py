@@ -8,6 +8,7 @@ from collabtrain.evaluation.diagnosis import has_diagnosis
 from collabtrain.evaluation.jobs import Progress, carry_out
 from collabtrain.evaluation.lineups import plan_lineups
 from collabtrain.evaluation.playing import Schedule, tasks_to_play
+from collabtrain.evaluation.wording import worded
 from collabtrain.files import PathLike
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
@@ -31,6 +32,8 @@ def evaluate(
     relay_turns: Sequence[int] = (0, 2, 4, 6, 8),
     grader: Player | str | None = None,
     judge: Player | str | None = None,
+    referee: Player | str | None = None,
+    wording: str = "auto",
     fixed_seats: Mapping[int, Player | str] | None = None,
     drift: bool = False,
     tasks: PathLike | None = None,
@@ -60,6 +63,9 @@ def evaluate(
         relay_turns: After how many messages the relay's seat changes hands.
         grader: Reads the transcripts of a graded level.
         judge: Answers what the game's diagnosis cannot compute.
+        referee: A model that restates the messages that the rules cannot read. Its readings are stored.
+        wording: For a level with terse prompts: "full" gives the rules instead, and "terse" leaves the game as it is.
+            "auto" is "full" for a model that has no adapter, unless the game has `prompts` of your own.
         fixed_seats: Seats that keep their own players in every team but a scripted floor.
         drift: Whether to add an adapter's KL from its base model to the team's scores.
         tasks: A file to play in place of a split.
@@ -99,11 +105,15 @@ def evaluate(
 
     roster = _Roster(game)
     first = roster.add(player)
+    game = worded(game, wording, first, output_dir)
     others = [roster.add(other) for other in cross_play]
     partner = roster.add(partner) if partner else None
     relay = roster.add(relay) if relay else None
     grader = roster.add(grader) if grader else None
     judge = roster.add(judge) if judge else None
+    referee = roster.add(referee) if referee else None
+    if isinstance(referee, Scripted):
+        raise UsageError("A script cannot referee. Name a model, an endpoint or human.")
     if judge and not has_diagnosis(game):
         raise UsageError(f"The game {game.name} has no questions for a judge. Leave out --judge.")
     if isinstance(judge, Scripted):
@@ -126,8 +136,11 @@ def evaluate(
         "cross_play": [member.name for member in [first, *others]] if others else [],
         "judge": judge.name if judge else None,
         "drift": drift,
+        "referee": referee.name if referee else None,
+        "wording": game.wording_name,
     }
-    schedule = Schedule(lineups, played, episodes, samples_per_task, seed, batch_size, judge, first if drift else None)
+    drifting = first if drift else None
+    schedule = Schedule(lineups, played, episodes, samples_per_task, seed, batch_size, judge, drifting, referee)
     return carry_out(game, job, schedule.batches, output_dir, progress, report)
 
 

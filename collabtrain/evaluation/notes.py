@@ -24,6 +24,10 @@ _ORIGINS = {
     "solo_taught": "was shown solo play only",
     "demonstrated": "was shown team play",
 }
+_WORDINGS = {
+    "full": "The prompts were the level's full wording, which gives the rules.",
+    "terse": "The prompts were the level's terse wording, which is meant for a model that was trained on it.",
+}
 _BOOTSTRAP = "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range."
 
 
@@ -60,6 +64,8 @@ def evaluation_notes(results: Results) -> list[str]:
         f"Gap (solo - team): {cells.gap_cell(results)}",
         f"Lead (team - {floor_name(results)}): {cells.lead_cell(results)}",
         floor_note(results),
+        _WORDINGS.get(results.get("wording") or ""),
+        results.get("referee") and f"{results['referee']} restated the messages that the rules could not read.",
     ]
     for setting, loss in results["losses"].items():
         if "_" not in setting:

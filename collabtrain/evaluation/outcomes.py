@@ -91,7 +91,7 @@ def require_same_tasks(first: Finished, second: Finished) -> None:
             "game_args": game_args
         }
 
-    if difference := next(_differences(tasks(first.final.results), tasks(second.final.results)), None):
+    if difference := next(differences(tasks(first.final.results), tasks(second.final.results)), None):
         raise UsageError(
             f"{first.folder} and {second.folder} differ in {difference}, so their tasks do not pair. "
             "Evaluate both alike."
@@ -101,7 +101,7 @@ def require_same_tasks(first: Finished, second: Finished) -> None:
 def require_same_recipe(first: Finished, second: Finished) -> None:
     """Refuses two runs that differ in more than their seed."""
     require_same_tasks(first, second)
-    if difference := next(_differences(_recipe(first), _recipe(second)), None):
+    if difference := next(differences(_recipe(first), _recipe(second)), None):
         raise UsageError(
             f"{first.folder} and {second.folder} differ in {difference}, so they are not seeds of one recipe. "
             "Use `collabtrain compare` for them."
@@ -123,13 +123,13 @@ def _recipe(run: Finished) -> dict[str, Any]:
     return recipe
 
 
-def _differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def differences(first: Mapping[str, Any], second: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """A key that only one has is no difference, since only one release may know it."""
     for key in first:
         if key not in second or first[key] == second[key]:
             continue
         if key in ("game_args", "adapter", "settings", "sampling"):
-            yield from _differences(first[key], second[key], f"{prefix}{key}.")
+            yield from differences(first[key], second[key], f"{prefix}{key}.")
         else:
             yield f"{prefix}{key} ({_brief(first[key])} and {_brief(second[key])})"
 

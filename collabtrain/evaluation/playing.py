@@ -41,6 +41,7 @@ class Schedule:
     batch_size: int
     judge: Player | None = None
     drifting: Player | None = None  # whose KL from its base model joins the team's scores
+    referee: Player | None = None
 
     def batches(self, done: set[str]) -> Iterator[list[Episode]]:
         """The episodes whose ids are not in `done`. Every process gets the whole of each batch."""
@@ -62,13 +63,14 @@ class Schedule:
         lineup = self.lineups[setting]
         players = retrying(lineup.players)
         starts = begin(lineup.game, [self.tasks[index] for index, _ in plays])
+        referee = self.referee and Retrying(self.referee)
         matches = []
         for start, (index, sample) in zip(starts, plays, strict=True):
             start = replace(start, id=_episode_id(setting, start.task_id, sample), setting=setting)
             if lineup.swapped_seat is not None:
                 start = swap_seat(start, lineup.swapped_seat, self.tasks[(index + 1) % len(self.tasks)])
             # The seed is the same in every setting, which sharpens the paired differences.
-            matches.append(Match(start, players, derive_seed(self.seed, start.task_id, sample)))
+            matches.append(Match(start, players, derive_seed(self.seed, start.task_id, sample), referee=referee))
         ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
         if self.drifting and setting == "team":
             ended = [_with_drift(episode, self.drifting, lineup) for episode in ended]

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from collabtrain.evaluation import cells, notes, tables
+from collabtrain.evaluation.markup import markdown_text
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import read_json
@@ -100,7 +101,7 @@ def _as_text(value: object) -> object:
     """Autoescaping deals with HTML, and this with Markdown."""
     if isinstance(value, Markup) or not isinstance(value, str):
         return value
-    return re.sub(r"[\\`*|~$#]|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(plain(value).split()))
+    return markdown_text(value)
 
 
 def _section(outcome: Evidence) -> dict[str, Any]:

@@ -49,6 +49,7 @@ def scrubbed(evidence: Evidence, name_for: Callable[[PlayerDescription], str | N
         results["settings"] = {setting: list(map(renamed, seats)) for setting, seats in results["settings"].items()}
         results["cross_play"] = list(map(renamed, results["cross_play"]))
         results["judge"] = results.get("judge") and renamed(results["judge"])
+        results["referee"] = results.get("referee") and renamed(results["referee"])
         for details in results["details"].values():
             details["players"] = list(map(renamed, details["players"]))
     episodes = [

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import torch
 from peft import PeftModel, get_peft_model
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils.logging import disable_progress_bar
@@ -13,32 +13,34 @@ from collabtrain.errors import UsageError, first_line
 from collabtrain.models.adapter_weights import fit_vocabulary, load_weights
 from collabtrain.models.adapters import DEFAULT, ROLE_PREFIX, adapter_folder, add_adapter
 from collabtrain.models.loading import adapter_config, has_file, is_adapter, load_model, load_tokenizer
+from collabtrain.models.precision import Placing, place
 
 
 def load_for_play(
-    name: str, adapters: Sequence[str] = (), base_model: str | None = None
+    name: str, adapters: Sequence[str] = (), base_model: str | None = None, placing: Placing | None = None
 ) -> tuple[PreTrainedModel | PeftModel, PreTrainedTokenizerBase]:
-    """A model or `adapters` on their base, with its tokenizer. A CPU gets fp32, since bf16 is far slower there."""
+    """A model or `adapters` on their base, with its tokenizer."""
     disable_progress_bar()
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    dtype = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported() else "float32"
+    placing = placing or place()
     if not is_adapter(name):
         if len(set(adapters)) > 1:
             raise UsageError(f"{name} has merged weights for several roles. Serve each, or name the adapters instead.")
         tokenizer = load_tokenizer(name)
-        return load_model(name, dtype=dtype).to(device), tokenizer
-    model, tokenizer = load_adapted(name, dtype, base_model)
+        return load_model(name, **placing.options).to(placing.device), tokenizer
+    model, tokenizer = load_adapted(name, base_model=base_model, **placing.options)
     for adapter in sorted(set(adapters) - {DEFAULT}):
         add_adapter(model, adapter, adapter_config(adapter_folder(name, adapter)))
         load_weights(model, adapter_folder(name, adapter), adapter)
-    return model.eval().to(device), tokenizer
+    return model.eval().to(placing.device), tokenizer
 
 
-def load_adapted(name: str, dtype: str, base_model: str | None = None) -> tuple[PeftModel, PreTrainedTokenizerBase]:
+def load_adapted(
+    name: str, dtype: str, base_model: str | None = None, **options: Any
+) -> tuple[PeftModel, PreTrainedTokenizerBase]:
     """One adapter on the base that it records, or on `base_model`."""
     base, revision = find_base(name, base_model)
     tokenizer = adapter_tokenizer(name) or load_tokenizer(base, revision)
-    model = load_model(base, revision=revision, dtype=dtype)
+    model = load_model(base, revision=revision, dtype=dtype, **options)
     fit_vocabulary(model, name, tokenizer)
     config = adapter_config(name)
     config.base_model_name_or_path = base

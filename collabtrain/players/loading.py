@@ -79,6 +79,9 @@ def load_player(
     thinking_tokens: tuple[int, ...] | None = None,
     *,
     base_model: str | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    load_in_4bit: bool = False,
     **endpoint_options: Any,
 ) -> Player:
     """Loads a player by the name that the command line would give it.
@@ -91,6 +94,9 @@ def load_player(
         thinking_tokens: A budget of private thinking for each seat, or one for all. By default as the adapter was
             trained, or else none.
         base_model: The Hub id or folder of an adapter's base model, in place of the one that it records.
+        device: Of a local model, such as "cpu", "cuda:1" or "mps". By default a CUDA GPU, or else the CPU.
+        dtype: Of a local model: "float32", "bfloat16" or "float16". By default bf16 on a GPU that has it, or else fp32.
+        load_in_4bit: Whether bitsandbytes quantises a local model.
         **endpoint_options: For an endpoint: `concurrency`, `timeout`, `retries`, `reasoning_effort`, and
             `extra_body`, a mapping of further fields for each request.
 
@@ -128,6 +134,7 @@ def load_player(
 
     from collabtrain.models.adapters import adapter_names
     from collabtrain.models.playing import load_for_play
+    from collabtrain.models.precision import place
     from collabtrain.players.local import seat_model
 
     trained = trained_with(name)
@@ -135,7 +142,7 @@ def load_player(
     sampling = replace(sampling, thinking_tokens=tuple(thinking_tokens or trained.get("thinking_tokens", [0])))
     budgets = trained.get("max_new_tokens", [None])
     by_seat = [replace(sampling, max_new_tokens=max_new_tokens or budget) for budget in budgets]
-    model, tokenizer = load_for_play(model_folder(name), adapters, base_model)
+    model, tokenizer = load_for_play(model_folder(name), adapters, base_model, place(device, dtype, load_in_4bit))
     return seat_model(
         model,
         tokenizer,

@@ -96,14 +96,22 @@ def find_mentions(text: str, pattern: str | re.Pattern[str]) -> list[Mention]:
         return []
     ends = list(_SENTENCE_END.finditer(words))
     retracted = _retracted_before(words, matches)
-    mentions = []
+    mentions: list[Mention] = []
     for match in matches:
         start = max((end.end() for end in ends if end.end() <= match.start()), default=0)
         stop = next((end.end() for end in ends if end.start() >= match.end()), len(words))
         before, after = words[start : match.start()].lstrip(), words[match.end() : stop]
-        stance = "denied" if match.end() <= retracted else _stance(before, after)
+        stance: Stance = "denied" if match.end() <= retracted else _stance(before, after)
+        if mentions and stance == "meant" and _goes_on_list(mentions[-1], match):
+            stance = "aside"
         mentions.append(Mention(match, stance, before, after))
     return mentions
+
+
+def _goes_on_list(previous: Mention, match: re.Match[str]) -> bool:
+    """Whether a match opens the line after an alternative that had a line to itself."""
+    next_line = re.fullmatch(r"[^\n]*\n", match.string[previous.match.end() : match.start()])
+    return previous.stance == "aside" and bool(next_line) and previous.before[-1:] in ("", "\n")
 
 
 def _retracted_before(words: str, matches: list[re.Match[str]]) -> int:

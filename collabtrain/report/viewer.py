@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from collabtrain.episode import Episode, Finding
+from collabtrain.episode import Episode, Finding, Turn
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.lineups import floor_of
 from collabtrain.evaluation.notes import setting_label
@@ -90,7 +90,7 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
             "ending": episode.ending,
             "swapped": episode.swapped_seat,
             "turns": [
-                [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], strings[fault_of(game, turn)]]
+                [turn.seat, turn.decision, strings[turn.text], strings[turn.thinking], strings[_remark(game, turn)]]
                 for turn in episode.turns
             ],
             "findings": [
@@ -100,6 +100,10 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
         }
         for episode, course in zip(stored, moments, strict=True)
     ]
+
+
+def _remark(game: Game, turn: Turn) -> str:
+    return f"read as: {turn.reading}" if turn.reading else fault_of(game, turn)
 
 
 def _finding(finding: Finding) -> str:

@@ -106,6 +106,7 @@ class GapCallback(TrainerCallback):
             game,
             player,
             fixed_seats=fixed,
+            wording="terse",  # the game as it is trained on
             episodes=self.episodes,
             seed=self.seed,
             split="validation",

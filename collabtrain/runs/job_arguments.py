@@ -17,6 +17,7 @@ class JobArguments(ModelConfig):
     dataset_name: str | None = field(default=None, metadata={"help": "The file or Hub id of a game that reads rows."})
     dataset_config: str | None = field(default=None, metadata={"help": "One of that dataset's configs."})
     prompts: str | None = field(default=None, metadata={"help": "A YAML file that replaces the game's wording."})
+    wording: str | None = field(default=None, metadata={"help": "'full' gives the rules, where prompts are terse."})
     reward_funcs: list[str] = field(default_factory=list, metadata={"help": "Your own rewards, as module:function."})
     threads: int | None = field(default=None, metadata={"help": "CPU threads of each process. Default: all cores."})
     lora_target_modules: list[str] | None = field(default=None, metadata={"help": "Default: all linear layers."})

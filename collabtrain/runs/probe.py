@@ -34,6 +34,7 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
         trainer.game,
         trainer.policy(0.0),
         fixed_seats=trainer.pool.fixed,
+        wording="terse",  # the game as it is trained on
         episodes=args.validation_episodes,
         seed=args.eval_seed,
         split="validation",

@@ -19,6 +19,7 @@ from collabtrain.errors import UsageError, first_line, refuse_all, unknown
 from collabtrain.files import PathLike, read_config
 from collabtrain.game import Game
 from collabtrain.models.loading import adapter_config, is_adapter
+from collabtrain.models.precision import gpu_has_bf16
 from collabtrain.players.loading import model_folder
 from collabtrain.presets import Flags
 from collabtrain.processes import prepare_process
@@ -81,7 +82,7 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     if recorded and given.get("preset") and (began_with := recorded_job(folder).get("preset")) not in (None, preset):
         raise UsageError(f"{folder} holds a run of the preset {began_with}, not {preset}. Choose another --output_dir.")
     implied = _for_algorithm(flags, given.get("algo", recorded.get("algo", "grpo")))
-    if not on_gpu or not torch.cuda.is_bf16_supported():
+    if not on_gpu or not gpu_has_bf16():
         implied |= {"bf16": False, "dtype": "float32"}
     given = _with_adapter_apart(given)
     if given.get("init_adapter"):
@@ -96,6 +97,9 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     faults += [*find_faults(DEFAULTS | values, DEFAULTS), *_job_faults(values, given)]
     if faults:
         refuse_all([*faults, *_later_faults(game, values)], given.get("config"))
+    if (given if recorded else values).get("wording") == "full":
+        explained = load_game(game, values.get("level"), **values["game_args"]).explained()
+        values["game_args"] |= {"prompts": dict(explained.prompts)}
     if "dataset_name" in values["game_args"]:
         values |= _fit_splits(load_game(game, values.get("level"), **values["game_args"]), values, given)
     for name in CADENCES:
@@ -204,6 +208,8 @@ def _fit_given(implied: Flags, given: Flags) -> Flags:
     shapes_team_rows = given.keys() & {"warm_start_team_script", "warm_start_hard_share"}
     if shapes_team_rows and fitted.get("warm_start_solo_share") == 1:
         del fitted["warm_start_solo_share"]
+    if given.get("wording") == "full":
+        fitted.pop("max_completion_length", None)
     if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes
         fitted.pop("solo_share", None)
     while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle
@@ -233,6 +239,8 @@ def _job_faults(values: Flags, given: Flags) -> Iterator[str]:
         yield "Adapters are trained without dropout, so that the loss sees the policy. Leave out --lora_dropout."
     if not values.get("use_peft", True):
         yield "Only LoRA adapters are trained. Leave out --use_peft."
+    if values.get("wording") not in (None, "full", "terse"):
+        yield f"--wording takes full or terse, not {values['wording']!r}."
     for name in ("threads", "lora_r"):
         if values.get(name) is not None and values[name] < 1:
             yield f"--{name} must be at least 1, not {values[name]}."

@@ -100,6 +100,7 @@ def _test_game(trainer: CollabTrainer, stage: str, game: Game, name: str) -> Res
         player,
         fixed_seats=trainer.pool.fixed,
         settings=args.final_settings if stage == "final" else (),
+        wording="terse",  # the game as it is trained on
         episodes=args.test_episodes,
         seed=args.eval_seed,
         batch_size=args.per_device_eval_batch_size,

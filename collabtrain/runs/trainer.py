@@ -18,7 +18,7 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation.checkpoints import START_FOLDER
 from collabtrain.evaluation.store import SUMMARY
 from collabtrain.files import write_json, write_text
-from collabtrain.game import Game
+from collabtrain.game import Game, message_tokens_of
 from collabtrain.models.adapters import adapter_folder
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.sampler import Sampler
@@ -119,7 +119,7 @@ class CollabTrainer(RowTrainer):
 
         model, tokenizer, peft_config = prepare_model(model, processing_class, peft_config, args)
         args.ddp_find_unused_parameters |= len(set(args.roles)) > 1  # a pass runs one role
-        budget = max(args.seat_max_tokens or [args.max_completion_length or game.message_tokens])
+        budget = max(args.seat_max_tokens or [args.max_completion_length or message_tokens_of(game)])
         super().__init__(
             model,
             args,

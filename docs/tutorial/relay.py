@@ -11,6 +11,12 @@ from collabtrain import PettingZooGame
 SPACE = Text(200, min_length=0, charset=string.printable)
 
 
+class Observation(str):
+    """A plain `str` plays too, but PettingZoo's API test wants a dtype."""
+
+    dtype = SPACE.dtype
+
+
 class RelayEnv(AECEnv):
     """Agent 0 reads a code and writes to agent 1, who must say it at the door."""
 
@@ -32,7 +38,8 @@ class RelayEnv(AECEnv):
         self.infos = {agent: {} for agent in self.agents}
 
     def observe(self, agent):
-        return f"The code is {self.code}." if agent == "agent_0" else f"You are at the door. Note: {self.note[:150]}"
+        at_door = f"You are at the door. Note: {self.note[:150]}"
+        return Observation(f"The code is {self.code}." if agent == "agent_0" else at_door)
 
     def step(self, action):
         if self.terminations[self.agent_selection]:

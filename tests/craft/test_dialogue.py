@@ -21,13 +21,13 @@ from tests.toy import Says, play
         ("REMOVE:(2,2):1:CONFIRM:x", Move(REMOVE, 0, 8, 1)),
         ("REMOVE:rl:(2,2):1:(1,2):CONFIRM:x", Move(REMOVE, 0, 8, 1, 5)),
         ("CLARIFY:which one? Please:CONFIRM", Move(CLARIFY)),
-        ("Let me think.\nPLACE:gs:(0,1):2:CONFIRM:", None),
+        ("Let me think.\nPLACE:gs:(0,1):2:CONFIRM:", Move(PLACE, 1, 1, 2)),
         ("PLACE:gs:(0,1):" + "9" * 5000 + ":CONFIRM:", None),
-        ("PLACE:gs:(0,1):2", None),
+        ("PLACE:gs:(0,1):2", Move(PLACE, 1, 1, 2)),
         ("", None),
     ],
 )
-def test_the_builders_first_line_is_its_move(text, move):
+def test_the_builders_command_is_its_move(text, move):
     assert read_long_form(text) == move
 
 

@@ -32,7 +32,7 @@ def test_only_talk_brings_the_answer(tmp_path):
     game = game_on(tmp_path / "codes.csv")
     results = evaluate(game, Says(ask_and_tell), settings=["muted", "swapped"], split="all")
     scores = {setting: score["mean"] for setting, score in results["scores"].items()}
-    assert scores == {"solo": 1, "team": 1, "silent": 0, "muted": 0, "swapped": 0}
+    assert scores.items() >= {"solo": 1, "team": 1, "silent": 0, "muted": 0, "swapped": 0}.items()
     assert results["episodes"] == len(ROWS)
 
 

@@ -19,11 +19,12 @@ from tests.toy import Says, play
         ("Move left is a mistake", None),
         ("Move up\nOr perhaps not", None),
         ("remove left", None),
-        ("Move upwards", None),
+        ("Move upwards", UP),
+        ("Move upstairs", None),
         ("", None),
     ],
 )
-def test_only_a_closing_move_counts(text, move):
+def test_only_a_move_that_is_meant_counts(text, move):
     assert read_move(text) == move
 
 

@@ -23,6 +23,17 @@ class CompactAlem(Alem):
         "body": "Agent $seat at $position faces $ahead, $facing. Free: $free. Health, food, drink: $needs.",
         "inactive": "Agent $seat cannot act.",
     }
+    full_wording = {
+        "rules": "You are an agent of a team of three, in a world of cells. Positions are x,y. To cut a tree, stand "
+        "next to it, face it, and act Do. Moving towards something also turns you to face it. A sync is a tree that "
+        "needs Do from several agents on the same step. A handover needs Do from one, and soon after from another. "
+        "The actions are Move North, Move South, Move East, Move West, Do and Noop.",
+        "team": "Put one action between tags, like <action>Move East</action>. ",
+        "solo": "You direct all three. Give an action for each in order, each like <action>Move East</action>. ",
+        "messages": "Your teammates read, on the next step, what you put between <communication> and </communication>.",
+        "scratchpad": " Only you read what you put between <scratchpad> and </scratchpad>.",
+    }
+    full_message_tokens = 192
 
     history: int = 1
     scratchpad: bool = False

@@ -5,6 +5,7 @@ import re
 
 from collabenvs.alem import upstream
 from collabenvs.alem.upstream import AGENTS
+from collabtrain import unwrap
 
 MESSAGE_CHARACTERS, SCRATCHPAD_CHARACTERS = 400, 1000
 _OPENING = re.compile("<(action|communication|scratchpad)>", re.IGNORECASE)
@@ -28,7 +29,7 @@ def tagged(text: str, tag: str) -> list[str]:
 
 def _action(name: str, seat: int) -> int | None:
     names = [name.lower() for name in action_names(seat)]
-    name = " ".join(name.lower().split())
+    name = " ".join(unwrap(name).lower().rstrip(".").split())
     return names.index(name) if name in names else None
 
 

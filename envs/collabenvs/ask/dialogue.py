@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collabenvs.ask.words import LOOKS, PEOPLE, PLACES, THINGS, Vocabulary
+from collabtrain import find_mentions
 
 
 class Hop(NamedTuple):
@@ -62,6 +63,12 @@ def named(vocabulary: Vocabulary, text: str) -> list[str]:
     """The distinct words of a kind in a text."""
     said = set(re.findall(r"[^\W\d_]+", text.casefold()))
     return [word for word in vocabulary.words if word.casefold() in said]
+
+
+def asserted(vocabulary: Vocabulary, text: str) -> list[str]:
+    """Those of them that the text does not deny or take back."""
+    mentions = find_mentions(text, rf"\b(?:{'|'.join(vocabulary.words).lower()})\b")
+    return named(vocabulary, " ".join(mention.match[0] for mention in mentions if mention.stance != "denied"))
 
 
 def answer(thing: str, place: str) -> str:

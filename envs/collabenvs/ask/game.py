@@ -9,7 +9,7 @@ import numpy as np
 
 from collabenvs.ask import dialogue as language
 from collabenvs.ask import scripts
-from collabenvs.ask.dialogue import Briefing, Hop, Note, answer, chain, named
+from collabenvs.ask.dialogue import Briefing, Hop, Note, answer, asserted, chain
 from collabenvs.ask.presets import PRESETS
 from collabenvs.ask.rules import UNKNOWN, Observation, Rules, State
 from collabenvs.ask.words import PLACES, THINGS
@@ -81,7 +81,7 @@ class DirectAsk(Game):
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if len(messages) < self._messages:
             return []
-        places = named(PLACES, messages[-1].text)
+        places = asserted(PLACES, messages[-1].text)
         return [PLACES.words.index(places[0]) if len(places) == 1 else UNKNOWN]
 
     def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:

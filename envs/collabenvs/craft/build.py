@@ -38,6 +38,12 @@ class BuildCraft(Craft):
         "board": "The stacks, bottom first: $board",
         **diagnosis.WORDING,
     }
+    full_wording = {
+        "director": f"{DIRECTING} Ask for one change in one sentence. To add a block, give its size, its colour, its "
+        "place as you see it (left, middle or right; two of them for a large block) and its layer (bottom, second or "
+        "top). To remove one, give its place. If nothing differs, say that your wall is done.",
+    }
+    full_message_tokens = 192
 
     turns: int = 24  # a target of small blocks alone takes 21
 

@@ -82,6 +82,9 @@ class Craft(Game):
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         return self.read_move(text) is not None if seat == BUILDER else bool(public_part(text))
 
+    def reply_forms(self, view: Sight | Yard, seat: int, dialogue: Sequence[Message]) -> str:
+        return self.explained().say("builder")
+
     def referee(self, state: State, messages: Sequence[Message]) -> list[Move]:
         if messages[-1].seat != BUILDER:
             return []

@@ -4,19 +4,42 @@ import re
 from typing import NamedTuple
 
 from collabenvs.craft.notation import COLOUR
+from collabtrain import find_mentions
 
 PLACES = ("left", "middle", "right")
 LAYERS = ("bottom", "second", "top")
 DONE = "My wall is done"
 MAX_READ = 2000  # characters, from a message's end
 
-_VERB = re.compile(r"\b(?:(remove|take (?:off|away|down|out))|put|place|add|lay|stack|needs?)\b")
-_SUPPORT = re.compile(rf"\b(?:on top of|above|next to|beside) (?:the|that|my) (?:small |large )?{COLOUR}\b|\bon top\b")
-_LAYER = re.compile(r"\b(?:(bottom|ground|first)|(second|middle(?= (?:layer|row|level)))|(top|third))\b")
+_VERB = re.compile(
+    r"\b(?:(remov(?:e|ing)|take (?:off|away|down|out)|take(?= the [\w ]{1,40} (?:off|away|out)\b)|get rid of)"
+    r"|(?<!\bthe )(?<!\bin )(?<!\bmy )(?<!\bthat )"
+    r"(?:put(?:ting)?|plac(?:e|ing)|add(?:ing)?|lay|stack|set|start with)|needs?)\b"
+)
+_REASON = re.compile(
+    r"\b(?:so|because|since|which|to (?:match|complete|finish|fix|make|start|continue|keep|get|build)|(?:and )?then"
+    r"|instead of|rather than|let me know|if (?:you can|possible))\b"
+)
+_OTHER_BLOCK = (
+    rf"(?:the|that|my|this)(?: (?:existing|current|small|large|big|first))* (?:{COLOUR}(?: block| one)?|block|one)\b"
+)
+_LANDMARK = re.compile(
+    r"\b(?:(?:right|directly|just|immediately) )?(?:on top of|above|atop|next to|beside|adjacent to"
+    rf"|(?:to|on) the (?:left|right) of) {_OTHER_BLOCK}"
+)
+_IDIOM = re.compile(
+    r"\bon top\b(?! layer| of)|(?:(?<=block )|(?<=one )|(?<=, ))right (?:in|at|on)\b|\bright (?:now|away|there|here)\b"
+    r"|\bfirst[,.!?]*$"
+)
+_LAYER = re.compile(
+    r"\b(?:(bottom|ground|first|base|lowest)|(second|middle(?=[ -](?:layer|row|level|left|right)))"
+    r"|(top|third|topmost))\b"
+)
 _PLACE = re.compile(r"\b(?:(left(?:most)?)|(middle|cent(?:er|re))|(right(?:most)?))\b")
 _UNSURE = re.compile(
-    r"\b(?:not|never|no|or|if|instead|(?:left|right) of (?!my (?:wall|view))|right (?:now|away))\b|n['\u2019]t"
+    r"\b(?:not|never|no|or|if|(?:left|right) of(?! (?:my|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
 )
+_THERE = re.compile(r"\b(?:there|it|that (?:spot|gap|space|position|slot))\b")
 _DONE = re.compile(r"\bmy (?:wall|side) (?:is|looks) (?:done|complete|finished|correct)\b")
 
 
@@ -33,25 +56,61 @@ def public_part(text: str) -> str:
 
 
 def read_instruction(text: str) -> Instruction | None:
-    """The last request in a message. None unless it is plain: relative places, choices and negations are not read."""
-    text = " ".join(public_part(text)[-MAX_READ:].lower().split())
-    requests = [sentence for sentence in re.split(r"[.!?;]", text) if _VERB.search(sentence)]
+    """The last request in a message. None unless it is plain: choices, conditions and negations are not read."""
+    text = public_part(text)[-MAX_READ:]
+    mentions = find_mentions(text, _VERB)
+    requests = [mention for mention in mentions if mention.stance in ("meant", "concluded")]
+    requests = requests or [mention for mention in mentions if mention.stance == "later"][:1]
     if not requests:
-        return Instruction(()) if _DONE.search(text) else None
-    if _UNSURE.search(requests[-1]):
+        done = not mentions and any(mention.stance != "denied" for mention in find_mentions(text, _DONE))
+        return Instruction(()) if done else None
+    request = requests[-1]
+    subject = re.split("[,:]", request.before)[-1] if request.match[0].startswith("need") else ""
+    words = _IDIOM.sub("", _LANDMARK.sub(lambda found: f"|{found[0]}|", f"{subject} {_REASON.split(request.after)[0]}"))
+    block, *landmarks = words.split("|")
+    if _UNSURE.search(block) or _VERB.search(block):
         return None
-    words = _SUPPORT.sub("", requests[-1])
-    removing = {bool(verb) for verb in _VERB.findall(words)}
-    colours, sizes = set(re.findall(rf"\b{COLOUR}\b", words)), set(re.findall(r"\b(small|large|big|long)\b", words))
-    layers, places = _named(_LAYER, words), _named(_PLACE, _LAYER.sub("", words))
-    if len(removing) > 1 or max(len(sizes), len(layers)) > 1 or places not in [(0,), (1,), (2,), (0, 1), (1, 2)]:
+    places, layers = _where(block)
+    if landmarks:
+        places, layers = _beside(places, layers, landmarks)
+    elif not places and _THERE.search(block):  # it is where the message has just said
+        said = re.split(r"[.!?;] ", request.match.string[: request.match.start()].rstrip(" .!?;"))[-1]
+        places, said_layers = _where(_IDIOM.sub("", said))
+        layers = layers or said_layers
+    if len(layers) > 1 or places not in [(0,), (1,), (2,), (0, 1), (1, 2)]:
         return None
-    if removing == {True}:
+    if request.match[1]:
         return Instruction(places)
+    colours, sizes = set(re.findall(rf"\b{COLOUR}\b", block)), set(re.findall(r"\b(small|large|big|long)\b", block))
     large = sizes != {"small"} if sizes else None
-    if len(colours) != 1 or (large is not None and large != (len(places) == 2)):
+    if len(colours) != 1 or len(sizes) > 1 or (large is not None and large != (len(places) == 2)):
         return None
     return Instruction(places, colours.pop(), large, layers[0] if layers else None)
+
+
+def _where(words: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The places and the layers that are named."""
+    return _named(_PLACE, _LAYER.sub("", words)), _named(_LAYER, words)
+
+
+def _beside(
+    places: tuple[int, ...], layers: tuple[int, ...], parts: list[str]
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Fills in what is given only by another block. `parts` are the words for that block, and those after them."""
+    relation, after = parts[0].strip(), parts[1]
+    if len(parts) > 2 or _UNSURE.search(after):
+        return (), ()
+    # Up to a comma the words place that block, and after it ours.
+    of_landmark, _, of_ours = after.partition(",")
+    our_places, our_layers = _where(of_ours)
+    places, layers = places or our_places, layers or our_layers
+    near, level = _where(of_landmark)
+    if re.search(r"top of|above|atop", relation):
+        return places or near, layers or tuple(layer + 1 if layer == 0 else layer for layer in level if layer != 1)
+    side = re.search(r"the (left|right) of", relation)
+    if not places and side and near:
+        places = (near[0] - 1,) if side[1] == "left" else (near[-1] + 1,)
+    return places, layers or level
 
 
 def _named(choices: re.Pattern[str], words: str) -> tuple[int, ...]:

@@ -25,6 +25,20 @@ class MiniCraft(Craft):
         "board": "Board: $board",
         **diagnosis.WORDING,
     }
+    full_wording = {
+        "director": "A builder must copy a row of three coloured blocks that only you can see. You are shown how your "
+        "wall should be and what is built so far, each from your left to your right. Ask for one change in one "
+        "sentence: a colour to put on your left, middle or right, or a wrong block to remove. If nothing differs, "
+        "say that your wall is done.",
+        "sight": "Your wall should be: $wanted\nIt is now: $built\nWhat should the builder do?",
+        "builder": "You place coloured blocks on a board of 3 by 3 cells, one move a turn, to build the walls that "
+        "three directors see. A cell is row,column. The left, middle and right of D1 are 0,0 1,0 2,0; of D2 they are "
+        "0,0 0,1 0,2; and of D3 they are 0,2 1,2 2,2. The colours are green, blue, red, yellow and orange. Reply with "
+        'one line: "At ROW,COLUMN place COLOUR", "At ROW,COLUMN remove" or "Wait".',
+        "walls": "There are no directors. Their walls should be:\n$walls",
+        "board": "The board, row by row: $board",
+    }
+    full_message_tokens = 96
 
     turns: int = 12
 

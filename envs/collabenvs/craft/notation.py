@@ -3,6 +3,7 @@
 import re
 
 from collabenvs.craft.board import CLARIFY, NO_CELL, OFF_GRID, PLACE, REMOVE, Move, is_large
+from collabtrain import read_choice, unwrap
 
 COLOURS = ("green", "blue", "red", "yellow", "orange")
 COLOUR = f"({'|'.join(COLOURS)})"
@@ -15,7 +16,15 @@ _LONG = re.compile(
     rf"(?:place: ?(\w+) ?|remove(?:: ?[a-z]+ ?)?): ?{_CELL} ?: ?(-?\d{{1,6}}) ?(?:: ?{_CELL} ?)?", _FLAGS
 )
 _COMMENT = re.compile(r": ?confirm\b:?|^clarify ?:", _FLAGS)
-_SHORT = re.compile(rf"at {_CELL},? (?:place {COLOUR}|remove)", _FLAGS)
+_COMMAND = re.compile(rf"\b(?:{_LONG.pattern}(?:: ?confirm\b.*|(?![\w(]|: ?\S))|clarify ?:.*)", _FLAGS)
+_TAKEN_BACK = re.compile(r"\b(?:actually|sorry|instead|no|not|correction|i meant?)\b", _FLAGS)
+_BLOCK = rf"(?:an? |the )?(?:small )?{COLOUR}(?: block| one)?"
+_SHORT = re.compile(
+    rf"\bat {_CELL}[,:]? (?:(?:place|put) {_BLOCK}|remove)\b"
+    rf"|\b(?:(?:place|put) {_BLOCK}|remove(?: the)?(?: \w+)?(?: block)?) (?:at|on|in|from) (?:cell |position )?{_CELL}"
+    r"|\bwait\b(?!,| a )",
+    _FLAGS,
+)
 
 
 def code_of(colour: str, large: bool = False) -> int:
@@ -58,18 +67,24 @@ def long_form(move: Move) -> str:
 
 
 def read_long_form(text: str) -> Move | None:
-    command, *comment = _COMMENT.split(_first_line(text), maxsplit=1)
-    if not comment:
-        return None
+    """A whole command on the first line is the move, as published. Otherwise the one that the reply settles on is."""
+    first = _first_line(text)
+    return (_COMMENT.search(first) and _command(first)) or read_choice(text, _COMMAND, lambda found: _command(found[0]))
+
+
+def _command(line: str) -> Move | None:
+    command = _COMMENT.split(line, maxsplit=1)[0]
     if not (found := _LONG.fullmatch(command)):
-        return Move(CLARIFY) if _first_line(text).lower().startswith("clarify") and not command else None
+        return Move(CLARIFY) if line.lower().startswith("clarify") and not command else None
     code, row, column, layer, *other = found.groups()
     return Move(PLACE if code else REMOVE, read_code(code or ""), _cell(row, column), int(layer), _cell(*other))
 
 
 def comment(text: str) -> str:
     """What the builder says to the directors. A reply that names no action counts as a question."""
-    return _COMMENT.split(_first_line(text), maxsplit=1)[-1].strip()
+    first = _first_line(text)
+    later = None if _COMMENT.search(first) else _COMMAND.search(unwrap(text))
+    return _COMMENT.split(later[0] if later else first, maxsplit=1)[-1].strip()
 
 
 def short_form(move: Move) -> str:
@@ -79,7 +94,13 @@ def short_form(move: Move) -> str:
 
 
 def read_short_form(text: str) -> Move | None:
-    if not (found := _SHORT.fullmatch(_first_line(text))):
-        return Move(CLARIFY) if _first_line(text).lower() == WAIT.lower() else None
-    row, column, colour = found.groups()
-    return Move(PLACE, code_of(colour.lower()), _cell(row, column)) if colour else Move(REMOVE, 0, _cell(row, column))
+    def move(found: re.Match[str]) -> Move:
+        if not (cell := re.search(_CELL, found[0])):
+            return Move(CLARIFY)
+        if "remove" in found[0]:
+            return Move(REMOVE, 0, _cell(*cell.groups()))
+        return Move(PLACE, code_of(re.findall(COLOUR, found[0])[0]), _cell(*cell.groups()))
+
+    # A model that was taught this form may run on after it.
+    first = _SHORT.fullmatch(_first_line(text).lower())
+    return move(first) if first and not _TAKEN_BACK.search(text) else read_choice(text, _SHORT, move)

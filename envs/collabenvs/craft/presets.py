@@ -18,6 +18,7 @@ PRESETS = make_presets(
     },
     gpu={
         "level": "build",
+        "wording": "full",
         "lead_in": "expert",
         "credit": "message",
         "max_forks": 4,

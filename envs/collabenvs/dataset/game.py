@@ -13,7 +13,7 @@ from collabenvs.dataset import scoring
 from collabenvs.dataset.columns import Columns, Row, label
 from collabenvs.dataset.presets import PRESETS
 from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
-from collabtrain import Chat, Game, Message, UsageError, as_chat
+from collabtrain import Chat, Game, Message, UsageError, as_chat, unwrap
 
 MAX_SEATS = 16
 MAX_MESSAGES = 200
@@ -160,11 +160,21 @@ class DatasetGame(Game):
         told += self._cue(view, seat, len(dialogue))
         return as_chat(self._rules_text(seat), "\n".join(lines), seat, told, label="")
 
+    def legible(self, state: State, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
+        row = self._row(state)
+        if not row.choices or self.scorer or len(dialogue) < self._talk(self._seats_at(row)):
+            return True
+        return scoring.chosen(self._answer(text, row), row.choices) is not None
+
+    def reply_forms(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> str:
+        return self.say("choices", choices="\n".join(f"- {choice}" for choice in view.choices))
+
     def referee(self, state: State, messages: Sequence[Message]) -> list[np.ndarray]:
         row = self._row(state)
         if len(messages) <= self._talk(self._seats_at(row)):
             return []
-        answer = scoring.stated_answer(messages[-1].text, self.say("lead_in"))
+        # A user's function gets the marks too, since they may be part of an answer.
+        answer = self._answer(messages[-1].text, row, bare=not self.scorer)
         return [np.array(self._built.scorer.score(answer, row), np.float32)]
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
@@ -196,6 +206,12 @@ class DatasetGame(Game):
         stock = self.env.stock
         skipped = f" Rows skipped: {stock.skipped}." if stock.skipped else ""
         return f"Data: {stock}, hash {stock.hash}.{skipped}"
+
+    def _answer(self, reply: str, row: Row, bare: bool = True) -> str:
+        stated = scoring.stated_answer(reply, self.say("lead_in"))
+        if not bare or stated in row.choices:
+            return stated
+        return scoring.stated_answer(unwrap(reply), self.say("lead_in"))
 
     def _row(self, state: State) -> Row:
         return self.env.stock.row(key_of(state.task.row))

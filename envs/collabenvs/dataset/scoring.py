@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from collabenvs.dataset.columns import Row
-from collabtrain import UsageError
+from collabtrain import UsageError, read_choice, unwrap
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)\s+(?![a-z])|\n")  # but not after an initial
-_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
 
 class Scoring(NamedTuple):
@@ -62,16 +61,19 @@ def chosen(reply: str, choices: Sequence[str]) -> str | None:
     if reply in choices:  # options may differ in nothing but their case
         return reply
     for text in map(_plain, (reply.partition("\n")[0], reply)):
-        for spellings in (_whole, _parts):
-            if named := _named(text, {choice: spellings(choice) for choice in choices}):
-                return named.pop() if len(named) == 1 else None
+        for spell in (_whole, _parts):
+            options = _by_spelling({choice: spell(choice) for choice in choices})
+            # The longest comes first, so that "Mr. X's son" does not also name "Mr. X".
+            pattern = "|".join(map(_phrase, sorted(options, key=len, reverse=True)))
+            if options and re.search(pattern, text):
+                return read_choice(text, pattern, lambda found, options=options: options[found[0]])  # type: ignore[misc]
     fragment = _plain(reply)  # such as a reply that the token limit cut off
     holders = [choice for choice in choices if len(fragment) > 2 and re.search(_phrase(fragment), _plain(choice))]
     return holders[0] if len(holders) == 1 else None
 
 
 def _plain(text: str) -> str:
-    text = unicodedata.normalize("NFC", text).casefold().translate(_PLAIN_QUOTES)
+    text = unwrap(unicodedata.normalize("NFC", text)).casefold()
     return " ".join(text.split()).rstrip(".") or text
 
 
@@ -85,12 +87,10 @@ def _parts(choice: str) -> set[str]:
     return {part for part in parts if len(part.strip()) > 2}
 
 
-def _named(text: str, spellings: dict[str, set[str]]) -> set[str]:
+def _by_spelling(spellings: dict[str, set[str]]) -> dict[str, str]:
+    """The option of each spelling that only one has."""
     owners = Counter(spelling for known in spellings.values() for spelling in known)
-    options = {spelling: choice for choice, known in spellings.items() for spelling in known if owners[spelling] == 1}
-    # The longest comes first, so that "Mr. X's son" does not also name "Mr. X".
-    pattern = "|".join(map(_phrase, sorted(options, key=len, reverse=True)))
-    return {options[found] for found in re.findall(pattern, text)} if options else set()
+    return {spelling: choice for choice, known in spellings.items() for spelling in known if owners[spelling] == 1}
 
 
 def _phrase(text: str) -> str:

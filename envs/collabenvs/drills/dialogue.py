@@ -6,13 +6,24 @@ from typing import NamedTuple
 
 from collabenvs.drills.generator import SIDE
 from collabenvs.drills.rules import UNKNOWN, WAIT, Observation
+from collabtrain import read_choice, unwrap
 
 NAMES = ("Ann", "Ben", "Eve", "Tom")
 COLOURS = ("red", "blue", "green", "gold", "black", "white")
 BUILDINGS = ("mill", "barn", "tower", "forge", "dock", "shed")
 READY = "Ready"
 
-_ACTION = rf"[\s*_`]*(?:wait|work (?:at )?(?:the )?({'|'.join(COLOURS)}) ({'|'.join(BUILDINGS)}))[\s.!*_`]*"
+_NAME = "|".join(NAMES).lower()
+_ACTION = re.compile(
+    r"(?:\b(?:work(?:s|ing)?|go(?:es|ing)?|head(?:s|ing)?|act(?:ion)?)\b:? (?:(?:at|on|in|to|the|site):? )*"
+    r"|\A(?=\w+ \w+\W*\Z))"
+    rf"(?P<colour>{'|'.join(COLOURS)}),? (?P<building>{'|'.join(BUILDINGS)})\b"
+    r"|\bwait(?:s|ing)?\b(?!,| a (?:moment|second|minute))"
+)
+_ORDER = re.compile(
+    rf"(?:^|(?<=[.,;!] )|(?<=\band ))({_NAME})(?: ?[:\u2014-]|,? (?=(?:will |should )?(?:work|wait|go)))", re.M
+)
+_SOMEONE_ELSE = re.compile(rf"\b(?:{_NAME}|you|he|she|they)(?:'ll| will| should| can| must| to| is| are)? \Z")
 
 
 class Briefing(NamedTuple):
@@ -56,17 +67,31 @@ def action_line(action: int) -> str:
     return "Wait" if action == WAIT else f"Work {COLOURS[action // SIDE]} {BUILDINGS[action % SIDE]}"
 
 
-def read_action(text: str) -> int | None:
-    """The action must be the message's whole last sentence, so "Do not work red mill" names none."""
-    found = re.fullmatch(_ACTION, re.split(r"[.!?;:\n]", text.strip().rstrip(".!*_` ")[-200:].lower())[-1])
-    if found is None:
-        return None
-    return WAIT if found[1] is None else COLOURS.index(found[1]) * SIDE + BUILDINGS.index(found[2])
+def read_action(text: str, name: str = "") -> int | None:
+    """The one action that a reply takes. If it gives orders to several agents, that of the one with this name."""
+    orders = _orders(text)
+    if len(orders) > 1 and name.lower() in orders:
+        return orders[name.lower()]
+    return _action_in(text)
 
 
 def read_orders(text: str, agents: int) -> list[int] | None:
-    """A solo twin's last lines, one for each agent in any order, such as `Ann: Wait`."""
-    lines = [line.lower().partition(":") for line in text.split("\n") if line.strip()][-agents:]
-    orders = {name.strip(" *_`-"): read_action(action) for name, _, action in lines}
+    """A solo twin's last order for each agent, such as `Ann: Wait`."""
+    orders = _orders(text)
     actions = [action for name in NAMES[:agents] if (action := orders.get(name.lower())) is not None]
     return actions if len(actions) == agents else None
+
+
+def _orders(text: str) -> dict[str, int | None]:
+    _, *parts = _ORDER.split(unwrap(text).lower())
+    return {name: _action_in(order) for name, order in zip(parts[::2], parts[1::2], strict=True)}
+
+
+def _action_in(text: str) -> int | None:
+    def action(found: re.Match[str]) -> int | None:
+        if _SOMEONE_ELSE.search(found.string, 0, found.start()):
+            return None
+        colour, building = found["colour"], found["building"]
+        return WAIT if colour is None else COLOURS.index(colour) * SIDE + BUILDINGS.index(building)
+
+    return read_choice(text, _ACTION, action)

@@ -14,6 +14,11 @@ from collabenvs.drills.rules import UNKNOWN, WAIT, Observation, Rules, State
 from collabtrain import Chat, Game, Message, as_chat
 
 _KINDS = ("chore", "start", "supply", "use", "hard_sync", "soft_sync")
+_JOBS = "Each job is at a site, which is a colour and a building. Work at any other site does nothing."
+_ACTIONS = (
+    f'An action is "Wait", or "Work" with the colour and the building. The colours are {", ".join(COLOURS)}, and the '
+    f"buildings are {', '.join(BUILDINGS)}."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,22 @@ class Drills(Game):
         "you": "You are $name.",
         "act": "Act.",
     }
+    full_wording = {
+        "team": f"You work in a team, on one job at a time. {_JOBS} A ? is a part of the site that only a teammate is "
+        "told, and only one of you is told who is best. First everyone writes one message: say what you know, and who "
+        f"should go. When you are asked for your action, give it in one line. {_ACTIONS}",
+        "solo": f"You direct a team, on one job at a time. {_JOBS} "
+        f"Give each a line with the name, a colon and an action. {_ACTIONS}",
+        "chore": "The job: a chore. Only the agent who is best should work.",
+        "start": "The job: start a handover. Somebody must work, but not everybody. Keep the best back to finish it.",
+        "finish": "The job: finish the handover that $starters began, within $steps steps. One other should work.",
+        "supply": "The job: fetch a tool for $recipient, who cannot do that. Only the agent who is best should work.",
+        "use": "The job: use the tool. $recipient must work.",
+        "hard_sync": "The job: lift a load. $needed agents must work at the site at once.",
+        "soft_sync": "The job: haul a load. $needed agents should work at the site at once.",
+        "act": "Now give your action.",
+    }
+    full_message_tokens = 96
 
     agents: int = 2
     alpha: float = 0.6
@@ -71,7 +92,8 @@ class Drills(Game):
 
     def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
         if view.alone:
-            return as_chat(self.say("solo"), self._drill(view), seat, ())
+            team = f"Your team: {', '.join(NAMES[: self.agents])}. " if self.wording_name == "full" else ""
+            return as_chat(self.say("solo"), team + self._drill(view), seat, ())
         opening = f"{self.say('you', name=NAMES[seat])} {self._drill(view)}"
         if not dialogue:
             return as_chat(self.say("team"), opening if view.talking else f"{opening}\n{self.say('act')}", seat, ())
@@ -97,14 +119,23 @@ class Drills(Game):
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         if self.twin:
             return read_orders(text, self.agents) is not None
-        return bool(text.strip()) if self.messages and not dialogue else read_action(text) is not None
+        return bool(text.strip()) if self.messages and not dialogue else read_action(text, NAMES[seat]) is not None
+
+    def reply_forms(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> str:
+        if self.twin:
+            names = ", ".join(NAMES[: self.agents])
+            return f"There is a line for each of {names}: the name, a colon and an action. {_ACTIONS}"
+        return f"The player is {NAMES[seat]}, and gives their own action. {_ACTIONS}"
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[list[int]]:
         if self.twin:
             return [(messages[-1].valid and read_orders(messages[-1].text, self.agents)) or [WAIT] * self.agents]
         if self.messages and len(messages) == self.agents:
             return []
-        actions = [read_action(message.text) if message.valid else None for message in messages[-self.agents :]]
+        actions = [
+            read_action(message.text, NAMES[message.seat]) if message.valid else None
+            for message in messages[-self.agents :]
+        ]
         return [[WAIT if action is None else action for action in actions]]
 
     def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:

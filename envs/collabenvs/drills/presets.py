@@ -15,5 +15,12 @@ PRESETS = make_presets(
         "max_completion_length": 16,
     },
     smoke={"tasks_per_step": 2},
-    gpu={"game_args": {"agents": 3}, "lead_in": "expert", "credit": "message", "max_forks": 6, "tasks_per_step": 16},
+    gpu={
+        "wording": "full",
+        "game_args": {"agents": 3},
+        "lead_in": "expert",
+        "credit": "message",
+        "max_forks": 6,
+        "tasks_per_step": 16,
+    },
 )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from collabenvs.drills.dialogue import BUILDINGS, COLOURS, NAMES, READY, Briefing, action_line
 from collabenvs.drills.generator import HANDOVER, HARD_SYNC, SIDE, SUPPLY, USE
 from collabenvs.drills.rules import UNKNOWN, WAIT
-from collabtrain import Message, Script
+from collabtrain import Message, Script, unwrap
 
 REPORT_RATE = 0.35  # how often `careless` says what it knows
 
@@ -56,7 +56,7 @@ def _script(talk: Callable[[Briefing, random.Random], str], listens: bool = True
     def script(view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         if view.talking and not dialogue:
             return talk(view, rng)
-        heard = "\n".join(message.text for message in dialogue if message.seat != seat and listens)
+        heard = "\n".join(unwrap(message.text) for message in dialogue if message.seat != seat and listens)
         return _lines(view, seat, lambda agent: _choose(view, agent, heard))
 
     return script

@@ -8,17 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from collabenvs.maze.generator import STEPS
+from collabenvs.maze.offers import DIRECTION as DIRECTION
+from collabenvs.maze.offers import DIRECTIONS as DIRECTIONS
+from collabenvs.maze.offers import Cell, Offer, agreed_move, read_offer
+from collabenvs.maze.offers import read_move as read_move
 from collabenvs.maze.rules import HalfMap
 from collabtrain import Message, View
 
-DIRECTIONS = ("up", "down", "left", "right")  # in the order of the actions
-DIRECTION = f"({'|'.join(DIRECTIONS)})"
 PASS = "Pass"
+MOVE_FORMS = (
+    'A message that proposes or accepts one move is "Move up", "Move down", "Move left" or "Move right". '
+    f'One that does neither is "{PASS}".'
+)
 
 Grid = tuple[str, ...]  # rows of @ * . # ?
-
-# The move must be the message's last clause, so "do not move left" and "move left is wrong" name none.
-_MOVE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
 
 
 class Maps(NamedTuple):
@@ -37,33 +41,38 @@ def route_line(moves: Sequence[int]) -> str:
     return "Route: " + ", ".join(DIRECTIONS[move] for move in moves)
 
 
-def read_move(text: str) -> int | None:
-    found = _MOVE.search(text.rstrip()[-200:])
-    return DIRECTIONS.index(found[1].casefold()) if found and found[1].isascii() else None
+def offer_of(message: Message, here: Cell | None = None) -> Offer:
+    return read_offer(message.text, here) if message.valid else Offer("unread")
 
 
 def proposal(messages: Sequence[Message]) -> int | None:
     """The move that the last message names."""
-    return read_move(messages[-1].text) if messages and messages[-1].valid else None
+    return offer_of(messages[-1]).move if messages else None
 
 
 def agreement(messages: Sequence[Message]) -> int | None:
-    """The move that both seats have just named in turn."""
-    move = proposal(messages)
-    return move if move == proposal(messages[:-1]) else None
+    """The move that one seat has just proposed, and the other accepted."""
+    return agreed_move(*map(offer_of, messages[-2:])) if len(messages) > 1 else None
+
+
+def arrived_at(moves: Sequence[int]) -> Cell | None:
+    row, column = STEPS[list(moves)].sum(0).tolist()
+    return (row, column) if moves else None
 
 
 def follow(dialogue: Sequence[Message]) -> tuple[list[int], int | None]:
     """The moves agreed so far, and the proposal that awaits an answer."""
     moves: list[int] = []
-    waiting = None
+    waiting = Offer("talk")
+    here = None
     for message in dialogue:
-        move = proposal([message])
-        if move is not None and move == waiting:
+        offer = offer_of(message, here)
+        if (move := agreed_move(waiting, offer)) is not None:
             moves.append(move)
-            move = None
-        waiting = move
-    return moves, waiting
+            here = arrived_at(moves)
+            offer = Offer("talk")
+        waiting = offer
+    return moves, waiting.move
 
 
 def assent(view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
@@ -98,6 +107,8 @@ def merge(first: Grid, second: Grid) -> Grid:
 
 def read_grid(text: str, size: int, also: str = "") -> Grid | None:
     """The map in a message, with or without spaces and row labels."""
-    lines = (re.sub(r"^\s*(?:row)?\s*\d+\s*:|\s", "", line.lower()) for line in text.split("\n"))
+    lines = (re.sub(r'^[\s>]*(?:row)?\s*\d+\s*:|[\s>`|"]|[^ -~]', "", line.lower()) for line in text.split("\n"))
+    # Bold marks may be glued to a row, and look like the goal.
+    lines = (re.sub(r"^\*\*|\*\*$", "", line) if len(line) > size else line for line in lines)
     rows = tuple(line for line in lines if len(line) == size and set(line) <= set("@*.#?" + also))
     return rows[:size] if len(rows) >= size else None

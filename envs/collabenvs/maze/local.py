@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from collabenvs.maze import local_scripts
-from collabenvs.maze.dialogue import DIRECTIONS, PASS, agreement, proposal, read_move
+from collabenvs.maze.dialogue import DIRECTIONS, MOVE_FORMS, PASS, agreement, proposal, read_move
 from collabenvs.maze.game import Maze
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.local_scripts import CLAIM, SEEN, Sight
+from collabenvs.maze.offers import read_offer
 from collabenvs.maze.rules import HIDDEN, STOP, Rules, State, Surroundings
 from collabtrain import Chat, Message, as_chat
 
@@ -17,6 +18,12 @@ MESSAGES_PER_MOVE = 4
 SPARE_MOVES = 2  # beyond the longest shortest path
 
 _RULES = 'Reach the goal. A wall ends the game. Be brief and end like "Move up".'
+
+_NEIGHBOURS = (
+    "Before each move you are told which way the goal lies, and what is in the four neighbouring cells: open, wall, or "
+    "back, the cell that you came from. Moving into a wall ends the game."
+)
+_FORMAT = 'Write one or two sentences, and end with "Move" and one direction: up, down, left or right.'
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,15 @@ class LocalMaze(Maze):
         "solo": _RULES,
         "view": "Goal: $goal. $neighbours.",
     }
+    full_wording = {
+        "team": f"You and a partner steer one token through a maze. {_NEIGHBOURS} A ? is a cell that only your partner "
+        "sees, so it may be a wall. Take turns, and tell your partner if they propose a wall. The token moves when "
+        f"both of you name the same move, and the game ends if {MESSAGES_PER_MOVE} messages pass without that. "
+        + _FORMAT,
+        "solo": f"Steer a token through a maze. {_NEIGHBOURS} {_FORMAT}",
+        "view": "The goal lies this way: $goal.\nNeighbours: $neighbours.\nWhich move?",
+    }
+    full_message_tokens = 96
 
     @property
     def default_path_bounds(self) -> tuple[int, int]:
@@ -55,7 +71,14 @@ class LocalMaze(Maze):
         return as_chat(self.say("solo" if self.twin else "team"), opening, seat, dialogue)
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
-        return read_move(text) is not None or text == PASS
+        offer = read_offer(text)
+        if self.twin:
+            return read_move(text) is not None or text == PASS
+        tells = offer.kind == "talk" and CLAIM.search(text.lower())
+        return offer.move is not None or offer.kind in ("yes", "no") or bool(tells)
+
+    def reply_forms(self, view: Sight, seat: int, dialogue: Sequence[Message]) -> str:
+        return MOVE_FORMS
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         move = proposal(messages) if self.twin else agreement(messages)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, move_line, proposal
 from collabenvs.maze.rules import BACK, HIDDEN, OPEN, WALL
-from collabtrain import Message, Script
+from collabtrain import Message, Script, unwrap
 
 CHECK_RATE = 0.35  # how often `careless` looks at its own half before it accepts an opening proposal
 SEEN = ("open", "wall", "?", "back")  # the word for each kind of cell
@@ -37,7 +37,9 @@ def _best(sight: Sight, ranking: Ranking) -> int:
 def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     """Proposes the most promising move. It answers a proposal with what it sees there, and objects to a wall."""
     proposed = proposal(dialogue)
-    told = [name for message in dialogue for name, said in CLAIM.findall(message.text.lower()) if said == "wall"]
+    told = [
+        name for message in dialogue for name, said in CLAIM.findall(unwrap(message.text).lower()) if said == "wall"
+    ]
     # A hidden cell is as good as an open one, since the partner will speak up if it is not.
     cells = [
         WALL if name in told else OPEN if cell == HIDDEN else cell

@@ -7,18 +7,21 @@ from dataclasses import dataclass, replace
 
 from collabenvs.maze import map_scripts
 from collabenvs.maze.dialogue import (
-    DIRECTION,
-    DIRECTIONS,
+    MOVE_FORMS,
     Maps,
+    arrived_at,
+    follow,
     grid_text,
     merge,
+    offer_of,
     proposal,
     read_grid,
-    read_move,
     to_grid,
 )
 from collabenvs.maze.frames import aligned, true_move, turn, turn_grid
 from collabenvs.maze.game import Maze
+from collabenvs.maze.offers import Offer, agreed_move, read_offer
+from collabenvs.maze.offers import read_route as read_route
 from collabenvs.maze.rules import STOP, HalfMap, Rules, State
 from collabenvs.maze.worked import worked
 from collabtrain import Chat, Message, UsageError, as_chat
@@ -28,13 +31,6 @@ LEGEND = (
     "On a map, @ is the start, * the goal, . an open cell, # a wall and ? a cell that the map hides. "
     "A move goes one cell up, down, left or right. Entering a wall or leaving the grid ends the game."
 )
-_ROUTE = re.compile(rf"[*_`]*route[\s:*_`]+((?:{DIRECTION}\b[\s,.*_`]*)+)")
-
-
-def read_route(text: str) -> list[int] | None:
-    """The moves of a closing line such as `Route: down, right`."""
-    found = _ROUTE.fullmatch(text.strip().rpartition("\n")[2].strip().lower())
-    return [DIRECTIONS.index(name) for name in re.findall(DIRECTION, found[1])] if found else None
 
 
 @dataclass(frozen=True)
@@ -95,20 +91,38 @@ class MapMaze(Maze):
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         if self.twin:
             return read_route(text) is not None
+        here = arrived_at(follow(dialogue)[0]) if "(" in text and not self.frames else None
+        offer = read_offer(text, here)
+        if offer.kind == "move" and offer.move is None:  # a cell alone means a move only beside its direction
+            return bool(dialogue) and agreed_move(offer_of(dialogue[-1], here), offer) is not None
         last_line = text.strip().rpartition("\n")[2]
-        meant_as_move = re.match(r"[\s*_`]*move\b", last_line, re.IGNORECASE)
-        return bool(last_line) and (not meant_as_move or read_move(text) is not None)
+        failed_move = offer.kind == "talk" and re.match(r"[\s*_`]*move\b", last_line, re.IGNORECASE)
+        return bool(last_line) and offer.kind != "unread" and not failed_move
+
+    def reply_forms(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> str:
+        return 'List every move of the route, like "Route: down, right, right".' if self.twin else MOVE_FORMS
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if self.twin:
             route = read_route(messages[-1].text) if messages[-1].valid else None
             return [*(true_move(move, _frame(state, 0)) for move in route or []), STOP]
-        named = [(message.seat, proposal([message])) for message in messages[-2:]]
-        meant = [true_move(move, _frame(state, seat)) for seat, move in named if move is not None]
-        if len(meant) == 2 and meant[0] == meant[1]:
-            return meant[:1]
+        offers = [self._true_offer(state, message) for message in messages[-2:]]
+        if len(offers) == 2 and (move := agreed_move(*offers)) is not None:
+            return [move]
         idle = self.patience < MESSAGES and len(messages) >= self.patience
         return [STOP] if idle and all(proposal([message]) is None for message in messages[-self.patience :]) else []
+
+    def _true_offer(self, state: State, message: Message) -> Offer:
+        """With frames, the cells that seats name cannot be matched."""
+        row, column = (state.position - state.task.start).tolist()
+        offer = offer_of(message, (row, column) if state.moves and not self.frames else None)
+        if not self.frames or offer.kind not in ("move", "if"):
+            return offer
+        return (
+            Offer("talk")
+            if offer.move is None
+            else Offer(offer.kind, true_move(offer.move, _frame(state, message.seat)))
+        )
 
     def facts(self, state: State, message: Message) -> list[bool]:
         grid = read_grid(message.text, self.size) or ()
