@@ -121,7 +121,7 @@ class CollabConfig(GRPOConfig):
     tokens_per_batch: int = _setting(2048, "Tokens in one forward and backward pass; this bounds its memory.")
     cache_tokens: int | None = _setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
     share_prefixes: bool = _setting(True, "Compute a prefix that many sequences share only once.")
-    cpu_bf16: bool = _setting(False, "Train with bf16 products if the CPU has instructions for them. Tests use fp32.")
+    cpu_bf16: bool = _setting(False, "Roll out and update with bf16 products if the CPU has instructions for them.")
 
     # TRL's settings, with other defaults or a narrower meaning.
     max_steps: int = _setting(100, "Steps of reinforcement learning.")

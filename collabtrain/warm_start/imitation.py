@@ -90,7 +90,7 @@ def imitate(
         trainer.optimizer = Muon(trained, args.warm_start_learning_rate)
     trainer.model_accepts_loss_kwargs = True  # the loss is ours, and needs the count of tokens whatever the model
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
-    trainer.cpu_bf16 = (args.warm_start_bf16 or args.cpu_bf16) and args.use_cpu and cpu_has_bf16()
+    trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and cpu_has_bf16()
     show_progress(trainer, "Warm start")
     fused = fused_forwards(model) if args.cpu_bf16 and trainer.cpu_bf16 else {}
     with sigterm.listening(), finite.watching(trainer), replaced_forwards(fused):

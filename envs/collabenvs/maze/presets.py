@@ -24,6 +24,7 @@ _INDUCED = _LOCAL | {
 _SOLO_TAUGHT = _LOCAL | {
     "warm_start_solo_share": 1.0,
     "warm_start_steps": 160,
+    "warm_start_bf16": True,
     "cpu_bf16": True,
     "hard_share": 0.4,
     "tasks_per_step": 20,
@@ -40,6 +41,7 @@ _SOLO_TAUGHT = _LOCAL | {
         "warm_start_solo_share": 0.3,
         "warm_start_hard_share": 0.6,
         "warm_start_steps": 240,
+        "warm_start_bf16": False,
         "cpu_bf16": False,
         "temperature": 1.0,
         "lr_scheduler_type": "linear",
@@ -52,6 +54,7 @@ PRESETS = make_presets(
     cpu=_SOLO_TAUGHT,
     smoke={
         "warm_start_steps": 20,
+        "warm_start_bf16": False,
         "cpu_bf16": False,
         "num_generations": 8,
         "validation_episodes": 4,
