@@ -13,7 +13,7 @@ from collabtrain.files import read_json, write_json
 from collabtrain.processes import on_first
 
 JOB = "job.json"
-_ADDED = ("fingerprint", "thinking_switch")  # what the first release did not note
+_ADDED = ("fingerprint", "quantization", "thinking_switch")  # what the first release did not note
 
 
 @contextmanager

@@ -27,6 +27,7 @@ _GPU = {
     "max_steps": 200,
     "learning_rate": 2e-5,
     "tokens_per_batch": 4096,
+    "vllm_max_model_length": 8192,  # or a colocated engine sizes its cache for the whole context, and cannot start
     "eval_steps": 20,
     "save_steps": 20,
 }

@@ -11,6 +11,7 @@ from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
 from collabtrain.game import Game, View
 from collabtrain.players import Failure, Player, Request, ask
+from collabtrain.players.admission import admitted, cache_room
 from collabtrain.players.referee import UNCLEAR, ReadingRequest
 from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
@@ -69,16 +70,21 @@ def views(game: Game, places: Sequence[tuple[Episode, int]]) -> list[View]:
 
 
 def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> list[Episode]:
-    """Plays all the matches side by side, so that each player and the environment get one batch a round.
+    """Plays the matches side by side, as many as the players can cache. Each player gets one batch a round.
 
     Unless they are `rewindable`, episodes let go of their earlier states, which in a long one can take gigabytes.
     """
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
-    while due := [
-        (index, seat, place)
-        for index, match in enumerate(matches)
-        for place, seat in enumerate(match.speakers(episodes[index]))
-    ]:
+    room = cache_room({player for match in matches for player in match.players}) if game.remembers else None
+    most = len(matches)  # it never grows again, since those that wait will become as long as these
+    while live := [index for index, match in enumerate(matches) if match.speakers(episodes[index])][:most]:
+        if room and (fitting := admitted([episodes[index] for index in live], room)) < len(live):
+            most = fitting
+        due = [
+            (index, seat, place)
+            for index in live[:most]
+            for place, seat in enumerate(matches[index].speakers(episodes[index]))
+        ]
         seen = views(game, [(episodes[index], seat) for index, seat, _ in due])
         questions = [
             (matches[index].players[seat], request_for(game, episodes[index], place, view, matches[index].seed))

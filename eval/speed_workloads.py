@@ -17,8 +17,8 @@ from trl import GRPOConfig, GRPOTrainer
 from collabenvs.maze import MapMaze
 from collabtrain import Chat, CollabConfig, CollabTrainer, Game, Message, View, as_chat, load_game
 from collabtrain.models.loading import load_model, load_tokenizer
+from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.sampler import Continuation
-from collabtrain.models.tree import new_tokens
 from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
 from collabtrain.rl.groups import GroupSpec, episode_groups

@@ -19,6 +19,10 @@ class Retrying(Player):
         self.player = player
         self.name = player.name
 
+    @property
+    def cache_tokens(self) -> int | None:
+        return self.player.cache_tokens
+
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = list(self.player.reply(requests))
         for _ in range(ATTEMPTS - 1):

@@ -1,5 +1,7 @@
 """Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
 
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,14 +12,18 @@ from peft import PeftModel
 from transformers import PretrainedConfig, PreTrainedModel
 
 from collabtrain.models.adapters import active_adapter
+from collabtrain.models.cache import PrefixCache
 from collabtrain.models.likelihood import PromptAndReply, reply_logprobs
-from collabtrain.models.merged import Forwards, merged_forwards, replaced_forwards
+from collabtrain.models.merged import Forwards, lean_forwards, merged_forwards, replaced_forwards
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
+from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.sampler import Continuation
-from collabtrain.models.tree import KeyValueStore, PrefixTree, new_tokens, tree_inputs, use_trees
+from collabtrain.models.tree import leaf_inputs, tree_inputs, use_trees
 
 CPU_CACHE_BYTES = 1 << 30
 GPU_CACHE_SHARE = 0.4  # of the memory that is free when sampling starts
+
+_NextLogits = Callable[[list[int]], tuple[torch.Tensor, list[int]]]  # live rows -> logits, and each row's line in them
 
 
 class ModelSampler:
@@ -63,10 +69,8 @@ class ModelSampler:
         self.cache_tokens = cache_tokens
         self.cpu_bf16 = cpu_bf16 and model.device.type == "cpu" and cpu_has_bf16()
         self.batch_rows = 128 if model.device.type == "cpu" else 512
-        # One of several adapters is not merged, so that they all share one copy of the base model.
-        self._merged: Forwards | None = {} if adapter else None
-        self._tree = PrefixTree()
-        self._store: KeyValueStore | None = None
+        self.prefill_tokens = 8192 if model.device.type == "cpu" else 32768  # of a padded batch
+        self._forwards: Forwards | None = None
 
     def sample(self, continuations: Sequence[Continuation]) -> None:
         """Draws from the plain softmax, with a random stream for each continuation.
@@ -101,20 +105,26 @@ class ModelSampler:
         was_training = self.model.training
         self.model.eval()
         try:
-            with torch.no_grad():
-                self._merged = merged_forwards(self.model, self.cpu_bf16) if self._merged is None else self._merged
-                with (
-                    replaced_forwards(self._merged),
-                    active_adapter(self.model, self.adapter),
-                    cpu_autocast(self.cpu_bf16),
-                ):
+            with torch.no_grad(), active_adapter(self.model, self.adapter):
+                if self._forwards is None:
+                    # One of several adapters is not merged, so that they all share one copy of the base model.
+                    merged = {} if self.adapter else merged_forwards(self.model, self.cpu_bf16)
+                    self._forwards = merged or lean_forwards(self.model)
+                with replaced_forwards(self._forwards), cpu_autocast(self.cpu_bf16):
                     yield
         finally:
             self.model.train(was_training)
 
+    @functools.cached_property
+    def _cache(self) -> PrefixCache:
+        return PrefixCache(self._capacity())
+
+    @property
+    def cache_room(self) -> int | None:
+        """The tokens that stay cached from one call to the next."""
+        return self._cache.capacity if self.share_prefixes else None
+
     def _capacity(self) -> int:
-        if self._store is not None:
-            return self._store.capacity
         if self.cache_tokens:
             return self.cache_tokens
         device = self.model.device
@@ -124,16 +134,18 @@ class ModelSampler:
 
     def _batches(self, continuations: Sequence[Continuation]) -> Iterator[list[Continuation]]:
         """Batches whose tokens fit an empty cache."""
-        capacity = self._capacity()
+        capacity = self._cache.capacity
         prompts = [continuation.prompt for continuation in continuations]
         costs = new_tokens(prompts) if self.share_prefixes else list(map(len, prompts))
         batch: list[Continuation] = []
-        tokens = 0
+        tokens = width = 0
         for continuation, cost in zip(continuations, costs, strict=True):
-            if batch and (tokens + cost + continuation.budget > capacity or len(batch) == self.batch_rows):
+            width = max(width, len(continuation.prompt))
+            too_wide = not self.share_prefixes and width * (len(batch) + 1) > self.prefill_tokens
+            if batch and (tokens + cost + continuation.budget > capacity or len(batch) == self.batch_rows or too_wide):
                 yield batch
                 batch = []
-                tokens = 0
+                tokens, width = 0, len(continuation.prompt)
             tokens += (cost if batch else len(continuation.prompt)) + continuation.budget
             batch.append(continuation)
         if batch:
@@ -141,7 +153,8 @@ class ModelSampler:
 
     def _decode(self, batch: Sequence[Continuation]) -> None:
         streams = [np.random.default_rng(continuation.seed) for continuation in batch]
-        next_logits = self._tree_steps(batch) if self.share_prefixes else self._padded_steps(batch)
+        known, paths = self._enter(batch) if self.share_prefixes else (0, [])
+        next_logits = self._tree_steps(batch, known, paths) if self.share_prefixes else self._padded_steps(batch)
         live = list(range(len(batch)))
         while live:
             logits, line_of_row = next_logits(live)
@@ -155,14 +168,16 @@ class ModelSampler:
                 for row in live
                 if len(batch[row].ids) < batch[row].budget and not batch[row].finished(batch[row].ids)
             ]
+        self._cache.touch(paths)
 
     def _score(self, batch: Sequence[Continuation]) -> None:
         known, paths = self._enter(batch)
         places: dict[int, tuple[int, int]] = {}
         for row, (reply, path) in enumerate(zip(batch, paths, strict=True)):
-            self._tree.extend(path, reply.ids[:-1])
+            self._cache.tree.extend(path, reply.ids[:-1])
             for position in range(min(len(reply.prompt) - 1, int(np.searchsorted(path, known))), len(path)):
                 places.setdefault(path[position], (row, position))
+        self._cache.touch(paths)
         before = [path[len(reply.prompt) - 1 :] for reply, path in zip(batch, paths, strict=True)]
         drawn = defaultdict(set)
         for reply, nodes in zip(batch, before, strict=True):
@@ -178,34 +193,36 @@ class ModelSampler:
             reply.logprobs = [logprobs[cell] for cell in zip(nodes, reply.ids, strict=True)]
 
     def _enter(self, batch: Sequence[Continuation]) -> tuple[int, list[list[int]]]:
-        """Makes room for a batch. Returns the number of nodes already computed, and each prompt's path."""
-        known = len(self._tree)
-        paths = [self._tree.extend([], continuation.prompt) for continuation in batch]
-        needed = len(self._tree) + sum(continuation.budget for continuation in batch)
-        if known and self._store and needed > self._store.capacity:
-            self._tree = PrefixTree()  # the cache is full, so start it afresh
-            return self._enter(batch)
-        if self._store is None or needed > self._store.capacity:  # one sequence may be longer than the bound
-            self._store = KeyValueStore(max(self._capacity(), needed))
-        return known, paths
+        prompts = [continuation.prompt for continuation in batch]
+        return self._cache.enter(prompts, sum(continuation.budget for continuation in batch))
 
-    def _tree_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
-        known, paths = self._enter(batch)
+    def _tree_steps(self, batch: Sequence[Continuation], known: int, paths: list[list[int]]) -> _NextLogits:
+        device = self.model.device
+        width = max(len(continuation.prompt) + continuation.budget for continuation in batch)
+        table = torch.tensor([path + [-1] * (width - len(path)) for path in paths], device=device)
+
+        def prefill() -> tuple[torch.Tensor, list[int]]:
+            places: dict[int, tuple[int, int]] = {}
+            for row, path in enumerate(paths):
+                # The last node is computed even if it is cached, for its logits.
+                for position in range(min(len(path) - 1, int(np.searchsorted(path, known))), len(path)):
+                    places.setdefault(path[position], (row, position))
+            nodes, logits = zip(*self._compute(places, paths, {path[-1] for path in paths}), strict=True)
+            lines = {node: line for line, node in enumerate(itertools.chain(*nodes))}
+            return torch.cat(logits), [lines[path[-1]] for path in paths]
 
         def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
-            nonlocal known
-            places: dict[int, tuple[int, int]] = {}
-            for row in live:
-                path = self._tree.extend(paths[row], batch[row].ids[-1:])
-                # The last node is computed even if it is cached, for its logits.
-                first = min(len(path) - 1, int(np.searchsorted(path, known))) if not batch[row].ids else len(path) - 1
-                for position in range(first, len(path)):
-                    places.setdefault(path[position], (row, position))
-            known = len(self._tree)
-            ends = {paths[row][-1] for row in live}
-            lines = {node: line for line, node in enumerate(node for node in places if node in ends)}
-            logits = torch.cat([part for _, part in self._compute(places, paths, ends)])
-            return logits, [lines[paths[row][-1]] for row in live]
+            if not batch[live[0]].ids:
+                return prefill()
+            leaves = [self._cache.tree.extend(paths[row], batch[row].ids[-1:])[-1] for row in live]
+            rows, columns, nodes = torch.tensor([live, [len(paths[row]) - 1 for row in live], leaves], device=device)
+            table[rows, columns] = nodes
+            row_of = dict(zip(leaves, live, strict=True))  # rows that have drawn alike are computed once
+            rows, tokens = torch.tensor([[row, batch[row].ids[-1]] for row in row_of.values()], device=device).T
+            lines = {leaf: line for line, leaf in enumerate(row_of)}
+            return self.model(**leaf_inputs(tokens, table[rows], self._cache)).logits[0], [
+                lines[leaf] for leaf in leaves
+            ]
 
         return step
 
@@ -218,12 +235,12 @@ class ModelSampler:
         device = self.model.device
         for start in range(0, len(nodes), chunk):
             part = nodes[start : start + chunk]
-            inputs = tree_inputs(self._tree, [places[node] for node in part], paths, device, self._store)
+            inputs = tree_inputs(self._cache.tree, [places[node] for node in part], paths, device, self._cache)
             kept = [index for index, node in enumerate(part) if node in ends]
             logits = self.model(**inputs, logits_to_keep=torch.tensor(kept, dtype=torch.long, device=device)).logits
             yield [part[index] for index in kept], logits[0]
 
-    def _padded_steps(self, batch: Sequence[Continuation]) -> Callable[[list[int]], tuple[torch.Tensor, list[int]]]:
+    def _padded_steps(self, batch: Sequence[Continuation]) -> _NextLogits:
         width = max(len(continuation.prompt) for continuation in batch)
         device = self.model.device
         ids = torch.tensor(

@@ -27,6 +27,8 @@ def describe_model(
         "dtype": str(model.dtype).removeprefix("torch."),
         "device": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else model.device.type,
     }
+    if getattr(model, "is_loaded_in_4bit", False):
+        description["quantization"] = "4-bit"
     settings = [chat_template]
     if isinstance(model, PeftModel):
         description["adapter_sha256"] = adapter_hash(model, adapter)

@@ -6,8 +6,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
+from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.scoring import token_logprobs
-from collabtrain.models.tree import new_tokens
 
 BATCH_TOKENS = 2048
 

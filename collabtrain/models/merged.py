@@ -1,4 +1,4 @@
-"""Faster sampling on a CPU, from a copy of each linear layer with its adapter merged in.
+"""Faster sampling. On a CPU, that is from a copy of each linear layer with its adapter merged in.
 
 Decoding multiplies few rows by large matrices. PyTorch's default kernel repacks the matrix on every call, and a
 LoRA layer adds two more calls. The copy is packed once, for oneDNN, and the model's own weights are never touched.
@@ -12,6 +12,7 @@ import torch
 from peft import PeftModel
 from peft.tuners import lora
 from peft.tuners.tuners_utils import BaseTunerLayer
+from torch.nn import functional
 from transformers import PreTrainedModel
 
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
@@ -35,6 +36,28 @@ def merged_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> F
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 16)
         forwards[layer] = functools.partial(_linear, packed, None if base.bias is None else base.bias.to(dtype))
     return forwards
+
+
+def lean_forwards(model: PreTrainedModel | PeftModel) -> Forwards:
+    """Where nothing is merged: LoRA in two more calls a layer, with its factors scaled and converted beforehand.
+
+    Small models on a GPU are bound by the number of calls, and merging into bf16 would round a small update away.
+    """
+    forwards: Forwards = {}
+    for layer, base in plain_linears(model):
+        active = (
+            [name for name in layer.active_adapters if name in layer.lora_A] if isinstance(layer, lora.Linear) else []
+        )
+        if len(active) == 1:
+            down, up = layer.lora_A[active[0]].weight, layer.lora_B[active[0]].weight * layer.scaling[active[0]]
+            forwards[layer] = functools.partial(_adapted, base, down.to(base.weight.dtype), up.T.to(base.weight.dtype))
+    return forwards
+
+
+def _adapted(base: torch.nn.Linear, down: torch.Tensor, up: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+    rows = inputs.flatten(0, -2)
+    outputs = torch.addmm(functional.linear(rows, base.weight, base.bias), functional.linear(rows, down), up)
+    return outputs.unflatten(0, inputs.shape[:-1])
 
 
 def plain_linears(model: torch.nn.Module) -> Iterator[tuple[torch.nn.Module, torch.nn.Linear]]:

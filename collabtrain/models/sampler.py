@@ -34,6 +34,15 @@ class Continuation:
     """The log-probability of each of `ids`, after temperature."""
 
 
+def fill(continuation: Continuation, ids: Sequence[int], logprobs: Sequence[float]) -> None:
+    """With what an engine drew, which may go on past the end of the message."""
+    for token, logprob in list(zip(ids, logprobs, strict=True)):
+        continuation.ids.append(token)
+        continuation.logprobs.append(logprob)
+        if continuation.finished(continuation.ids):
+            return
+
+
 class Sampler(Protocol):
     """Draws the policy's tokens in training rollouts. Pass one as `CollabTrainer(..., sampler=...)`.
 

@@ -11,7 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 from collabtrain.episode import Tokens
 from collabtrain.errors import UsageError
 from collabtrain.models.methods import base_change
-from collabtrain.models.tree import PrefixTree, tree_inputs, use_trees
+from collabtrain.models.prefixes import PrefixTree
+from collabtrain.models.tree import tree_inputs, use_trees
 
 
 def token_logprobs(

@@ -5,7 +5,6 @@ of neighbouring nodes, each over the ancestors of its own nodes only, which keep
 """
 
 import functools
-import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,9 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 from peft import PeftModel
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface, PretrainedConfig, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
+
+from collabtrain.models.cache import PrefixCache
+from collabtrain.models.prefixes import PrefixTree
 
 ATTENTION = "collabtrain_tree"
 # Architectures in which tokens meet only in plain causal attention, unless their config asks for a window.
@@ -26,52 +29,6 @@ CPU_GATHER_BYTES = 1 << 20
 logger = logging.getLogger(__name__)
 
 
-class PrefixTree:
-    """Numbers every distinct prefix in order of first sight, so a node's number is above its ancestors'."""
-
-    def __init__(self) -> None:
-        self._children: dict[tuple[int, int], int] = {}
-        self.tokens: list[int] = []
-
-    def __len__(self) -> int:
-        return len(self.tokens)
-
-    def extend(self, path: list[int], tokens: Sequence[int]) -> list[int]:
-        """Appends the nodes of `tokens` to a path from the root, and returns it."""
-        node = path[-1] if path else -1
-        for token in tokens:
-            node = self._children.setdefault((node, token), len(self.tokens))
-            if node == len(self.tokens):
-                self.tokens.append(token)
-            path.append(node)
-        return path
-
-
-def new_tokens(sequences: Sequence[Sequence[int]]) -> list[int]:
-    """For sorted sequences, how many nodes each adds to the tree of those before it."""
-    pairs = itertools.pairwise([(), *sequences])
-    return [len(this) - _shared_length(last, this) for last, this in pairs]
-
-
-def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    length = min(len(first), len(second))
-    differences = np.flatnonzero(np.asarray(first[:length]) != np.asarray(second[:length]))
-    return int(differences[0]) if len(differences) else length
-
-
-class KeyValueStore:
-    """The keys and values of a tree's nodes, for every layer."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._layers: dict[int, list[torch.Tensor]] = {}
-
-    def update(self, layer: int, nodes: torch.Tensor, *states: torch.Tensor) -> list[torch.Tensor]:
-        if layer not in self._layers:
-            self._layers[layer] = [state.new_empty(self.capacity, *state.shape[1:]) for state in states]
-        return [store.index_copy_(0, nodes, state) for store, state in zip(self._layers[layer], states, strict=True)]
-
-
 @dataclass
 class Tiles:
     """Which nodes attend to which, for one forward pass."""
@@ -79,7 +36,7 @@ class Tiles:
     nodes: torch.Tensor  # (nodes,): those being computed
     keys: torch.Tensor  # (tiles, keys): the ancestors of each tile's nodes
     allowed: torch.Tensor  # (tiles, nodes per tile, keys)
-    store: KeyValueStore | None  # without one, `nodes` must be the whole tree
+    store: PrefixCache | None  # without one, `nodes` must be the whole tree
     _bias: torch.Tensor | None = None
 
     def bias(self, query: torch.Tensor, group: int) -> torch.Tensor:
@@ -94,7 +51,7 @@ def tree_inputs(
     places: Sequence[tuple[int, int]],
     paths: Sequence[Sequence[int]],
     device: torch.device,
-    store: KeyValueStore | None = None,
+    store: PrefixCache | None = None,
 ) -> dict[str, Any]:
     """The model's arguments for computing the nodes at `places`, each a path's index and a position in it."""
     rows, positions = np.array(places).T
@@ -121,12 +78,41 @@ def tree_inputs(
         allowed[index, : len(mask), : len(keys)] = mask
         allowed[index, len(mask) :, 0] = True  # padding must attend to something, or it turns into NaN
     tensor = functools.partial(torch.as_tensor, device=device)
+    tokens = tensor([tree.tokens[node] for node in nodes.tolist()])
+    return _inputs(tokens, tensor(positions), Tiles(tensor(nodes), tensor(all_keys), tensor(allowed), store))
+
+
+def leaf_inputs(tokens: torch.Tensor, paths: torch.Tensor, store: PrefixCache) -> dict[str, Any]:
+    """The same for the last node of each path, which has that token. `paths` is padded with -1.
+
+    Decoding needs this for every token, so it stays on the device, and has no loop over the paths.
+    """
+    device = paths.device
+    positions = (paths >= 0).sum(1) - 1
+    size = min(len(paths), 4)
+    tiled = torch.cat([paths, paths[-1:].expand(-len(paths) % size, -1)]).unflatten(0, (-1, size))
+    first_seen = tiled >= 0  # paths that share a node have it in the same position
+    for shift in range(1, size):
+        first_seen[:, shift:] &= tiled[:, shift:] != tiled[:, :-shift]
+    tile, row, position = first_seen.nonzero(as_tuple=True)
+    counts = first_seen.sum((1, 2))
+    slot = torch.arange(len(tile), device=device) - (counts.cumsum(0) - counts)[tile]
+    width = -(-int(counts.max()) // 16) * 16
+    ancestors = tiled[tile, row, position]
+    keys = paths.new_zeros(len(tiled), width).index_put((tile, slot), ancestors)
+    allowed = torch.zeros(len(tiled), width, size, dtype=torch.bool, device=device)
+    allowed[tile, slot] = tiled[tile, :, position] == ancestors[:, None]
+    leaves = paths.gather(1, positions[:, None])[:, 0]
+    return _inputs(tokens, positions, Tiles(leaves, keys, allowed.transpose(1, 2), store))
+
+
+def _inputs(tokens: torch.Tensor, positions: torch.Tensor, tiles: Tiles) -> dict[str, Any]:
     return {
-        "input_ids": tensor([[tree.tokens[node] for node in nodes.tolist()]]),
-        "position_ids": tensor(positions)[None],
-        "attention_mask": torch.ones(1, 1, 1, 1, device=device),  # any 4-D mask keeps the model from building one
+        "input_ids": tokens[None],
+        "position_ids": positions[None],
+        "attention_mask": torch.ones(1, 1, 1, 1, device=tokens.device),  # with any 4-D mask, the model builds none
         "use_cache": False,
-        "tiles": Tiles(tensor(nodes), tensor(all_keys), tensor(allowed), store),
+        "tiles": tiles,
     }
 
 
@@ -166,6 +152,9 @@ def _attention(
             for states in (key, value)
         )
         parts = (queries, tile_key, tile_value, bias)
+        if queries.device.type == "cuda":  # cuDNN's kernel would build a graph for each new shape
+            with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+                return product(*parts)
         if not (queries.device.type == "cpu" and queries.dtype == torch.bfloat16 and torch.is_grad_enabled()):
             return product(*parts)
         with torch.autocast("cpu", enabled=False):  # this kernel's backward pass is slower in bf16

@@ -64,6 +64,11 @@ class Player(ABC):
     @abstractmethod
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]: ...
 
+    @property
+    def cache_tokens(self) -> int | None:
+        """How many tokens of its dialogues it keeps computed, if it keeps any. No more dialogues are played at once."""
+        return None
+
     def describe(self) -> Mapping[str, Any]:
         """A `PlayerDescription` for `results.json`, with any further keys. If it changes, no evaluation resumes."""
         return {"name": self.name}
@@ -120,6 +125,10 @@ class BySeat(Player):
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         return ask([(self.players[request.seat % len(self.players)], request) for request in requests])
+
+    @property
+    def cache_tokens(self) -> int | None:
+        return self.players[0].cache_tokens
 
     def describe(self) -> PlayerDescription:
         seats = [cast(PlayerDescription, player.describe()) for player in self.players]

@@ -54,6 +54,10 @@ class LocalModel(Player):
         self.context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
         self._answered: dict[_Job, Turn] = {}  # greedy replies repeat, so they are sampled once
 
+    @property
+    def cache_tokens(self) -> int | None:
+        return self.sampler.cache_room if isinstance(self.sampler, ModelSampler) else None
+
     def describe(self) -> PlayerDescription:
         description = {
             "name": self.name,

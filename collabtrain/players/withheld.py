@@ -17,6 +17,10 @@ class Withheld(Player):
         self.name = player.name
         self.seats = seats
 
+    @property
+    def cache_tokens(self) -> int | None:
+        return self.player.cache_tokens
+
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
         return self.player.reply(
             [replace(request, view=self._seen(request), dialogue=self._heard(request)) for request in requests]

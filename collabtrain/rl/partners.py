@@ -24,6 +24,10 @@ class Untrained(Player):
         self.player = player
         self.name = player.name
 
+    @property
+    def cache_tokens(self) -> int | None:
+        return self.player.cache_tokens
+
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = self.player.reply(requests)
         return [replace(reply, tokens=None) if isinstance(reply, Turn) else reply for reply in replies]

@@ -42,7 +42,7 @@ def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
         _check_game(entry.game, args)
     check_hard_shares([entry.game for entry in mix], args)
     if args.use_vllm and not is_vllm_available():
-        raise UsageError("--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'.")
+        raise UsageError("--use_vllm needs vLLM. Install the extra vllm: pip install '.[vllm]'.")
 
 
 def check_lengths(mix: Sequence[MixEntry], model: str, args: CollabConfig) -> None:
@@ -59,9 +59,11 @@ def check_parts(args: CollabConfig, credit: object, starts: object, sampler: obj
             require_method(kind, part, "load_state_dict")
     if args.refill_rounds and hasattr(starts, "hear"):
         raise UsageError("Starts that have `hear` decide themselves what is played again. Set refill_rounds to 0.")
+    if args.rollout_server and (sampler is not None or args.use_vllm):
+        raise UsageError("--rollout_server takes the place of --use_vllm and of a sampler. Leave out one of them.")
     if sampler is not None and args.use_vllm:
         raise UsageError("A sampler takes the place of vLLM. Leave out one of them.")
-    if sampler is not None and (len(set(args.roles)) > 1 or args.frozen_seats):
+    if (sampler is not None or args.rollout_server) and (len(set(args.roles)) > 1 or args.frozen_seats):
         raise UsageError("A sampler serves one policy, but each role and frozen seat has an adapter. Leave them out.")
 
 

@@ -15,6 +15,7 @@ from collabtrain.rl.partners import FROZEN, SELF, SNAPSHOTS, START, Untrained
 from collabtrain.tasks import derive_seed
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.roles import Roles
+from collabtrain.training.server import ServerSampler
 from collabtrain.training.vllm import VllmSampler
 
 
@@ -67,7 +68,7 @@ class Policies:
         if hasattr(engine, "sync"):
             engine.sync(self.model)
         context = self.args.vllm_max_model_length
-        if not isinstance(engine, VllmSampler):
+        if not isinstance(engine, VllmSampler | ServerSampler):
             engine = CheckedSampler(engine, self.model.get_input_embeddings().weight.shape[0])
             context = None
         adapters = self.roles.adapters

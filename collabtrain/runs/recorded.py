@@ -33,6 +33,7 @@ FREE_SETTINGS = (
     "push_to_hub",
     "report_to",
     "resume_from_checkpoint",
+    "rollout_server",
     "run_name",
     "save_",
     "share_prefixes",

@@ -260,7 +260,7 @@ def _later_faults(game: str, values: Flags) -> Iterator[str]:
     except UsageError as error:
         yield str(error)
     if values.get("use_vllm") and not is_vllm_available():
-        yield "--use_vllm needs vLLM. Install it with: pip install 'trl[vllm]'."
+        yield "--use_vllm needs vLLM. Install the extra vllm: pip install '.[vllm]'."
 
 
 def _build(values: Flags) -> tuple[CollabConfig, JobArguments]:

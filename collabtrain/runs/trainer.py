@@ -38,6 +38,7 @@ from collabtrain.rl.rows import Row
 from collabtrain.rl.starts import Starts
 from collabtrain.runs import resuming
 from collabtrain.runs.checks import check_job, check_lengths, check_parts
+from collabtrain.runs.memory import check_memory
 from collabtrain.runs.origins import begin_from_adapter, inherit_roles, prepare_model
 from collabtrain.runs.parts import check_states, collectors_for, learning_parts, lesson_for, load_parts, save_parts
 from collabtrain.runs.policies import Policies
@@ -48,6 +49,7 @@ from collabtrain.training.checkpoints import WEIGHTS, keep_if_whole, state_of
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.roles import seat_roles
 from collabtrain.training.row_trainer import RowTrainer
+from collabtrain.training.server import ServerSampler
 from collabtrain.training.vllm import VllmSampler
 from collabtrain.warm_start import imitation
 
@@ -116,6 +118,11 @@ class CollabTrainer(RowTrainer):
         self.teaching = Teaching.of(game, args, credit)
         parts = {"credit": credit, "starts": starts, "sampler": sampler}
         self._part_names = {kind: name_of(part) for kind, part in parts.items() if part is not None}
+
+        if args.rollout_server:
+            sampler = ServerSampler(args.rollout_server, Path(args.output_dir, "served"), args.vllm_server_timeout)
+        if isinstance(model, str) and args.device.type == "cuda":
+            check_memory(model, args, torch.cuda.get_device_properties(args.device).total_memory / 1e9)
 
         model, tokenizer, peft_config = prepare_model(model, processing_class, peft_config, args)
         args.ddp_find_unused_parameters |= len(set(args.roles)) > 1  # a pass runs one role

@@ -7,7 +7,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from collabtrain import processes
-from collabtrain.models.tree import new_tokens
+from collabtrain.models.prefixes import new_tokens
 from collabtrain.rl.rows import Row
 from collabtrain.training.config import CollabConfig
 

@@ -121,6 +121,7 @@ class CollabConfig(GRPOConfig):
     tokens_per_batch: int = _setting(2048, "Tokens in one forward and backward pass; this bounds its memory.")
     cache_tokens: int | None = _setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
     share_prefixes: bool = _setting(True, "Compute a prefix that many sequences share only once.")
+    rollout_server: str | None = _setting(None, "The URL of a vLLM server that draws the rollouts' tokens.")
     cpu_bf16: bool = _setting(False, "Roll out and update with bf16 products if the CPU has instructions for them.")
 
     # TRL's settings, with other defaults or a narrower meaning.
@@ -137,6 +138,7 @@ class CollabConfig(GRPOConfig):
     vllm_importance_sampling_mode: str = _setting("token_truncate", "'token_truncate' or 'token_mask'.")
     vllm_server_host: str = _setting("127.0.0.1", "The vLLM server's host, unless its base URL is given.")
     disable_dropout: bool = _setting(True, "Always on: the loss must see the policy that sampled.")
+    ddp_timeout: int = _setting(6 * 3600, "Seconds that a process waits for the others, as it may through a long test.")
     ddp_find_unused_parameters: bool = _setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
 
     if TYPE_CHECKING:  # inherited; mypy does not follow TRL

@@ -64,6 +64,8 @@ class RowTrainer(ScoringTrainer):
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
         self.cpu_bf16 = args.cpu_bf16 and args.use_cpu and cpu_has_bf16()
         self._fused = fused_forwards(self.model) if self.cpu_bf16 else {}
+        if args.rollout_server:
+            self.correct_for_sampler()
         # TRL's loss reads this, and a probe runs outside the loop that sets it.
         self.current_gradient_accumulation_steps = 1
         self.roles = Roles(self.model, seats)

@@ -71,6 +71,10 @@ class ScoringTrainer(WholeCheckpoints, GRPOTrainer):
     share_prefixes: bool
     cpu_bf16: bool
 
+    def correct_for_sampler(self) -> None:
+        """Has the loss weigh each token by our probability over the sampler's, as it does for TRL's own vLLM."""
+        self.use_vllm = True
+
     def record(self, name: str, value: float) -> None:
         """Adds a value to the next log entry, which averages them."""
         self._metrics["train"][name].append(value)

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 from trl.generation.vllm_generation import VLLMGeneration
 
 from collabtrain import processes
-from collabtrain.models.sampler import Continuation
+from collabtrain.models.sampler import Continuation, fill
 
 
 class VllmSampler:
@@ -47,11 +47,8 @@ class VllmSampler:
             [continuation.prompt for continuation in batch], images=None, num_generations=1
         )
         for continuation, ids, scores in zip(batch, completions, logprobs, strict=True):
-            for token, (logprob, *_) in zip(ids, scores, strict=True):
-                continuation.ids.append(token)
-                continuation.logprobs.append(math.nan if logprob is None else logprob)  # a forced token, never trained
-                if continuation.finished(continuation.ids):
-                    break
+            # A forced token has none, and is never trained.
+            fill(continuation, ids, [math.nan if logprob is None else logprob for logprob, *_ in scores])
 
 
 def _settings(continuation: Continuation) -> tuple[int, float, tuple[int, ...]]:

@@ -6,11 +6,19 @@ import random
 import pytest
 import torch
 
+from collabenvs.maze import MapMaze
 from collabtrain.models import tree
 from collabtrain.models.decoding import ModelSampler
+from collabtrain.models.fused import fused_forwards
+from collabtrain.models.merged import merged_forwards, replaced_forwards
+from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
+from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.sampler import Continuation
 from collabtrain.models.scoring import token_logprobs
+from collabtrain.players import Sampling
+from collabtrain.players.local import LocalModel
 from tests import tiny
+from tests.toy import play
 
 FALLING_BACK = ["gemma3_text", "lfm2"]
 
@@ -103,14 +111,14 @@ def test_no_token_is_computed_twice_across_turns():
     for _ in range(3):
         sampler.sample(batch := continuations(prompts))
         prompts = [each.prompt + each.ids + [5, 6] for each in batch]
-    assert sum(counts) == sum(tree.new_tokens(sorted(each.prompt + each.ids[:-1] for each in batch)))
+    assert sum(counts) == sum(new_tokens(sorted(each.prompt + each.ids[:-1] for each in batch)))
 
 
 def test_the_cache_stays_within_its_bound():
     sampler = ModelSampler(tiny.model(), cache_tokens=200)
     for seed in range(10):
         sampler.sample(continuations(branching(seed=seed)))
-        assert len(sampler._tree) <= sampler._store.capacity == 200
+        assert len(sampler._cache.tree) <= sampler._cache.capacity == 200
 
 
 def test_a_fallback_says_so(caplog):
@@ -129,3 +137,65 @@ def test_the_checkpoints_generation_defaults_have_no_effect():
     expected = model(input_ids=torch.tensor([[1, 2, 3]])).logits[0, -1].softmax(-1)
     frequencies = torch.tensor([each.ids[0] for each in batch]).bincount(minlength=len(expected)) / len(batch)
     assert 0.05 < expected.max() < 0.8 and (frequencies - expected).abs().max() < 0.025
+
+
+@pytest.mark.parametrize("cache_tokens", [None, 150])
+@pytest.mark.parametrize("family", ["llama", "lfm2"])
+def test_replies_are_scored_from_the_cache_as_the_plain_model_does(family, cache_tokens):
+    sampler = ModelSampler(tiny.adapted(family), cache_tokens=cache_tokens)
+    sampler.batch_rows = 5
+    sampler.sample(continuations(branching()[:4]))
+    pairs = [(ids[:-length], ids[-length:]) for ids in branching() for length in (1, 2)]
+    for (prompt, reply), logprobs in zip(pairs, sampler.reply_logprobs(pairs, 0.8), strict=True):
+        expected = plain_logprobs(sampler.model, prompt + reply, 0.8)[-len(reply) :].detach()
+        torch.testing.assert_close(torch.tensor(logprobs), expected, atol=1e-4, rtol=0)
+
+
+def test_the_leaves_used_longest_ago_are_evicted():
+    model = tiny.model()
+    counts, sampler = count_tokens(model), ModelSampler(model, cache_tokens=112)
+    for first in (1, 2, 3, 1, 4, 1, 3, 2):
+        sampler.sample([Continuation([first] * 30, 1, 0.0, 0, bool)])
+    assert counts[:7] == [30, 30, 30, 1, 30, 1, 1] and counts[7] > 1
+
+
+@pytest.mark.parametrize(("share", "most"), [(1 / 2, 1.5), (1 / 4, 2.0)])
+def test_dialogues_that_outgrow_the_cache_take_turns(share, most, monkeypatch):
+    monkeypatch.setattr(MapMaze, "message_limit", 12)
+
+    def played(cache_tokens):
+        model = tiny.model()
+        counts, sampler = count_tokens(model), ModelSampler(model, cache_tokens=cache_tokens)
+        player = LocalModel(model, tiny.tokenizer(), Sampling(1.0, 6), sampler=sampler)
+        episodes = play(MapMaze(prompts={"team": "Talk."}), [player] * 2, count=16)
+        return [[turn.text for turn in episode.turns] for episode in episodes], sum(counts)
+
+    texts, tokens = played(None)
+    same_texts, more_tokens = played(int(share * tokens))
+    assert same_texts == texts and tokens < more_tokens <= most * tokens
+
+
+def test_a_padded_prefill_is_bounded_by_tokens():
+    model = tiny.model("gemma3_text")
+    counts, sampler = count_tokens(model), ModelSampler(model)
+    sampler.prefill_tokens = 300
+    sampler.sample(continuations(branching()))
+    assert 150 < max(counts) <= 300
+
+
+def test_bf16_products_stay_close_to_fp32(monkeypatch):
+    monkeypatch.setattr("collabtrain.models.decoding.cpu_has_bf16", lambda: True)
+    monkeypatch.setattr("collabtrain.models.decoding.merged_forwards", merged_if_native)
+    model, ids = tiny.adapted("qwen2"), branching()[0]
+    expected = plain_logprobs(model, ids)
+    (rounded,) = ModelSampler(model, cpu_bf16=True).reply_logprobs([(ids[:1], ids[1:])], 1.0)
+    assert 1e-4 < (torch.tensor(rounded) - expected).abs().max() < 0.1
+    row, wanted = torch.tensor([ids]), torch.arange(len(ids))[None] > 0
+    with replaced_forwards(fused_forwards(model)), cpu_autocast(True):
+        logprobs, _ = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree=True)
+    fused, plain = gradient(model, logprobs.sum()), gradient(model, expected.sum())
+    assert 0 < (fused - plain).norm() < 0.05 * plain.norm()
+
+
+def merged_if_native(model, bf16):
+    return merged_forwards(model, bf16) if cpu_has_bf16() else {}

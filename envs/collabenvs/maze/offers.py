@@ -55,7 +55,8 @@ _ROUTE_ITEM = re.compile(
     r"(?: ?(?:x|\u00d7|by)? ?(?P<after>\d(?![\d,]\d)|two|three|four|five|twice)\b(?: (?:times|cells?|steps?))?)?"
 )
 _ROUTE_GLUE = re.compile(
-    rf"(?:(?:from|to|onto|at) )?\({_CELL[3:]}|\bstep \d+|\b(?:then|and|first|next|finally|again|move|go|once|one cell)\b"
+    rf"(?:(?:from|to|onto|at) )?\({_CELL[3:]}|\bstep \d+"
+    r"|\b(?:then|and|first|next|finally|again|move|go|once|one cell)\b"
     r"|\b(?:to )?(?:reach )?the goal\b|->|[.:!>\u2192]"
 )
 _COUNTS = {"two": 2, "twice": 2, "three": 3, "four": 4, "five": 5}

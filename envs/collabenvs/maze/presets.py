@@ -60,7 +60,13 @@ PRESETS = make_presets(
         "validation_episodes": 4,
         "test_episodes": 8,
     },
-    gpu={"level": "map", "credit": "episode", "tasks_per_step": 8, "max_completion_length": 128},
+    gpu={
+        "level": "map",
+        "game_args": {"patience": 6},  # or an untrained pair fills all 50 messages
+        "credit": "episode",
+        "tasks_per_step": 8,
+        "max_completion_length": 128,
+    },
 )
 PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]
 PRESETS["cpu-long"] = {

@@ -1,0 +1,35 @@
+"""How many dialogues to play at once. If they outgrow a model's cache, each is computed anew for every message."""
+
+from collections.abc import Iterable, Sequence
+
+from collabtrain.episode import Episode
+from collabtrain.models.prefixes import PrefixTree
+from collabtrain.players import Player
+
+HEADROOM = 1.1
+
+
+def cache_room(players: Iterable[Player]) -> int | None:
+    """The tokens that the smallest of their caches holds."""
+    return min(filter(None, (player.cache_tokens for player in players)), default=None)
+
+
+def admitted(episodes: Sequence[Episode], room: int) -> int:
+    """How many of these, from the first, still fit after another round like their last. At least one does."""
+    contexts = [
+        list({turn.seat: turn.tokens for turn in episode.turns if turn.tokens}.values()) for episode in episodes
+    ]
+    if (
+        HEADROOM * sum(len(tokens.prompt) + 3 * len(tokens.completion) for seats in contexts for tokens in seats)
+        <= room
+    ):
+        return len(episodes)
+    tree = PrefixTree()
+    growth = 0
+    for count, seats in enumerate(contexts):
+        for tokens in seats:
+            tree.extend([], tokens.prompt + tokens.completion)
+            growth += 2 * len(tokens.completion)  # its next message, and the one that it will hear
+        if HEADROOM * (len(tree) + growth) > room:
+            return max(1, count)
+    return len(episodes)
