@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Compiling every module of torch and Transformers takes a minute, and few are ever imported.
+# Those that are must be cached, or every process compiles them anew.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 DOCUMENTED := collabtrain collabtrain.abilities collabtrain.records collabtrain.testing
 ON_OLD_JAX := tests/alem tests/ask tests/craft tests/drills tests/maze tests/test_rollout.py tests/test_tasks.py tests/evaluation

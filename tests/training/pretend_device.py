@@ -3,6 +3,7 @@
 python tests/training/pretend_device.py SCRIPT [ARGUMENTS]
 """
 
+import functools
 import os
 import runpy
 import sys
@@ -29,6 +30,9 @@ class OnDevice(torch.Tensor):
 
     def tolist(self):
         return self.held.tolist()
+
+    def __reduce_ex__(self, protocol):
+        return self.held.__reduce_ex__(protocol)
 
     def untyped_storage(self):
         return self.held.untyped_storage()
@@ -60,24 +64,30 @@ def run(op, *args, **kwargs):
 
 library = torch.library.Library("_", "IMPL")
 library.fallback(run, "PrivateUse1")
+kernels = torch.library.Library("aten", "IMPL")  # `torch.tensor` calls these where no subclass or fallback is heard
+for copy in (aten._copy_from.default, aten.copy_.default):
+    kernels.impl(copy, functools.partial(run, copy), "PrivateUse1")
 for name, value in {
     "get_amp_supported_dtype": lambda: [torch.bfloat16],
     "get_rng_state": lambda *_: torch.get_rng_state(),
     "set_rng_state": lambda *_: None,
 }.items():
     setattr(torch.pretend, name, value)
+torch.accelerator.empty_cache = lambda: None
 
 if __name__ == "__main__":
-    from collabtrain import CollabConfig
+    from transformers import TrainingArguments
 
     try:
         torch.ones(2, device=DEVICE) + torch.ones(2)
     except RuntimeError as error:
         print(f"Refused: {error}")
     os.environ["ACCELERATE_TORCH_DEVICE"] = "pretend:0"
-    CollabConfig.device = property(lambda args: (args._setup_devices, DEVICE)[1])
+    TrainingArguments.device = property(lambda args: (args._setup_devices, DEVICE)[1])
     from accelerate import Accelerator
+    from transformers.integrations import hub_kernels
 
+    hub_kernels._kernels_kernelize = lambda *unused, **options: None  # it knows only real devices
     Accelerator.device = DEVICE
     sys.argv.pop(0)
     runpy.run_path(sys.argv[0], run_name="__main__")
