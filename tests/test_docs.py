@@ -4,6 +4,7 @@ import functools
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +23,7 @@ MODELS = re.compile(r"HuggingFaceTB/SmolLM2-135M-Instruct|Qwen/Qwen3-1.7B")
 BUDGET = {"max_steps": 1, "tasks_per_step": 2, "num_generations": 2, "max_completion_length": 2, "hard_share": 0}
 BUDGET |= {"warm_start_steps": 1, "warm_start_batch_size": 3, "validation_episodes": 1, "test_episodes": 2}
 # These need a server, a person, another JAX, several processes, vLLM or several runs, as other tests have.
-ONLY_PARSED = re.compile(r"openai:|\bplay\b|alem|--config_file|vllm|structures_dataset|runs/(a|s1)\b")
+ONLY_PARSED = re.compile(r"openai:|\bplay\b|alem|--config_file|vllm|rollout_server|structures_dataset|runs/(a|s1)\b")
 
 
 def snippets(page, language):
@@ -125,7 +126,7 @@ def test_a_pages_snippets_run(page, workplace, maze_run, llama_folder, monkeypat
         exec(MODELS.sub(llama_folder, code), {})
 
 
-def test_the_tutorials_game_needs_no_other_code(workplace, llama_folder, monkeypatch):
+def test_the_tutorials_games_need_no_other_code(workplace, llama_folder, monkeypatch):
     folder = ROOT / "docs" / "tutorial"
     assert len((folder / "lockpick.py").read_text().splitlines()) < 100
     with pytest.raises(UsageError, match="Unknown game"):
@@ -133,10 +134,14 @@ def test_the_tutorials_game_needs_no_other_code(workplace, llama_folder, monkeyp
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", workplace / "site", folder]
     subprocess.run(install, check=True)
     monkeypatch.syspath_prepend(workplace / "site")
-    for code in snippets(folder / "README.md", "python"):
-        exec(code, {})
+    for name in ("parcel.py", "relay.py"):
+        shutil.copy(folder / name, workplace / "site")
     for words in commands(folder / "README.md"):
         run_command(words, llama_folder, monkeypatch)
+    for code in snippets(folder / "README.md", "python"):
+        exec(code, {})
+    for name in ("parcel-eval", "relay"):
+        assert read(workplace / "runs" / name / "results.json")["floor"] == "no-talk floor"
     results = read(workplace / "runs" / "lockpick-eval" / "results.json")
     assert results["game"] == "lockpick" and results["gap"] and results["scores"]["cross_1_1"]["mean"] == 1
     assert "Cross-play" in (workplace / "runs" / "lockpick-eval" / "report.html").read_text()

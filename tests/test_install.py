@@ -56,8 +56,21 @@ def test_an_installed_package_trains_evaluates_and_publishes(source, tmp_path):
         "--dry_run",
         "out",
     )
+    (folder / "my.csv").write_bytes((ROOT / "recipes" / "data" / "ferries.csv").read_bytes())
+    on_rows = ["--game", "dataset", "--dataset_name", "my.csv", "--episodes", "2", "--max_new_tokens", "4"]
+    call(programs / "collabtrain", "eval", "HuggingFaceTB/SmolLM2-135M-Instruct", *on_rows, "--threads", "1")
+    (report,) = folder.glob("runs/eval-dataset-*/report.html")
+    assert all(word in report.read_text() for word in ("solo", "team", "no-talk floor"))
+
     summary, results = (
         json.loads((folder / path).read_text()) for path in ("runs/maze-smoke/summary.json", "check/results.json")
     )
     assert results["scores"] == summary["stages"]["final"]["scores"]
     assert "base_model: HuggingFaceTB/SmolLM2-135M-Instruct" in (folder / "out" / "README.md").read_text()
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12"])
+def test_the_vllm_extra_resolves(python):
+    command = [sys.executable, "-m", "uv", "pip", "compile", "--quiet", "--system-certs", "--extra", "vllm"]
+    command += ["--python-version", python, "--python-platform", "x86_64-manylinux_2_34", ROOT / "pyproject.toml"]
+    assert "\nvllm==0.35." in subprocess.run(command, check=True, capture_output=True, text=True).stdout

@@ -340,3 +340,13 @@ def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
     assert parse("--max_steps 3")[0].max_steps == 3
     with pytest.raises(UsageError, match="Did you mean '--max_steps'"):
         parse("--max_stpes 3")
+
+
+def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():
+    assert load_settings("maze", "cpu", threads=1)[0].warm_start_solo_share == 1
+    assert load_settings("maze", "cpu", threads=1, warm_start_team_script="expert")[0].warm_start_solo_share < 1
+
+
+def test_the_full_wording_comes_with_room_for_it():
+    args, job = load_settings("drills", "cpu", threads=1, wording="full")
+    assert job.game_args["prompts"] == load_game("drills").full_wording and args.max_completion_length is None

@@ -1,6 +1,7 @@
 """Keeping this machine out of what is published: its paths, its servers and its keys."""
 
 import copy
+import json
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -66,17 +67,32 @@ def _described_name(player: PlayerDescription) -> str:
     return first["model"] if first.get("revision") else public_name(player["name"])
 
 
+def drop_data_folders(folder: Path, datasets: Iterable[str | None]) -> None:
+    """Leaves only the name of a dataset that was given by its full path. Its hash still identifies it."""
+    paths = {name for name in datasets if name and Path(name).is_absolute()}
+    for file in _text_files(folder) if paths else ():
+        text = file.read_text(encoding="utf-8")
+        for path in sorted(paths, key=len, reverse=True):
+            name = Path(path).name
+            text = text.replace(json.dumps(path)[1:-1], json.dumps(name)[1:-1]).replace(path, name)
+        file.write_text(text, encoding="utf-8")
+
+
+def _text_files(folder: Path) -> list[Path]:
+    files = sorted(folder.rglob("*"))
+    return [path for path in files if path.suffix in _TEXT and path.name not in ("tokenizer.json", "vocab.json")]
+
+
 def refuse_leaks(folder: Path, sources: Iterable[Path], token: str | None) -> None:
     """The last guard, for what users wrote themselves: prompts, settings and the messages of a human player."""
     secrets = [token, *(value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 16)]
     places = [Path.home(), *(source.resolve() for source in sources)]
     private = {secret: "a key or token" for secret in secrets if secret}
     private |= {f"{place}{os.sep}": "a path on this machine" for place in places if len(place.parts) > 1}
-    for path in sorted(folder.rglob("*")):
-        if path.suffix in _TEXT and path.name not in ("tokenizer.json", "vocab.json"):
-            text = path.read_text(encoding="utf-8", errors="replace")
-            if kind := next((kind for words, kind in private.items() if words in text), None):
-                raise UsageError(
-                    f"{path.relative_to(folder)} would hold {kind}, so nothing was published. "
-                    "Look in the game's prompts and settings, and in the players' messages."
-                )
+    for path in _text_files(folder):
+        text = path.read_text(encoding="utf-8", errors="replace")
+        if kind := next((kind for words, kind in private.items() if words in text), None):
+            raise UsageError(
+                f"{path.relative_to(folder)} would hold {kind}, so nothing was published. "
+                "Look in the game's prompts and settings, and in the players' messages."
+            )

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from huggingface_hub import get_token
 
@@ -82,6 +82,8 @@ def publish(
             _write_model(repo_id, adapter, evidence, base, merge, folder)
         else:
             _write_dataset(repo_id, evidence[0], folder)
+        played: list[Any] = [adapter.trained if adapter else {}, *(found.results for found in evidence)]
+        privacy.drop_data_folders(folder, [record.get("game_args", {}).get("dataset_name") for record in played])
         sources = [Path(source), *(found.folder for found in evidence)]
         privacy.refuse_leaks(folder, [*sources, *(path.resolve().parent for path in sources)], token or get_token())
         if repository:

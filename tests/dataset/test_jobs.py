@@ -1,17 +1,20 @@
 """Evaluating and training on a dataset, through the command line."""
 
 import csv
+import re
 import runpy
 import sys
 
 import pytest
 
-from collabtrain import evaluate, read_episodes
+from collabenvs.dataset import scoring
+from collabtrain import evaluate, load_game, read_episodes
 from collabtrain.cli import main
-from tests.dataset.rows import ROWS, game_on, told, write
+from tests.dataset.rows import ROWS, game_on, rows_of, told, write
 from tests.toy import Says
 from tests.training.test_runs import ROOT, contents, read, refusal, weights
 
+DATA = ROOT.parent / "shared" / "data"
 TINY = ["--max_completion_length", "3", "--num_generations", "2", "--threads", "1"]
 
 
@@ -79,3 +82,30 @@ def test_text_in_the_data_stays_text(tmp_path, capsys):
     main(["table", str(tmp_path / "out"), "--format", "csv"])
     cells = [cell for row in csv.reader(capsys.readouterr().out.splitlines()) for cell in row]
     assert cells and not any(cell.startswith("=") for cell in cells)
+
+
+def test_a_published_adapter_has_its_prompts_and_no_local_path(llama_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("collabtrain.hub.publish.licence_of", lambda model: {"license": "mit"})
+    data, run, out = write(tmp_path / "my.csv"), str(tmp_path / "run"), tmp_path / "out"
+    flags = ["--preset", "smoke", "--max_steps", "1", "--model_name_or_path", llama_folder, *TINY]
+    main(["train", "dataset", "--dataset_name", data, *flags, "--output_dir", run])
+    main(["publish", run, "--repo_id", "user/name", "--base_model", "some/base", "--dry_run", str(out)])
+    assert read(out / "collabtrain.json")["game_args"]["dataset_name"] == "my.csv"
+    card = (out / "README.md").read_text()
+    assert "These are the prompts that it was trained on." in card
+    variables = {}
+    exec(re.findall(r"```python\n(.*?)```", card, re.DOTALL)[1].replace("user/name", run), variables)
+    assert [message.seat for message in variables["messages"]] == [0, 1, 0]
+
+
+@pytest.mark.skipif(not DATA.exists(), reason="the benchmarks' own files are not here")
+def test_the_benchmarks_load_as_they_are_published():
+    columns = {"views": "hidden_information", "shared": ["description", "shared_information"]}
+    columns |= {"choices": "possible_answers", "answer": "correct_answer"}
+    hidden = load_game("dataset", dataset_name=DATA / "hiddenbench.json", **columns)
+    assert len(rows_of(hidden)) == 65 and {len(row.views) for row in rows_of(hidden)} == {3, 4}
+    for row in rows_of(hidden):
+        assert [scoring.chosen(choice.lower(), row.choices) for choice in row.choices] == list(row.choices)
+    xquad = load_game("dataset", dataset_name=DATA / "xquad_en.jsonl", group="title")
+    articles = [{row.group for row in rows_of(xquad, split)} for split in ("train", "validation", "test")]
+    assert all(articles) and sum(map(len, articles)) == 36

@@ -282,7 +282,7 @@ def test_a_probe_reports_and_writes_nothing(llama_folder, tmp_path, capsys):
     [
         (["--max_stpes", "3"], "Did you mean '--max_steps'"),
         (["--max_steps", "many"], "--max_steps"),
-        (["--preset", "huge"], "smoke, cpu, gpu, cpu-long"),
+        (["--preset", "huge"], "smoke, cpu, gpu, induced, cpu-long"),
         (["--level", "paper"], "evaluation only"),
         (["--level", "map", "--lead_in", "expert"], "--lead_in none"),
         (["--model_name_or_path", "./nowhere"], "no folder ./nowhere"),

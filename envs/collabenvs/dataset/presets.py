@@ -7,6 +7,7 @@ _FROM_REWARD = {"credit": "listener", "warm_start_steps": 0, "hard_share": 0.0}
 PRESETS = make_presets(
     cpu={
         **_FROM_REWARD,
+        "cpu_bf16": True,
         "max_completion_length": 24,
         "tasks_per_step": 4,
         "max_steps": 60,
@@ -16,6 +17,6 @@ PRESETS = make_presets(
         "save_steps": 15,
         "validation_episodes": 40,
     },
-    smoke={"warm_start_steps": 0, "tasks_per_step": 2},
+    smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
     gpu={**_FROM_REWARD, "tasks_per_step": 16},
 )
