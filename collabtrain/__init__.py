@@ -1,5 +1,6 @@
 """Train small language models to collaborate, and measure whether it worked."""
 
+import logging
 import os
 
 import lazy_loader
@@ -8,6 +9,8 @@ from collabtrain import moved
 
 # JAX would otherwise reserve three quarters of the GPU, which the language model needs.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# PEFT imports bitsandbytes if it is installed, which on some CPUs warns of a 4-bit kernel that we never use.
+logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
 
 __version__ = "0.1.0"
 

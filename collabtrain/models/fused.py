@@ -25,7 +25,7 @@ def fused_forwards(model: PeftModel) -> Forwards:
     }
 
 
-def _forward(layer: torch.nn.Module, weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
+def _forward(layer: Any, weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
     active = [name for name in layer.active_adapters if name in layer.lora_A] if isinstance(layer, lora.Linear) else []
     if len(active) > 1 or getattr(layer, "disable_adapters", False):
         return type(layer).forward(layer, inputs)

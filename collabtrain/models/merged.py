@@ -7,6 +7,7 @@ LoRA layer adds two more calls. The copy is packed once, for oneDNN, and the mod
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from peft import PeftModel
@@ -60,7 +61,7 @@ def _adapted(base: torch.nn.Linear, down: torch.Tensor, up: torch.Tensor, inputs
     return outputs.unflatten(0, inputs.shape[:-1])
 
 
-def plain_linears(model: torch.nn.Module) -> Iterator[tuple[torch.nn.Module, torch.nn.Linear]]:
+def plain_linears(model: torch.nn.Module) -> Iterator[tuple[Any, torch.nn.Linear]]:
     """Each layer that is only a product with a matrix, or that and plain LoRA, and the layer that has the matrix."""
     for layer in _outermost_linears(model):
         adapted = isinstance(layer, lora.Linear)
@@ -83,7 +84,7 @@ def replaced_forwards(forwards: Forwards) -> Iterator[None]:
             del vars(layer)["forward"]
 
 
-def _outermost_linears(module: torch.nn.Module) -> Iterator[lora.Linear | torch.nn.Linear]:
+def _outermost_linears(module: torch.nn.Module) -> Iterator[Any]:
     if isinstance(module, lora.Linear | torch.nn.Linear):
         yield module
     elif not isinstance(module, BaseTunerLayer):  # other adapters may swap the weight of the layer that they wrap

@@ -40,6 +40,8 @@ class ListenerCredit:
     """Scales the supervised step. At 1, it weighs as much as a group whose samples all have advantage 1."""
     share_prefixes: bool = True
     """Compute what the readers' prompts share only once."""
+    cut_penalty: float = 0.0
+    """Is taken from the value of a message that the token limit cut off. Otherwise listing all one knows can pay."""
 
     def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[float]]:
         """(value - mean) / (deviation + 0.5) for each sample."""
@@ -75,7 +77,10 @@ class ListenerCredit:
         endings = play_on(game, forks, by_fork) if self.outcome_weight else by_fork
         best = []
         for (spec, _), fork, episodes, by_branch, ended in zip(chains, forks, by_fork, readings, endings, strict=True):
-            values = _values(by_branch)
+            values = [
+                value - self.cut_penalty if _was_cut(episode) else value
+                for value, episode in zip(_values(by_branch), episodes, strict=True)
+            ]
             samples = []
             for episode, value in zip(ended, values, strict=True):
                 if self.outcome_weight and not episode.lost:
@@ -130,6 +135,10 @@ def _drawn(episodes: Sequence[Episode], values: Sequence[float]) -> list[float]:
 def _softmax(episodes: Sequence[Episode], values: Sequence[float]) -> list[float]:
     odds = [episode.weight * math.exp(value - max(values)) for episode, value in zip(episodes, values, strict=True)]
     return [value / sum(odds) for value in odds]
+
+
+def _was_cut(episode: Episode) -> bool:
+    return any(turn.cut for turn in episode.turns[episode.fork_turn : episode.fork_turn + 1])
 
 
 def _is_trained(episode: Episode) -> bool:

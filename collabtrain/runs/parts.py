@@ -63,7 +63,7 @@ def credit_for(game: Game, args: CollabConfig) -> FlagCredit:
         return Critic(game, args.seed, args.gamma, args.lam, args.critic_learning_rate, args.critic_steps)
     if args.credit == "listener":
         weights = (args.listener_outcome_weight, args.listener_message_weight, args.listener_answer_weight)
-        return ListenerCredit(*weights, args.share_prefixes)
+        return ListenerCredit(*weights, args.share_prefixes, args.listener_cut_penalty)
     return GroupCredit(args.scale_rewards == "group", args.max_forks if args.credit == "message" else None)
 
 

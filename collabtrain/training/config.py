@@ -74,6 +74,7 @@ class CollabConfig(GRPOConfig):
     listener_answer_weight: float = _setting(
         1.0, "With listener credit, the weight of the supervised step that teaches the reader the key."
     )
+    listener_cut_penalty: float = _setting(0.0, "With listener credit, nats taken from a message that is cut off.")
     refill_rounds: int = _setting(0, "How often a step may draw new starts in place of those whose groups tied.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
     lead_in: str | None = _setting(None, "A script, or `self` for the policy, that plays up to a random decision.")

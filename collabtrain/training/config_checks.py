@@ -141,6 +141,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], tuple[str, ...]], ...] = (
             "epsilon",
             "epsilon_high",
             "listener_answer_weight",
+            "listener_cut_penalty",
             "listener_message_weight",
             "listener_outcome_weight",
             "logging_steps",
@@ -211,7 +212,7 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         (
             "--credit listener",
             settings["credit"] == "listener",
-            ("listener_outcome_weight", "listener_message_weight", "listener_answer_weight"),
+            ("listener_outcome_weight", "listener_message_weight", "listener_answer_weight", "listener_cut_penalty"),
         ),
         ("--push_to_hub", settings["push_to_hub"], ("hub_model_id", "hub_private_repo")),
         ("a --lead_in", settings["lead_in"], ("window",)),

@@ -1,6 +1,7 @@
 """Listener credit, against plain Transformers."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -93,6 +94,14 @@ def test_the_outcome_can_be_mixed_in(monkeypatch):
     assert len(mixed.groups) == 3  # the final answer is compared too
     for before, after in zip(alone.groups[0].samples, mixed.groups[0].samples, strict=True):
         assert after.reward == pytest.approx(before.reward + 2 * int(after.episode.turns[-1].text[5:]))
+
+
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_cut_message_pays_its_penalty(cut, monkeypatch):
+    turn_of = LocalModel._turn
+    monkeypatch.setattr(LocalModel, "_turn", lambda *parts: replace(turn_of(*parts), cut=cut))
+    free, fined = (played(ASK, ListenerCredit(cut_penalty=nats), [tiny.model()] * 2, count=1) for nats in (0.0, 3.0))
+    assert fined.groups[0].rewards == pytest.approx([reward - 3 * cut for reward in free.groups[0].rewards])
 
 
 def test_the_key_becomes_likelier(tmp_path):

@@ -34,7 +34,7 @@ class State(NamedTuple):
 
 class Observation(NamedTuple):
     task: Task  # for what all seats see
-    view_row: Array
+    view_row: ArrayLike
 
 
 def key_of(row: ArrayLike) -> int:
