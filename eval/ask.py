@@ -14,7 +14,7 @@ ARMS = {
     "answer_step_only": ("--listener_message_weight", 0),
     "outcome_only": ("--credit", "episode"),
 }
-HOPS = ("--level", "hops", "--max_steps", 20, "--eval_steps", 5, "--save_steps", 5)
+HOPS = ("--level", "hops", "--max_steps", 10, "--eval_steps", 5, "--save_steps", 5, "--test_episodes", 100)
 
 
 def direct(runs: Path, seed: int) -> Path:
@@ -54,10 +54,12 @@ def swapped(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def arms(runs: Path, seeds: Sequence[int]) -> None:
-    """Each gets all the CPU time that the timed run's steps could have used."""
-    timing(runs, seeds)
-    seconds = step_seconds(runs / "ask-timed") * read_json(runs / "ask-timed" / "summary.json")["threads"]
+    """Each gets the time that listener credit's steps took on this machine."""
+    run = direct(runs, SEEDS[0])
+    seconds = step_seconds(run)
     results = {name: train_and_test("ask", runs / f"ask-{name}", seconds, *flags) for name, flags in ARMS.items()}
+    summary = read_json(run / "summary.json")
+    results["listener"] = {"cpu_seconds": seconds, "steps": summary["curve"][-1]["step"], "results": summary["stages"]["final"]}
     write_json(RESULTS / "ask_arms.json", results)
 
 
