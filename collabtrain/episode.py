@@ -169,6 +169,9 @@ class Episode:
         """Its line of `episodes.jsonl`."""
         record: Any = {"format": FORMAT} | {name: getattr(self, name) for name in _stored_names(Episode)}
         record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
+        for turn in record["turns"]:
+            if not turn["reading"]:  # few have one
+                del turn["reading"]
         return record | {"findings": [vars(finding) for finding in self.findings]}
 
     @classmethod

@@ -83,7 +83,7 @@ def listed_tasks(env: Environment, split: str, seed: int, count: int) -> list[Ta
     """Those of a game with a fixed stock, which must have enough. None for a game that draws its tasks."""
     tasks = env.listed_tasks(split, seed, count)
     if tasks is None and split == ALL:
-        raise UsageError(f"The game draws its tasks, so there is no end to them all. Choose from: {', '.join(SPLITS)}.")
+        raise UsageError(f"The game draws its tasks without end. For --split, choose from: {', '.join(SPLITS)}.")
     if tasks is not None and len(tasks) < count:
         fewer = "ask for fewer" if tasks else "give more of them to that split"
         everything = "" if split in ("train", ALL) else " To evaluate on every task, give --split all."

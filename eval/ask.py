@@ -59,7 +59,11 @@ def arms(runs: Path, seeds: Sequence[int]) -> None:
     seconds = step_seconds(run)
     results = {name: train_and_test("ask", runs / f"ask-{name}", seconds, *flags) for name, flags in ARMS.items()}
     summary = read_json(run / "summary.json")
-    results["listener"] = {"cpu_seconds": seconds, "steps": summary["curve"][-1]["step"], "results": summary["stages"]["final"]}
+    results["listener"] = {
+        "cpu_seconds": seconds,
+        "steps": summary["curve"][-1]["step"],
+        "results": summary["stages"]["final"],
+    }
     write_json(RESULTS / "ask_arms.json", results)
 
 

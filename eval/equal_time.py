@@ -10,6 +10,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from collabtrain import CollabTrainer, evaluate, load_game, parse_arguments
 from collabtrain.files import read_json, write_json
+from collabtrain.training.checkpoints import state_of
 
 UNLIMITED = 10_000  # steps
 
@@ -34,7 +35,7 @@ class Budget(TrainerCallback):
 
 def step_seconds(run: Path) -> float:
     """The wall time of a finished run's rollouts and updates."""
-    logs = read_json(Path(get_last_checkpoint(run), "trainer_state.json"))["log_history"]
+    logs = state_of(Path(get_last_checkpoint(run))).log_history
     return sum(entry.get("time/rollout", 0) + entry.get("time/update", 0) for entry in logs)
 
 

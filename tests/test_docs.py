@@ -67,12 +67,14 @@ def run_command(words, model, monkeypatch):
     words = [str(ROOT / word) if word.startswith("recipes/") else MODELS.sub(model, word) for word in words]
     words = [{"PLAYER": "scripted:expert", "OTHER": "scripted:silent"}.get(word, word) for word in words]
     if words[0] == "accelerate" or words[1] == "train":
+        no_scripts = re.search("dataset|parcel", " ".join(words))
+        budget = {name: value for name, value in BUDGET.items() if not (no_scripts and name == "warm_start_steps")}
         words += [
             "--model_name_or_path",
             model,
             "--threads",
             "1",
-            *(f"--{name}={each}" for name, each in BUDGET.items()),
+            *(f"--{name}={value}" for name, value in budget.items()),
         ]
     elif words[1] == "eval":
         words += ["--episodes", "2", "--threads", "1", "--max_new_tokens", "2"]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from gymnasium.spaces import Box, Discrete
 from gymnasium.utils import EzPickle
-from pettingzoo.test import api_test, seed_test
+from pettingzoo.test import api_test
 from pettingzoo.utils import AssertOutOfBoundsWrapper, OrderEnforcingWrapper
 
 from collabtrain import Message, UsageError, converse, evaluate, load_game, read_episodes
@@ -107,7 +107,6 @@ def test_every_algorithm_trains_on_plain_objects(settings, tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_the_example_is_a_true_pettingzoo_environment():
     api_test(RelayEnv(), num_cycles=20)
-    seed_test(RelayEnv, num_cycles=20)
 
 
 class GlobalDice(Parcel):

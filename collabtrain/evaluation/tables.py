@@ -49,8 +49,8 @@ def settings(results: Results) -> Table:
         [
             setting_label(setting, floor_name(results)),
             cells.score_cell(results, setting),
-            cells.unread_cell(results, setting),
             cells.cut_cell(results, setting),
+            cells.unread_cell(results, setting),
             _number(details["invalid_rate"], ".0%"),
             _number(details["messages_per_episode"], ".1f"),
             _number(details["output_tokens_per_episode"], ".0f"),
@@ -60,7 +60,7 @@ def settings(results: Results) -> Table:
         for setting, details in results["details"].items()
         if not setting.startswith("cross_")
     ]
-    header = ["setting", "score", "unread", "cut off", "invalid", "messages", "tokens", "true facts", "endings"]
+    header = ["setting", "score", "cut off", "unread", "invalid", "messages", "tokens", "true facts", "endings"]
     return Table(_caption(results), header, rows)
 
 

@@ -18,6 +18,7 @@ from collabtrain.models.merged import Forwards, lean_forwards, merged_forwards, 
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.sampler import Continuation
+from collabtrain.models.scoring import without_router_loss
 from collabtrain.models.tree import leaf_inputs, tree_inputs, use_trees
 
 CPU_CACHE_BYTES = 1 << 30
@@ -267,6 +268,7 @@ class ModelSampler:
                 cache=cache,
                 use_cache=True,
                 logits_to_keep=1,
+                **without_router_loss(self.model),
             )
             cache = output.cache
             return output.logits[:, -1], live

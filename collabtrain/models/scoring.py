@@ -57,6 +57,13 @@ def kl_from_base(model: PeftModel, turns: Sequence[Tokens]) -> list[float]:
     return (adapted.exp() * (adapted - base)).sum(-1)[place_of_token].tolist()
 
 
+def without_router_loss(model: torch.nn.Module) -> dict[str, bool]:
+    """Arguments for a call. Some mixtures of experts were saved with that loss on, which fails beside a cache."""
+    unwrapped: PeftModel = getattr(model, "module", model)
+    is_on = getattr(unwrapped.config.get_text_config(), "output_router_logits", False)
+    return {"output_router_logits": False} if is_on else {}
+
+
 def _predictions(
     model: torch.nn.Module,
     ids: torch.Tensor,
@@ -71,7 +78,7 @@ def _predictions(
         inputs, node_at = _as_tree(ids, wanted)
         places, place_of_token = node_at[rows, columns - 1].unique(return_inverse=True)
     else:
-        inputs = {"input_ids": ids, "attention_mask": present, "use_cache": False}
+        inputs = {"input_ids": ids, "attention_mask": present, "use_cache": False} | without_router_loss(model)
         places, place_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
     with _projecting_only(model, places):
         logits = model(**inputs).logits[0]

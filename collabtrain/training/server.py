@@ -64,8 +64,8 @@ class ServerSampler:
         # vLLM's prefix cache tells adapters apart by their path, so new weights need a new one.
         self._path = self.folder / adapter_hash(model, DEFAULT)[:16]
         self._local = ModelSampler(model)
-        processes.on_first(self._save, model, self._path)
-        self._away = not processes.on_first(self._load, 0.0 if self._away else self.patience, first)
+        processes.on_first(self._write_adapter, model, self._path)
+        self._away = not processes.on_first(self._send_adapter, 0.0 if self._away else self.patience, first)
         if first:
             self._check_policy()
 
@@ -77,18 +77,18 @@ class ServerSampler:
                     return
             deadline = deadline or time.monotonic() + self.patience
             time.sleep(min(PAUSE, self.patience))
-            self._away = time.monotonic() > deadline or not self._load(deadline - time.monotonic())
+            self._away = time.monotonic() > deadline or not self._send_adapter(deadline - time.monotonic())
             if self._away:
                 logger.warning("The server at %s is away, so rollouts go on without it until it is back.", self.url)
         self._local.sample([continuation for continuation in continuations if not continuation.ids])
 
-    def _save(self, model: PeftModel, path: Path) -> None:
+    def _write_adapter(self, model: PeftModel, path: Path) -> None:
         if not path.exists():
             shutil.rmtree(self.folder, ignore_errors=True)
             with whole_folder(path) as draft:
                 model.save_pretrained(str(draft), selected_adapters=[DEFAULT], save_embedding_layers=False)
 
-    def _load(self, patience: float, required: bool = False) -> bool:
+    def _send_adapter(self, patience: float, required: bool = False) -> bool:
         deadline = time.monotonic() + patience
         body = {"lora_name": self.name, "lora_path": str(self._path), "load_inplace": True}
         while True:

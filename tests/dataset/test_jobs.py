@@ -57,7 +57,7 @@ def test_a_run_records_its_data_and_goes_on_with_no_other(llama_folder, tmp_path
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ([*ROWS[:5], ROWS[5] | {"context": "long " * 5000}, *ROWS[6:]], "my.csv, row 7 (25014 bytes) needs"),
+        ([*ROWS[:5], ROWS[5] | {"context": "long " * 5000}, *ROWS[6:]], "my.csv, row 7 (25015 bytes) needs"),
         ([row | {"split": "train"} for row in ROWS[:1]], "Too few "),
         ([*ROWS[:5], ROWS[5] | {"answer": " "}], "my.csv, row 7: its 'answer' is empty"),
     ],

@@ -37,9 +37,10 @@ def adapted_layers(model):
 def test_a_family_trains_and_evaluates(family, tmp_path):
     base = tiny.save(family, tmp_path / "base")
     trainer = trainer_for(base, tmp_path / "run", tiny.lora(), warm_start_steps=1, warm_start_batch_size=2)
-    trainer.warm_start()
-    before = {name: weight.clone() for name, weight in trainer.model.named_parameters() if weight.requires_grad}
-    trainer.train()
+    with trainer.claim_output(None):
+        trainer.warm_start()
+        before = {name: weight.clone() for name, weight in trainer.model.named_parameters() if weight.requires_grad}
+        trainer.train()
     # A weight with no gradient would stop DDP.
     assert before and [name for name in before if trainer.model.get_parameter(name).equal(before[name])] == []
 
@@ -80,7 +81,9 @@ def test_a_text_model_has_no_tower():
 
 @pytest.mark.parametrize("excluded", [None, "kept"], ids=["first release", "since"])
 def test_a_run_goes_on_with_the_adapter_that_it_began_with(tmp_path, excluded):
-    (tmp_path / "job.json").write_text(json.dumps({"settings": {}, "adapter": {"exclude_modules": excluded}}))
+    (tmp_path / "job.json").write_text(
+        json.dumps({"format": 1, "settings": {}, "adapter": {"exclude_modules": excluded}})
+    )
     args = CollabConfig(output_dir=str(tmp_path))
     _, _, config = origins.prepare_model(tiny.model("gemma3"), tiny.tokenizer("gemma3"), tiny.lora(), args)
     assert (config.exclude_modules is None) == (excluded is None)

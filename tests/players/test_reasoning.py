@@ -60,7 +60,8 @@ def tokenizer(request, family):
     tokenizer = tiny.tokenizer(family)
     if request.param != "ours":
         tokenizer.chat_template = tiny.from_trl(MARKUP[family][0]).read_text()
-    return add_response_schema(tokenizer) if "response" in request.param else tokenizer
+    has_schema = "response" in request.param and family != "ministral3"  # TRL knows none for it
+    return add_response_schema(tokenizer) if has_schema else tokenizer
 
 
 def two_turns(tokenizer, *replies, thinking=0):

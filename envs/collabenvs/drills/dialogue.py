@@ -18,7 +18,7 @@ _ACTION = re.compile(
     r"(?:\b(?:work(?:s|ing)?|go(?:es|ing)?|head(?:s|ing)?|act(?:ion)?)\b:? (?:(?:at|on|in|to|the|site):? )*"
     r"|\A(?=\w+ \w+\W*\Z))"
     rf"(?P<colour>{'|'.join(COLOURS)}),? (?P<building>{'|'.join(BUILDINGS)})\b"
-    r"|\bwait(?:s|ing)?\b(?!,| a (?:moment|second|minute))"
+    r"|\bwait(?:s|ing)?\b(?!,| \d| a (?:moment|second|minute))"
 )
 _ORDER = re.compile(
     rf"(?:^|(?<=[.,;!] )|(?<=\band ))({_NAME})(?: ?[:\u2014-]|,? (?=(?:will |should )?(?:work|wait|go)))", re.M

@@ -20,8 +20,8 @@ SPARE_MOVES = 2  # beyond the longest shortest path
 _RULES = 'Reach the goal. A wall ends the game. Be brief and end like "Move up".'
 
 _NEIGHBOURS = (
-    "Before each move you are told which way the goal lies, and what is in the four neighbouring cells: open, wall, or "
-    "back, the cell that you came from. Moving into a wall ends the game."
+    "Before each move you are told which way the goal lies, and then what is in the four neighbouring cells: open, "
+    "wall, or back, the cell that you came from. Moving into a wall ends the game."
 )
 _FORMAT = 'Write one or two sentences, and end with "Move" and one direction: up, down, left or right.'
 
@@ -46,7 +46,6 @@ class LocalMaze(Maze):
         f"both of you name the same move, and the game ends if {MESSAGES_PER_MOVE} messages pass without that. "
         + _FORMAT,
         "solo": f"Steer a token through a maze. {_NEIGHBOURS} {_FORMAT}",
-        "view": "The goal lies this way: $goal.\nNeighbours: $neighbours.\nWhich move?",
     }
     full_message_tokens = 96
 

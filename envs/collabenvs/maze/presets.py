@@ -32,7 +32,7 @@ _SOLO_TAUGHT = _LOCAL | {
     "num_generations": 24,
     "temperature": 1.5,
     "max_forks": 3,
-    "max_steps": 20,
+    "max_steps": 30,
     "learning_rate": 2e-4,
     "lr_scheduler_type": "constant",
     "validation_episodes": 60,
