@@ -41,6 +41,7 @@ def test_the_way_of_saving_changes_nothing(kind, tmp_path):
         untidy = untidy.replace("\ufeff", "\ufeffMy questions\n") + ",,\n"
     for name, content in (
         (f"untidy.{kind.upper()}", untidy.replace("\n", "\r\n")),
+        (f"pasted.{kind}", text.replace("Then Zo", "Then\xa0Zo").replace("\xeb", "e\u0308")),
         (f"joined.{kind}", text + "\ufeff" + text),
         (f"packed.{kind}.gz", gzip.compress(text.encode())),
     ):

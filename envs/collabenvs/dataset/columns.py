@@ -7,6 +7,7 @@ import decimal
 import functools
 import json
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -130,8 +131,9 @@ def _filled(record: Mapping[str, Any], column: str) -> str:
 
 
 def _text(value: object, column: str) -> str:
-    if isinstance(value, str):
-        return (value.replace("\r\n", "\n").replace("\r", "\n") if "\r" in value else value).strip()
+    if isinstance(value, str):  # what looks the same must hash and tokenise the same
+        text = value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
+        return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).strip()
     if value is None or value != value:  # NaN is how tables leave a number out
         return ""
     if isinstance(value, list):
