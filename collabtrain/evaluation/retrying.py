@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from collabtrain.episode import Turn
 from collabtrain.players import Failure, Player, Request
+from collabtrain.players.admission import cache_room
 
 ATTEMPTS = 6  # at each message
 
@@ -21,7 +22,7 @@ class Retrying(Player):
 
     @property
     def cache_tokens(self) -> int | None:
-        return self.player.cache_tokens
+        return cache_room([self.player])
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = list(self.player.reply(requests))

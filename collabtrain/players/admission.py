@@ -11,7 +11,8 @@ HEADROOM = 1.1
 
 def cache_room(players: Iterable[Player]) -> int | None:
     """The tokens that the smallest of their caches holds."""
-    return min(filter(None, (player.cache_tokens for player in players)), default=None)
+    # A user's player need not be a subclass.
+    return min(filter(None, (getattr(player, "cache_tokens", None) for player in players)), default=None)
 
 
 def admitted(episodes: Sequence[Episode], room: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from collabtrain.episode import Message, Turn
 from collabtrain.players import Failure, Player, Request
+from collabtrain.players.admission import cache_room
 
 WITHHELD = "(no message)"
 
@@ -19,7 +20,7 @@ class Withheld(Player):
 
     @property
     def cache_tokens(self) -> int | None:
-        return self.player.cache_tokens
+        return cache_room([self.player])
 
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
         return self.player.reply(

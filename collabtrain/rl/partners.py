@@ -9,6 +9,7 @@ from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.players import Failure, Player, Relay, Request, Scripted
+from collabtrain.players.admission import cache_room
 from collabtrain.players.loading import load_player, read_fixed_seats
 from collabtrain.rl.starts import Start
 from collabtrain.tasks import derive_seed
@@ -26,7 +27,7 @@ class Untrained(Player):
 
     @property
     def cache_tokens(self) -> int | None:
-        return self.player.cache_tokens
+        return cache_room([self.player])
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = self.player.reply(requests)

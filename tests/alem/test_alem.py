@@ -15,6 +15,7 @@ from collabtrain.rollout import views
 from collabtrain.tasks import draw_tasks, split_of, task_id
 from collabtrain.testing import check_game
 from tests import tiny
+from tests.reading.chatty import Chatty
 from tests.toy import Says, play
 
 pytestmark = pytest.mark.alem
@@ -109,6 +110,17 @@ def test_an_unreadable_reply_is_a_noop_with_feedback(official):
     assert episode.actions[0][:2] == [UNREAD, UNREAD] and not episode.turns[0].valid
     assert "played as Noop" in player.requests[-2].chat[-1]["content"]
     assert "played as Noop" not in player.requests[0].chat[-1]["content"]
+
+
+def test_a_chatty_expert_plays_as_the_bare_one(compact):
+    bare, chatty = (play(compact, [player] * 3, count=2) for player in ("expert", Chatty("expert")))
+    assert [episode.actions for episode in chatty] == [episode.actions for episode in bare]
+
+
+def test_the_full_wording_names_the_actions(compact):
+    speaker = Says(lambda request: "<action>**Do**.</action>")
+    (episode,) = play(compact.explained(), [speaker] * 3, decisions=1)
+    assert "Move South" in speaker.requests[0].chat[0]["content"] and episode.turns[0].valid
 
 
 def test_conformance(compact):
