@@ -19,7 +19,7 @@ GAME = load_game("maze")
 
 def trained_observations(run: Path, model: str) -> set[str]:
     """Those of the warm start's rows, and all that the policy was prompted with in RL, trained on or not."""
-    args, _ = load_settings("maze", output_dir=str(run), resume_from_checkpoint="auto")
+    args, _ = load_settings("maze", output_dir=str(run), resume_from_checkpoint="auto", threads=1)
     encoder = ChatEncoder(load_tokenizer(model))
     count = args.warm_start_steps * args.warm_start_batch_size
     rows = {tuple(row.ids) for row in demonstrations(read_mix(GAME, []), encoder, lesson_for(args), count)}

@@ -108,6 +108,30 @@ def test_no_published_interval_lacks_width(name):
     assert intervals and all(float(low) < float(high) for low, high in intervals)
 
 
+def stage_rows(name, game, stages):
+    """Solo, team, floor and lead at each stage of a kept run."""
+    stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"{name}.jsonl.gz"))
+    for stage in stages:
+        solo, team, silent = (
+            by_task(replay(game.alone(played[0].twin), played), game.metric)
+            for played in (stored[f"{stage}/{setting}"] for setting in ("solo", "team", "silent"))
+        )
+        yield [*map(estimate, (solo, team, silent)), difference(team, silent)]
+
+
+def test_the_two_hops_figures_follow_from_their_messages():
+    before, after = stage_rows("ask_hops_seed_42", load_game("ask", "hops"), ["base", "final"])
+    assert row("The first level's adapter", *before) in page("docs/results.md")
+    assert row("Trained on `hops`", *after) in page("docs/results.md")
+
+
+@pytest.mark.parametrize("seed", [42, 43, 44])
+def test_the_solo_taught_mazes_figures_follow_from_its_messages(seed):
+    before, after = stage_rows(f"maze_seed_{seed}", load_game("maze"), ["warm_start", "final"])
+    assert row(f"Seed {seed}, taught solo play", *before) in page("docs/results.md")
+    assert row(f"Seed {seed}, after GRPO", *after) in page("docs/results.md")
+
+
 @pytest.mark.parametrize("seed", [42, 43, 44])
 def test_asks_figures_follow_from_its_messages(seed):
     stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"ask_seed_{seed}.jsonl.gz"))
