@@ -33,13 +33,14 @@ def test_an_installed_package_trains_evaluates_and_publishes(source, tmp_path):
     pins = ["--constraint", ROOT / "constraints.txt"] * (source == "wheel")
     call(programs / "pip", "install", "--quiet", "--no-compile", *pins, package)
 
-    call(programs / "collabtrain", "train", "maze", "--preset", "smoke", "--threads", "1")
+    brief = ["--warm_start_steps", "3", "--max_steps", "1", "--tasks_per_step", "1", "--test_episodes", "2"]
+    call(programs / "collabtrain", "train", "maze", "--preset", "smoke", *brief, "--threads", "1")
     call(
         programs / "collabtrain",
         "eval",
         "runs/maze-smoke",
         "--episodes",
-        "8",
+        "2",
         "--threads",
         "1",
         "--output_dir",

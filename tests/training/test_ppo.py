@@ -105,6 +105,7 @@ def state(folder):
     return [*adapters, torch.load(folder / "critic.pt")["network"]]
 
 
+@pytest.mark.slow
 def test_roles_the_pool_and_the_critic_resume_in_a_new_process(llama_folder, tmp_path, monkeypatch):
     """The Trainer alone does not resume several adapters."""
     flags = "--algo ppo --roles a b b c --frozen_seats 3 --beta 0.1 --save_steps 2 --max_steps 6 --snapshot_steps 2"

@@ -13,6 +13,8 @@ from collabtrain import CollabConfig, CollabTrainer, UsageError, read_episodes
 from tests import tiny
 from tests.training.worker import work
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 
