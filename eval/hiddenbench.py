@@ -6,7 +6,7 @@ python eval/hiddenbench.py hiddenbench.json
 import argparse
 from pathlib import Path
 
-from training_runs import RESULTS
+from training_runs import RESULTS, without_data
 
 from collabtrain import evaluate, load_game, load_player
 from collabtrain.evaluation.display import ProgressLines, show_results
@@ -34,8 +34,7 @@ def main() -> None:
     game = load_game("dataset", dataset_name=flags.tasks, **COLUMNS)
     player = load_player(flags.model, dtype=flags.dtype)
     results = evaluate(game, player, split="all", output_dir=flags.runs / "hiddenbench", progress=ProgressLines())
-    results["game_args"]["dataset_name"] = flags.tasks.name
-    write_json(flags.output, results)
+    write_json(flags.output, without_data(results, flags.tasks))
     show_results(results)
 
 

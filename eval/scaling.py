@@ -2,19 +2,32 @@
 
 import tempfile
 import time
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from peft import PeftModel
-from speed import apart
-from speed_workloads import MODEL, PRESET
-from training_runs import RESULTS, SEEDS, runs_folder, self_play
+from speed import own_process
+from training_runs import MODEL, RESULTS, SEEDS, induced, runs_folder
 
+from collabenvs.maze import LocalMaze
 from collabtrain import CollabConfig, CollabTrainer, evaluate, load_game, load_player
 from collabtrain.evaluation.results import provenance
 from collabtrain.files import write_json
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.processes import prepare_process
 from collabtrain.runs.probe import peak_memory_gb
+
+PRESET = {
+    name: value
+    for name, value in LocalMaze.presets["induced"].items()
+    if name not in ("ppo", "level", "model_name_or_path")
+}
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    with own_process() as process:
+        return process.submit(function, *arguments).result()
 
 
 def cost(began: float) -> dict[str, float | None]:
@@ -43,7 +56,7 @@ def training_step(adapter: str, tasks: int) -> dict[str, float | None]:
 
 
 def main() -> None:
-    run = self_play(runs_folder(__doc__), SEEDS[1])
+    run = induced(runs_folder(__doc__), SEEDS[1])
     warm = str(run / "warm_start" / "adapter")
     record = {
         "evaluation": {count: apart(evaluation, str(run), count) for count in (100, 1000)},

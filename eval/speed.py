@@ -1,22 +1,23 @@
-"""One training step of collabtrain beside one of stock TRL, on the same tokens.
+"""A training step of collabtrain beside one of TRL's synchronous GRPOTrainer, and its rollouts beside llama.cpp's.
 
-    python eval/speed.py --output eval/results/speed.json [--adapter RUN/warm_start/adapter]
+    python eval/speed.py --output eval/results/speed.json [--xquad xquad_en.jsonl] [--gguf SmolLM2-135M-F32.gguf]
 
-It takes about 25 minutes on two cores, and 18 GB. Each measurement has a process of its own, so that its peak memory
-is its own. docs/scaling.md describes the workloads and the baseline.
+The sides take turns. Each has a process of its own for a workload, so that its peak memory is its own.
+docs/scaling.md describes the workloads and the baselines.
 """
 
 import argparse
 import multiprocessing
-import tempfile
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
-from speed_workloads import WORKLOADS, measure_ours, measure_stock, short_warm_start
+from speed_baselines import measure_rollouts, measure_trl
+from speed_workloads import SETTINGS, Workload, measure_ours
 
 from collabtrain.evaluation.results import provenance
 from collabtrain.files import write_json
@@ -26,47 +27,67 @@ def matmul_peak() -> float:
     """The best rate of a large fp32 product, in FLOP/s."""
     first, second = torch.randn(2, 2048, 2048)
     seconds = []
-    for _ in range(10):
+    for _ in range(4):
         began = time.perf_counter()
         first @ second
         seconds.append(time.perf_counter() - began)
     return 2 * 2048**3 / min(seconds)
 
 
-def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def own_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def take_turns(workload: Workload, flags: argparse.Namespace) -> list[dict[str, Any]]:
+    turns = []
+    with own_process() as ours, own_process() as theirs:
+        for _ in range(flags.repeats):
+            step, recording = ours.submit(measure_ours, workload).result()
+            turn = {"collabtrain": step, "matmul_peak": matmul_peak()}
+            turn["trl"] = theirs.submit(measure_trl, workload, recording).result()
+            if flags.gguf:
+                turn["rollouts"] = ours.submit(measure_rollouts, workload, flags.llama_server, flags.gguf).result()
+            print(workload.name, turn, flush=True)
+            turns.append(turn)
+    return turns
+
+
+def summarise(turns: Sequence[dict[str, Any]]) -> dict[str, list[float]]:
+    """Each ratio, for every turn."""
+    peak = max(turn["matmul_peak"] for turn in turns)
+    ours = [turn["collabtrain"] for turn in turns]
+    rollouts = [turn["rollouts"] for turn in turns if "rollouts" in turn]
+    return {
+        "speedup": [turn["trl"]["step_seconds"] / turn["collabtrain"]["step_seconds"] for turn in turns],
+        "share_of_peak": [step["least_flops"] / step["step_seconds"] / peak for step in ours],
+        "rollout_speedup_over_llama_cpp": [seconds["llama_cpp"] / seconds["collabtrain"] for seconds in rollouts],
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--adapter", help="warm-started weights for `local`; default: train a short warm start")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", choices=SETTINGS, help="default: all, but xquad only with its file")
+    parser.add_argument("--xquad", help="the file of eval/xquad.py")
+    parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct in F32; without it, llama.cpp is left out")
+    parser.add_argument("--llama_server", default="llama-server")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     flags = parser.parse_args()
+    names = flags.workloads or [name for name in SETTINGS if name != "xquad" or flags.xquad]
+    if "xquad" in names and not flags.xquad:
+        parser.error("the workload xquad needs --xquad FILE")
 
-    peak, workloads = matmul_peak(), {}
-    with tempfile.TemporaryDirectory() as folder:
-        adapter = flags.adapter
-        if not adapter and {"local", "preset"} & set(flags.workloads):
-            adapter = apart(short_warm_start, folder)
-        for name in flags.workloads:
-            ours, recording = apart(measure_ours, name, adapter, folder)
-            sides = {"collabtrain": ours}
-            if name != "preset":  # stock TRL has no credit per message
-                sides["stock"] = apart(measure_stock, name, adapter, folder, recording)
-            for side in sides.values():
-                side["share_of_matmul_peak"] = side.pop("flops") / side["step_seconds"] / peak
-            workloads[name] = sides
-            print(name, sides, flush=True)
-    speedup = {
-        name: sides["stock"]["step_seconds"] / sides["collabtrain"]["step_seconds"]
-        for name, sides in workloads.items()
-        if "stock" in sides
-    }
-    print("speedup", speedup)
-    record = {"speedup": speedup, "workloads": workloads, "matmul_peak_gflops": peak / 1e9, "seed": 0}
-    write_json(flags.output, record | {"threads": torch.get_num_threads()} | provenance())
+    torch.set_num_threads(flags.threads)
+    turns = {name: take_turns(Workload(name, flags.threads, flags.xquad), flags) for name in names}
+    record: dict[str, Any] = {}
+    for name in names:
+        for measure, values in summarise(turns[name]).items():
+            if values:
+                record.setdefault(measure, {})[name] = statistics.median(values)
+                record.setdefault(f"{measure}_range", {})[name] = [min(values), max(values)]
+    print(record)
+    write_json(flags.output, record | {"turns": turns, "threads": flags.threads, "seed": 0} | provenance())
 
 
 if __name__ == "__main__":

@@ -1,38 +1,33 @@
-"""The workloads of `speed.py`, and the two trainers that run them."""
+"""The workloads of `speed.py`, and a timed step of collabtrain on each."""
 
-import random
+import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from datasets import Dataset
-from peft import LoraConfig, PeftModel, get_peft_model
+from peft import LoraConfig, get_peft_model
+from training_runs import MODEL
 from transformers import TrainerCallback, set_seed
-from trl import GRPOConfig, GRPOTrainer
 
 from collabenvs.maze import MapMaze
-from collabtrain import Chat, CollabConfig, CollabTrainer, Game, Message, View, as_chat, load_game
+from collabtrain import CollabConfig, CollabTrainer, Continuation, Game, ModelSampler, load_game
+from collabtrain.models.likelihood import PromptAndReply
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.models.prefixes import new_tokens
-from collabtrain.models.sampler import Continuation
 from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
-from collabtrain.rl.groups import GroupSpec, episode_groups
-from collabtrain.rl.rows import Row, to_rows
+from collabtrain.rl.rows import Row
 from collabtrain.rl.starts import RandomStarts
 from collabtrain.runs.probe import peak_memory_gb
-from collabtrain.tasks import derive_seed
 
-WORKLOADS = ("map8", "map24", "rules", "local", "preset")
-PRESET = {name: value for name, value in MapMaze.presets["induced"].items() if name != "ppo"}
-MODEL = PRESET.pop("model_name_or_path")
-LEVEL = PRESET.pop("level")
-
-Recording = dict[tuple[tuple[int, ...], int], list[int]]  # a prompt and a seed -> what was sampled
+SETTINGS: dict[str, dict[str, Any]] = {
+    "rules": {"credit": "episode", "tasks_per_step": 1, "max_completion_length": 12, "tokens_per_batch": 2048},
+    "ask": {"credit": "listener", "tasks_per_step": 2, "tokens_per_batch": 768},
+    "xquad": {"credit": "listener", "tasks_per_step": 2, "max_completion_length": 24, "tokens_per_batch": 768},
+}
 
 
 @dataclass(frozen=True)
@@ -41,53 +36,62 @@ class RealRules(MapMaze):
 
 
 @dataclass(frozen=True)
-class Map8(RealRules):
-    def prompt(self, view: View, seat: int, dialogue: Sequence[Message]) -> Chat:
-        """With the template's own tokens, 256 that all rows share and 44 that a seat's rows share."""
-        cells = " ".join("".join(view.grids[0]))
-        return as_chat("rules" + " rules" * 247, f"{seat} {cells} map", seat, dialogue, label="")
+class Workload:
+    name: str
+    threads: int
+    rows: str | None = None  # XQuAD's file
+
+    def prepare(self) -> tuple[Any, Any, Game, CollabConfig]:
+        """The pretrained model with a new adapter, in fp32. Its messages all differ, so few tokens can be shared."""
+        prepare_process(self.threads)
+        set_seed(0)
+        lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
+        model = get_peft_model(load_model(MODEL, dtype="float32"), lora)
+        game: Game = RealRules() if self.name == "rules" else load_game("ask")
+        if self.name == "xquad":
+            game = load_game("dataset", dataset_name=self.rows, group="title")
+        settings = {"max_steps": 1, "hard_share": 0.0, "save_strategy": "no", "seed": 0} | SETTINGS[self.name]
+        args = CollabConfig(tempfile.mkdtemp(), use_cpu=True, disable_tqdm=True, **settings)
+        RandomStarts(hard_share=0.0).draw(game, 1, 0)  # no side is timed compiling the environment
+        return model, load_tokenizer(MODEL), game, args
 
 
-@dataclass(frozen=True)
-class Map24(Map8):
-    message_limit = 24
+@dataclass
+class Recording:
+    """What a step played and trained on, so that a baseline can do the same."""
+
+    replies: dict[tuple[tuple[int, ...], int], list[int]] = field(default_factory=dict)  # by prompt and seed
+    computed: list[list[int]] = field(default_factory=list)  # all that was sampled or scored
+    rows: list[Row] = field(default_factory=list)
+
+    def least_flops(self, model: Any) -> int:
+        """Each distinct token once through the linear layers: forwards in the rollout, and both ways in the update.
+
+        With frozen weights, a backward pass costs as much as a forward one. Attention and LoRA count for nothing.
+        """
+        head = model.get_output_embeddings().weight
+        body = sum(weight.numel() for weight in model.parameters() if weight is not head and not weight.requires_grad)
+        rollout, update = _distinct(self.computed), _distinct([row.ids for row in self.rows])
+        drawn = _predictions([(list(prompt), ids) for (prompt, _), ids in self.replies.items()])
+        trained = {tuple(row.ids[:place]) for row in self.rows for place, flag in enumerate(row.trained) if flag}
+        return 2 * (body * (rollout + 2 * update) + head.numel() * (drawn + 2 * len(trained)))
 
 
-def _setup(name: str, adapter: str | None, folder: str) -> tuple[Any, Any, Game, CollabConfig]:
-    prepare_process()
-    set_seed(0)
-    model = load_model(MODEL, dtype="float32")
-    if name in ("local", "preset"):
-        game, settings = load_game("maze", LEVEL), PRESET | ({"credit": "episode"} if name == "local" else {})
-    else:
-        game, adapter = {"map8": Map8, "map24": Map24, "rules": RealRules}[name](), None
-        settings = {"tasks_per_step": 1, "max_completion_length": 12, "hard_share": 0.0}
-    lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-    model = PeftModel.from_pretrained(model, adapter, is_trainable=True) if adapter else get_peft_model(model, lora)
-    # The preset's steps vary with their ties, so it gets two.
-    settings |= {"warm_start_steps": 0, "max_steps": 2 if name == "preset" else 1, "save_strategy": "no", "seed": 0}
-    args = CollabConfig(output_dir=str(Path(folder, name)), disable_tqdm=True, **settings)
-    RandomStarts(hard_share=1.0).draw(game, 1, 0)  # neither side is timed compiling the environment
-    return model, load_tokenizer(MODEL), game, args
+def _distinct(sequences: Sequence[list[int]]) -> int:
+    return sum(new_tokens(sorted(ids[:-1] for ids in sequences)))  # nothing needs the last token as input
 
 
-def short_warm_start(folder: str) -> str:
-    """Enough for messages of the usual length."""
-    model, tokenizer, game, args = _setup("local", None, folder + "/warm")
-    args.warm_start_steps = 40
-    CollabTrainer(model, game, args, processing_class=tokenizer).warm_start()
-    return str(Path(args.output_dir, "warm_start", "adapter"))
+def _predictions(pairs: Sequence[PromptAndReply]) -> int:
+    return len({(*prompt, *reply[:place]) for prompt, reply in pairs for place in range(len(reply))})
 
 
 class Meter(TrainerCallback):
-    """Counts the tokens that enter the model, and times the steps."""
+    """Counts the tokens that enter the model, and times the step."""
 
     def __init__(self, model: Any) -> None:
         self.tokens: Counter[str] = Counter()
-        self.seconds: defaultdict[str, float] = defaultdict(float)
-        head, embedding = model.get_output_embeddings(), model.get_input_embeddings()
-        self.body_size = sum(weight.numel() for weight in model.parameters() if weight is not head.weight)
-        embedding.register_forward_pre_hook(self._count)
+        self.rollout_seconds = self.step_seconds = 0.0
+        model.get_input_embeddings().register_forward_pre_hook(self._count)
 
     def _count(self, module: Any, inputs: Any) -> None:
         self.tokens["update" if torch.is_grad_enabled() else "rollout"] += inputs[0].numel()
@@ -96,147 +100,49 @@ class Meter(TrainerCallback):
         self.began = time.perf_counter()
 
     def on_step_end(self, *unused: Any, **options: Any) -> None:
-        self.seconds["step"] += time.perf_counter() - self.began
+        self.step_seconds = time.perf_counter() - self.began
 
-    def report(self, steps: int, sampled: Sequence[list[int]], rows: Sequence[list[int]]) -> dict[str, float]:
-        # Nothing needs the last token of a sequence as input.
-        needed = sum(sum(new_tokens(sorted(ids[:-1] for ids in each))) for each in (sampled, rows))
+    def report(self, recording: Recording) -> dict[str, float]:
+        needed = _distinct(recording.computed) + _distinct([row.ids for row in recording.rows])
         return {
-            "step_seconds": self.seconds["step"] / steps,
-            "rollout_seconds": self.seconds["rollout"] / steps,
-            "update_seconds": (self.seconds["step"] - self.seconds["rollout"]) / steps,
-            "share_outside_the_model": (self.seconds["rollout"] - self.seconds["sampling"]) / self.seconds["step"],
-            "rollout_tokens": self.tokens["rollout"] / steps,
-            "update_tokens": self.tokens["update"] / steps,
-            "distinct_tokens": needed / steps,
+            "step_seconds": self.step_seconds,
+            "rollout_seconds": self.rollout_seconds,
+            "update_seconds": self.step_seconds - self.rollout_seconds,
             "tokens_over_distinct": self.tokens.total() / needed,
-            # Linear layers only. With frozen weights, a backward pass costs as much as a forward one.
-            "flops": 2 * self.body_size * (self.tokens["rollout"] + 2 * self.tokens["update"]) / steps,
             "peak_memory_gb": peak_memory_gb() or 0.0,
         }
 
 
-class Recorder:
-    """Our sampler, timed and recorded. With `barred` tokens, messages are words that run to the length limit."""
-
-    def __init__(self, meter: Meter, model: Any, barred: torch.Tensor | None) -> None:
-        self.meter, self.head, self.barred = meter, model.get_output_embeddings(), barred
-        self.sampler: Any = None
-        self.recording: Recording = {}
-        self.sequences: list[list[int]] = []
+class _Recorder(ModelSampler):
+    def __init__(self, model: Any, recording: Recording) -> None:
+        super().__init__(model)
+        self.recording = recording
 
     def sample(self, continuations: Sequence[Continuation]) -> None:
-        began = time.perf_counter()
-        with self.head.register_forward_hook(self._bar):
-            self.sampler.sample(continuations)
-        self.meter.seconds["sampling"] += time.perf_counter() - began
-        self.recording |= {(tuple(each.prompt), each.seed): each.ids for each in continuations}
-        self.sequences += [each.prompt + each.ids for each in continuations]
+        super().sample(continuations)
+        self.recording.replies |= {(tuple(each.prompt), each.seed): each.ids for each in continuations}
+        self.recording.computed += [each.prompt + each.ids for each in continuations]
 
-    def _bar(self, module: Any, inputs: Any, logits: torch.Tensor) -> torch.Tensor:
-        return logits if self.barred is None else logits.masked_fill(self.barred, -1e4)
+    def reply_logprobs(self, pairs: Sequence[PromptAndReply], temperature: float) -> list[list[float]]:
+        self.recording.computed += [prompt + reply for prompt, reply in pairs]
+        return super().reply_logprobs(pairs, temperature)
 
 
-def measure_ours(name: str, adapter: str | None, folder: str) -> tuple[dict[str, float], Recording]:
-    model, tokenizer, game, args = _setup(name, adapter, folder)
-    words = tokenizer.convert_ids_to_tokens(range(model.config.vocab_size))
-    barred = torch.tensor(
-        [not (word.isascii() and word.isalpha() and word.istitle() and len(word) > 3) for word in words]
-    )
-    meter = Meter(model)
-    recorder = Recorder(meter, model, None if name in ("local", "preset") else barred)
-    sampled: list[list[int]] = []
-    trained: list[list[int]] = []
+def measure_ours(workload: Workload) -> tuple[dict[str, float], Recording]:
+    model, tokenizer, game, args = workload.prepare()
+    meter, recording = Meter(model), Recording()
 
     class Timed(CollabTrainer):
-        def policy(self, *arguments: Any) -> LocalModel:
-            policy = super().policy(*arguments)
-            recorder.sampler, policy.sampler = policy.sampler, recorder
-            return policy
+        def policy(self, *unused: Any) -> LocalModel:
+            return LocalModel(model, tokenizer, args.sampling, sampler=_Recorder(model, recording))
 
         def collect(self, number: int) -> list[Row]:
             began = time.perf_counter()
             rows = super().collect(number)
-            recorder.sampler = None
-            meter.seconds["rollout"] += time.perf_counter() - began
-            if name != "preset":  # stock TRL trains tied rows too, so we may not skip them
-                rows = [replace(row, advantages=[float(each) for each in row.trained]) for row in rows]
-            # The weights change between steps, so a marker keeps each step's tokens distinct from the others'.
-            sampled.extend([-number, *ids] for ids in recorder.sequences)
-            trained.extend([-number, *row.ids] for row in rows if any(row.advantages))
-            recorder.sequences.clear()
-            return rows
+            meter.rollout_seconds = time.perf_counter() - began
+            # Stock TRL trains tied rows too, so we may not skip them.
+            recording.rows = [replace(row, advantages=list(map(float, row.trained))) for row in rows]
+            return recording.rows
 
     Timed(model, game, args, processing_class=tokenizer, callbacks=[meter]).train()
-    return meter.report(args.max_steps, sampled, trained), recorder.recording
-
-
-class Generate:
-    """The baseline's sampler: one batched `generate` a turn. It then answers with our tokens, of the same length."""
-
-    def __init__(self, meter: Meter, model: Any, tokenizer: Any, recording: Recording) -> None:
-        self.meter, self.model, self.tokenizer, self.recording = meter, model, tokenizer, recording
-
-    def sample(self, continuations: Sequence[Continuation]) -> None:
-        began = time.perf_counter()
-        for each in continuations:
-            each.ids = self.recording[tuple(each.prompt), each.seed]
-            each.logprobs = [0.0] * len(each.ids)
-        length = max(len(each.ids) for each in continuations)
-        batch = self.tokenizer.pad(
-            {"input_ids": [each.prompt for each in continuations]}, padding_side="left", return_tensors="pt"
-        )
-        self.model.generate(**batch, do_sample=True, top_k=0, min_new_tokens=length, max_new_tokens=length)
-        self.meter.seconds["sampling"] += time.perf_counter() - began
-
-
-def measure_stock(name: str, adapter: str | None, folder: str, recording: Recording) -> dict[str, float]:
-    model, tokenizer, game, args = _setup(name, adapter, folder)
-    meter, rows = Meter(model), []
-
-    def rollout_func(prompts: list[str], trainer: GRPOTrainer) -> dict[str, Any]:
-        began, seed = time.perf_counter(), derive_seed(args.seed, "rollout", 0)
-        players = [
-            LocalModel(model, tokenizer, args.sampling, sampler=Generate(meter, model, tokenizer, recording))
-        ] * 2
-        starts = RandomStarts(args.hard_share, args.lead_in).draw(game, args.tasks_per_step, seed)
-        specs = [GroupSpec(start, players, derive_seed(seed, index)) for index, start in enumerate(starts)]
-        for group in episode_groups(game, specs, args.num_generations).groups:
-            for sample in group.samples:
-                joined = to_rows((message.tokens, 0.0) for message in sample.messages)
-                rows.append(max(joined, key=lambda row: len(row.ids)))
-        meter.seconds["rollout"] += time.perf_counter() - began
-        # Prompts of one length need no padding on the left, and TRL does not project them to the vocabulary.
-        cut = min(row.trained.index(True) for row in rows)
-        return {
-            "prompt_ids": [row.ids[:cut] for row in rows],
-            "completion_ids": [row.ids[cut:] for row in rows],
-            "env_mask": [list(map(int, row.trained[cut:])) for row in rows],
-            "logprobs": None,
-        }
-
-    groups = args.tasks_per_step * game.seats
-    config = GRPOConfig(
-        output_dir=str(Path(folder, f"{name}-stock")),
-        use_cpu=True,
-        bf16=False,
-        activation_checkpointing=False,
-        disable_dropout=True,
-        num_generations=args.num_generations,
-        per_device_train_batch_size=args.num_generations,
-        gradient_accumulation_steps=groups,
-        max_steps=1,
-        save_strategy="no",
-        disable_tqdm=True,
-    )
-    GRPOTrainer(
-        model,
-        reward_funcs=lambda completions, **unused: [random.random() for _ in completions],
-        args=config,
-        train_dataset=Dataset.from_dict({"prompt": [str(group) for group in range(groups)]}),
-        processing_class=tokenizer,
-        rollout_func=rollout_func,
-        callbacks=[meter],
-    ).train()
-    sampled = [[*prompt, *ids] for (prompt, _), ids in recording.items()]
-    return meter.report(1, sampled, [row.ids for row in rows])
+    return meter.report(recording) | {"least_flops": recording.least_flops(model)}, recording

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from collabtrain import Game, aggregate, evaluate, read_episodes
 from collabtrain.episode import episode_lines
@@ -19,6 +20,7 @@ RESULTS = Path("eval/results")
 SEEDS = (42, 43, 44)  # the first is the recipes' default
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ONE_THREAD = ("--threads", 1)  # so that two parts can run side by side
+QUOTING = ("unread_examples",)
 
 
 def _parser(description: str) -> argparse.ArgumentParser:
@@ -47,8 +49,21 @@ def induced(runs: Path, seed: int) -> Path:
 def keep(name: str, run: Path) -> None:
     """A run's summary, and its episodes, from which the figures can be worked out anew."""
     shutil.copy(run / "summary.json", RESULTS / f"{name}.json")
-    played = [replace(episode, players=()) for episode in read_episodes(run / "episodes.jsonl")]
+    keep_episodes(name, run)
+
+
+def keep_episodes(name: str, folder: Path) -> None:
+    played = [replace(episode, players=()) for episode in read_episodes(folder / "episodes.jsonl")]
     (RESULTS / f"{name}.jsonl.gz").write_bytes(gzip.compress(episode_lines(played).encode(), mtime=0))
+
+
+def without_data(record: Any, rows: Path) -> Any:
+    """Results with neither the messages that quote a dataset, nor the folder that it lay in."""
+    if isinstance(record, dict):
+        return {key: without_data(value, rows) for key, value in record.items() if key not in QUOTING}
+    if isinstance(record, list):
+        return [without_data(value, rows) for value in record]
+    return rows.name if record == str(rows) else record
 
 
 def run_parts(description: str, parts: Mapping[str, Callable[[Path, Sequence[int]], None]]) -> None:

@@ -1,7 +1,7 @@
-"""Faster training on a CPU that has bf16, where copying costs more than multiplying.
+"""Faster training on a CPU, where copying can cost as much as multiplying.
 
-Under plain autocast a LoRA layer converts its frozen weight on every call, and its input three times. Here the weight
-is converted once, and the adapter's product is added in place.
+PEFT's layer makes three more tensors of its output's size, and under autocast it also converts its frozen weight on
+every call. Here the adapter's product is added in place, and the weight is converted once.
 """
 
 import functools
@@ -14,12 +14,13 @@ from peft.tuners import lora
 from collabtrain.models.merged import MAX_BYTES, Forwards, plain_linears
 
 
-def fused_forwards(model: PeftModel) -> Forwards:
+def fused_forwards(model: PeftModel, bf16: bool) -> Forwards:
     """A replacement for each layer that can have one. It follows the active adapter, and is valid while the base is."""
-    if model.dtype != torch.float32 or 4 * model.num_parameters() > MAX_BYTES:
+    if model.dtype != torch.float32 or (bf16 and 4 * model.num_parameters() > MAX_BYTES):
         return {}
+    dtype = torch.bfloat16 if bf16 else torch.float32
     return {
-        layer: functools.partial(_forward, layer, base.weight.detach().bfloat16(), base.bias)
+        layer: functools.partial(_forward, layer, base.weight.detach().to(dtype), base.bias)
         for layer, base in plain_linears(model)
         if not any(weight.requires_grad for weight in base.parameters())
     }
@@ -29,13 +30,14 @@ def _forward(layer: Any, weight: torch.Tensor, bias: torch.Tensor | None, inputs
     active = [name for name in layer.active_adapters if name in layer.lora_A] if isinstance(layer, lora.Linear) else []
     if len(active) > 1 or getattr(layer, "disable_adapters", False):
         return type(layer).forward(layer, inputs)
+    dtype = weight.dtype
     if not active:
-        return torch.nn.functional.linear(inputs.bfloat16(), weight, bias)
+        return torch.nn.functional.linear(inputs.to(dtype), weight, bias)
     (name,) = active
     down, up = layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
-    outputs = _LoraProduct.apply(inputs.flatten(0, -2).bfloat16(), weight, down.bfloat16(), up.bfloat16())
+    outputs = _LoraProduct.apply(inputs.flatten(0, -2).to(dtype), weight, down.to(dtype), up.to(dtype))
     outputs = outputs.unflatten(0, inputs.shape[:-1])
-    return outputs if bias is None else outputs + bias.bfloat16()
+    return outputs if bias is None else outputs + bias.to(dtype)
 
 
 class _LoraProduct(torch.autograd.Function):

@@ -50,9 +50,10 @@ def count_tokens(model):
     return counts
 
 
+@pytest.mark.parametrize("fused", [False, True])
 @pytest.mark.parametrize("checkpointing", [False, True])
 @pytest.mark.parametrize("family", [*tree.FAMILIES, *FALLING_BACK])
-def test_scoring_equals_the_plain_model_in_value_and_gradient(family, checkpointing):
+def test_scoring_equals_the_plain_model_in_value_and_gradient(family, checkpointing, fused):
     model, sequences = tiny.adapted(family).train(), branching()
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(each) for each in sequences], batch_first=True)
     present = torch.arange(ids.shape[1]) < torch.tensor(list(map(len, sequences)))[:, None]
@@ -66,9 +67,11 @@ def test_scoring_equals_the_plain_model_in_value_and_gradient(family, checkpoint
     if checkpointing:
         model.activation_checkpointing_enable()
     assert tree.use_trees(model) == (family not in FALLING_BACK)
-    logprobs, _ = token_logprobs(model, ids, present, wanted, 0.7, tree.use_trees(model))
+    with replaced_forwards(fused_forwards(model, bf16=False) if fused else {}):
+        logprobs, _ = token_logprobs(model, ids, present, wanted, 0.7, tree.use_trees(model))
+        found_gradient = gradient(model, logprobs[wanted] @ factors)
     torch.testing.assert_close(logprobs[wanted], expected, atol=1e-4, rtol=0)
-    torch.testing.assert_close(gradient(model, logprobs[wanted] @ factors), expected_gradient, atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(found_gradient, expected_gradient, atol=1e-5, rtol=1e-3)
     assert not logprobs[~wanted].any()
 
 
@@ -191,7 +194,7 @@ def test_bf16_products_stay_close_to_fp32(monkeypatch):
     (rounded,) = ModelSampler(model, cpu_bf16=True).reply_logprobs([(ids[:1], ids[1:])], 1.0)
     assert 1e-4 < (torch.tensor(rounded) - expected).abs().max() < 0.1
     row, wanted = torch.tensor([ids]), torch.arange(len(ids))[None] > 0
-    with replaced_forwards(fused_forwards(model)), cpu_autocast(True):
+    with replaced_forwards(fused_forwards(model, bf16=True)), cpu_autocast(True):
         logprobs, _ = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree=True)
     fused, plain = gradient(model, logprobs.sum()), gradient(model, expected.sum())
     assert 0 < (fused - plain).norm() < 0.05 * plain.norm()
