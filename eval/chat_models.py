@@ -33,7 +33,7 @@ class Remembering(Endpoint):
         super().__init__(model, f"{url}/v1", Sampling(), concurrency=SLOTS, timeout=900)
         self.name = model  # the port differs from run to run
         self._store = store
-        stored = read_json(store) if store.exists() else {}
+        stored = read_json(store)["replies"] if store.exists() else {}
         self._answered = {chat: Turn.from_json(turn) for chat, turn in stored.items()}
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
@@ -41,7 +41,7 @@ class Remembering(Endpoint):
         chats = sorted(new)  # neighbours share a prefix, which a slot keeps
         replies = dict(zip(chats, super().reply([new[chat] for chat in chats]), strict=True))
         self._answered |= {chat: turn for chat, turn in replies.items() if isinstance(turn, Turn)}
-        write_json(self._store, {chat: vars(turn) for chat, turn in self._answered.items()})
+        write_json(self._store, {"replies": {chat: vars(turn) for chat, turn in self._answered.items()}})
         return [(self._answered | replies)[str(request.chat)] for request in requests]
 
 

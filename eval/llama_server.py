@@ -11,13 +11,13 @@ import httpx2
 
 
 @contextmanager
-def serving(program: str, model: Path, slots: int, slot_tokens: int, threads: int, *flags: object) -> Iterator[str]:
+def serving(program: str, model: Path, slots: int, slot_tokens: int, threads: int) -> Iterator[str]:
     """Gives its URL. Each slot holds one request at a time, and caches that one's prompt."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [program, "--model", model, "--port", port, "--offline", "--log-disable", "--threads", threads]
-    command += ["--parallel", slots, "--ctx-size", slots * slot_tokens, *flags]
+    command += ["--parallel", slots, "--ctx-size", slots * slot_tokens]
     with subprocess.Popen(list(map(str, command))) as server:
         try:
             while not _is_ready(url):

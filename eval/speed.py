@@ -45,7 +45,7 @@ def take_turns(workload: Workload, flags: argparse.Namespace) -> list[dict[str, 
             step, recording = ours.submit(measure_ours, workload).result()
             turn = {"collabtrain": step, "matmul_peak": matmul_peak()}
             turn["trl"] = theirs.submit(measure_trl, workload, recording).result()
-            if flags.gguf:
+            if flags.gguf and workload.name in flags.rollouts:
                 turn["rollouts"] = ours.submit(measure_rollouts, workload, flags.llama_server, flags.gguf).result()
             print(workload.name, turn, flush=True)
             turns.append(turn)
@@ -70,6 +70,7 @@ def main() -> None:
     parser.add_argument("--workloads", nargs="+", choices=SETTINGS, help="default: all, but xquad only with its file")
     parser.add_argument("--xquad", help="the file of eval/xquad.py")
     parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct in F32; without it, llama.cpp is left out")
+    parser.add_argument("--rollouts", nargs="+", choices=SETTINGS, default=["rules"], help="workloads for llama.cpp")
     parser.add_argument("--llama_server", default="llama-server")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
