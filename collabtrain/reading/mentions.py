@@ -46,6 +46,7 @@ _CITED = re.compile(
 )
 _ENDORSED = re.compile(r"\b(?:agree\w*|accept\w*|confirm\w*|follow\w*|like|as you|go with|yes)\b")
 _LATER = re.compile(r"\b(?:then|after(?:wards)?|later|from there|once|eventually|followed by)\b")
+_LAST_STEP = re.compile(r"\b(?:finally|lastly|next)\b")
 _CONCLUSION = re.compile(
     r"\b(?:so|therefore|thus|hence|final|answer|conclusion|decision|actually|correction|i meant?|on second thoughts?)\b"
     r"|\b(?:move|action|choice) ?(?::|is\b)"
@@ -104,6 +105,8 @@ def find_mentions(text: str, pattern: str | re.Pattern[str]) -> list[Mention]:
         stance: Stance = "denied" if match.end() <= retracted else _stance(before, after)
         if mentions and stance == "meant" and _goes_on_list(mentions[-1], match):
             stance = "aside"
+        if mentions and stance == "meant" and mentions[-1].stance == "later" and _LAST_STEP.search(before):
+            stance = "later"
         mentions.append(Mention(match, stance, before, after))
     return mentions
 

@@ -29,6 +29,7 @@ _OPENING = re.compile(
       (?:sure(?:\ thing)?|certainly|of\ course|absolutely|ok(?:ay)?|al(?:l\ )?right|got\ it|understood|great|perfect
         |well|hi|hello|hey|thanks|thank\ you|no\ problem|(?:good|great)\ question|hm+)
       (?:,?\ (?:there|partner|team|everyone|all|friend))?\ ?(?:[.!,:\u2014\n]+|-\ )
+    | (?:partner|assistant|me|seat|player|agent)(?:\ \d{1,2})?:      # the label that its prompt gave to messages
     | (?:thanks|thank\ you)\ for\b[^.!\n]*[.!\n]
     | (?:i'd\ be\ |i'm\ |i\ am\ )?(?:happy|glad)\ to\ help[^.!\n]*[.!\n]
     | let(?:\ me|'s)\ (?:think|see)\b[^.!:,\n]*[.!:,\n]+

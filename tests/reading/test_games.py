@@ -8,7 +8,7 @@ from collabenvs.craft.notation import read_long_form, read_short_form
 from collabenvs.drills.dialogue import action_line, read_action, read_orders
 from collabenvs.maze import LocalMaze, MapMaze
 from collabenvs.maze.dialogue import follow
-from collabenvs.maze.offers import read_route
+from collabenvs.maze.offers import read_move, read_route
 from collabenvs.maze.rules import DOWN, RIGHT
 from collabtrain import Message, UsageError, evaluate, load_game, load_player, read_episodes
 from collabtrain.cli import main
@@ -281,3 +281,54 @@ def test_a_model_without_an_adapter_gets_the_full_wording_and_is_told_so(llama_f
     assert evaluate(LocalMaze(), player, episodes=1, wording="terse")["wording"] == "terse"
     player.warm_start = "It was taught."
     assert evaluate(LocalMaze(), player, episodes=1)["wording"] == "terse"
+
+
+@pytest.mark.parametrize("label", ["Partner: ", "assistant: ", "**Seat 1:** ", "Player 2:\n"])
+def test_a_model_may_copy_the_label_that_its_prompt_gives_to_messages(label):
+    for game in OPEN_MAZES:
+        assert dialogue(game, ["You should move right.", f"{label}I agree."]).actions == (RIGHT,)
+
+
+@pytest.mark.parametrize(
+    ("text", "move"),
+    [
+        ("You will move up and to the left.", None),
+        ("Go down and towards your right.", None),
+        ("Move right and then move up. Finally, you can move left.", RIGHT),
+        ("Move down, then move left. Next, move up.", DOWN),
+    ],
+)
+def test_a_diagonal_is_no_move_and_a_told_route_begins_with_its_first(text, move):
+    assert read_move(text) == move
+
+
+@pytest.mark.parametrize(
+    ("text", "instruction"),
+    [
+        ("The builder needs to change the middle block from blue to none.", Instruction((1,))),
+        ("Replace the left red block with a green one.", Instruction((0,), "green")),
+        ("The builder should paint the right block orange.", Instruction((2,), "orange")),
+        ("Change the red block on the left.", None),
+        ("The builder needs to add a blue block to the right.", Instruction((2,), "blue")),
+        ("My left needs to be red.", Instruction((0,), "red")),
+        ("Remove the left red block and add the green middle block.", None),
+        ("Remove the red block on my left and add a green one on my left.", Instruction((0,), "green")),
+        ("Remove the right orange block from the middle of the wall.", None),
+    ],
+)
+def test_a_director_may_ask_for_a_change_but_for_one_place_only(text, instruction):
+    assert read_instruction(text) == instruction
+
+
+@pytest.mark.parametrize(
+    "text", ["At Row 1, Column 2 place Red.", "Add a red block to (1,2)", "Put red at row 1 and col 2"]
+)
+def test_a_builder_may_spell_its_cell_out(text):
+    assert read_short_form(text) == read_short_form("At 1,2 place red") is not None
+
+
+@pytest.mark.parametrize(
+    "text", ["Work with the colour gold and the building forge", "Action: work, color: gold, building: forge"]
+)
+def test_an_agent_may_spell_its_site_out(text):
+    assert action_line(read_action(text)) == "Work gold forge"

@@ -4,18 +4,22 @@ import re
 from typing import NamedTuple
 
 from collabenvs.craft.notation import COLOUR
-from collabtrain import find_mentions
+from collabtrain import Mention, find_mentions
 
 PLACES = ("left", "middle", "right")
 LAYERS = ("bottom", "second", "top")
 DONE = "My wall is done"
 MAX_READ = 2000  # characters, from a message's end
 
+_CHANGE = "change|replace|swap|paint"
 _VERB = re.compile(
     r"\b(?:(remov(?:e|ing)|take (?:off|away|down|out)|take(?= the [\w ]{1,40} (?:off|away|out)\b)|get rid of)"
     r"|(?<!\bthe )(?<!\bin )(?<!\bmy )(?<!\bthat )"
-    r"(?:put(?:ting)?|plac(?:e|ing)|add(?:ing)?|lay|stack|set|start with)|needs?)\b"
+    rf"(?:put(?:ting)?|plac(?:e|ing)|add(?:ing)?|lay|stack|set|start with|{_CHANGE})"
+    r"|needs?(?! to (?!be\b|have\b)))\b"
 )
+_NEW_COLOUR = re.compile(rf"\b(?:to|with|for|into) (?:be )?(?:an? )?(?:small |large )?(?:{COLOUR}|none)\b")
+_SPAN = re.compile(r"\b(?:and|to|through)\b|[-/&+,]|^ $")
 _REASON = re.compile(
     r"\b(?:so|because|since|which|to (?:match|complete|finish|fix|make|start|continue|keep|get|build)|(?:and )?then"
     r"|instead of|rather than|let me know|if (?:you can|possible))\b"
@@ -64,7 +68,14 @@ def read_instruction(text: str) -> Instruction | None:
     if not requests:
         done = not mentions and any(mention.stance != "denied" for mention in find_mentions(text, _DONE))
         return Instruction(()) if done else None
-    request = requests[-1]
+    *others, last = requests
+    # Two in one breath, for different places, are more than one move.
+    beside = [_places(other.after[: -len(last.after) or None]) for other in others if other.after.endswith(last.after)]
+    instruction = _requested(last)
+    return None if instruction and any(places not in ((), instruction.places) for places in beside) else instruction
+
+
+def _requested(request: Mention) -> Instruction | None:
     subject = re.split("[,:]", request.before)[-1] if request.match[0].startswith("need") else ""
     words = _IDIOM.sub("", _LANDMARK.sub(lambda found: f"|{found[0]}|", f"{subject} {_REASON.split(request.after)[0]}"))
     block, *landmarks = words.split("|")
@@ -81,6 +92,11 @@ def read_instruction(text: str) -> Instruction | None:
         return None
     if request.match[1]:
         return Instruction(places)
+    if re.fullmatch(_CHANGE, request.match[0]):
+        if new := _NEW_COLOUR.search(block):
+            return Instruction(places, new[1])
+        if request.match[0] != "paint":  # the colour that is named is the old one
+            return None
     colours, sizes = set(re.findall(rf"\b{COLOUR}\b", block)), set(re.findall(r"\b(small|large|big|long)\b", block))
     large = sizes != {"small"} if sizes else None
     if len(colours) != 1 or len(sizes) > 1 or (large is not None and large != (len(places) == 2)):
@@ -90,7 +106,14 @@ def read_instruction(text: str) -> Instruction | None:
 
 def _where(words: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The places and the layers that are named."""
-    return _named(_PLACE, _LAYER.sub("", words)), _named(_LAYER, words)
+    return _places(words), _named(_LAYER, words)
+
+
+def _places(words: str) -> tuple[int, ...]:
+    """Two that are not joined, as in "the right block from the middle", name none."""
+    words = _LAYER.sub("", words)
+    places, found = _named(_PLACE, words), list(_PLACE.finditer(words))
+    return places if len(places) < 2 or _SPAN.search(words[found[0].end() : found[-1].start()]) else ()
 
 
 def _beside(

@@ -34,7 +34,7 @@ class MiniCraft(Craft):
         "builder": "You place coloured blocks on a board of 3 by 3 cells, one move a turn, to build the walls that "
         "three directors see. A cell is row,column. The left, middle and right of D1 are 0,0 1,0 2,0; of D2 they are "
         "0,0 0,1 0,2; and of D3 they are 0,2 1,2 2,2. The colours are green, blue, red, yellow and orange. Reply with "
-        'one line: "At ROW,COLUMN place COLOUR", "At ROW,COLUMN remove" or "Wait".',
+        'one move, in the form of "At 1,0 place red", "At 2,2 remove" or "Wait".',
         "walls": "There are no directors. Their walls should be:\n$walls",
         "board": "The board, row by row: $board",
     }

@@ -19,9 +19,11 @@ _COMMENT = re.compile(r": ?confirm\b:?|^clarify ?:", _FLAGS)
 _COMMAND = re.compile(rf"\b(?:{_LONG.pattern}(?:: ?confirm\b.*|(?![\w(]|: ?\S))|clarify ?:.*)", _FLAGS)
 _TAKEN_BACK = re.compile(r"\b(?:actually|sorry|instead|no|not|correction|i meant?)\b", _FLAGS)
 _BLOCK = rf"(?:an? |the )?(?:small )?{COLOUR}(?: block| one)?"
+_PUT = rf"(?:place|put|add) {_BLOCK}"
+_SPOT = rf"(?:cell |position )?(?:{_CELL}|row (\d{{1,6}})(?:,| and)? col(?:umn)? (\d{{1,6}}))"
 _SHORT = re.compile(
-    rf"\bat {_CELL}[,:]? (?:(?:place|put) {_BLOCK}|remove)\b"
-    rf"|\b(?:(?:place|put) {_BLOCK}|remove(?: the)?(?: \w+)?(?: block)?) (?:at|on|in|from) (?:cell |position )?{_CELL}"
+    rf"\bat {_SPOT}[,:]? (?:{_PUT}|remove)\b"
+    rf"|\b(?:{_PUT}|remove(?: the)?(?: \w+)?(?: block)?) (?:at|on|in|to|from) {_SPOT}"
     r"|\bwait\b(?!,| a )",
     _FLAGS,
 )
@@ -95,11 +97,12 @@ def short_form(move: Move) -> str:
 
 def read_short_form(text: str) -> Move | None:
     def move(found: re.Match[str]) -> Move:
-        if not (cell := re.search(_CELL, found[0])):
+        if not (numbers := re.findall(r"-?\d+", found[0])):
             return Move(CLARIFY)
+        cell = _cell(*numbers[-2:])
         if "remove" in found[0]:
-            return Move(REMOVE, 0, _cell(*cell.groups()))
-        return Move(PLACE, code_of(re.findall(COLOUR, found[0])[0]), _cell(*cell.groups()))
+            return Move(REMOVE, 0, cell)
+        return Move(PLACE, code_of(re.findall(COLOUR, found[0])[0]), cell)
 
     # A model that was taught this form may run on after it.
     first = _SHORT.fullmatch(_first_line(text).lower())

@@ -14,10 +14,11 @@ BUILDINGS = ("mill", "barn", "tower", "forge", "dock", "shed")
 READY = "Ready"
 
 _NAME = "|".join(NAMES).lower()
+_LINK = r"(?:[:,]| -)? (?:(?:at|on|in|to|with|and|an?|the|site|colou?r(?:ed)?|building)[:,]? )*"
 _ACTION = re.compile(
-    r"(?:\b(?:work(?:s|ing)?|go(?:es|ing)?|head(?:s|ing)?|act(?:ion)?)\b:? (?:(?:at|on|in|to|the|site):? )*"
+    rf"(?:\b(?:work(?:s|ing)?|go(?:es|ing)?|head(?:s|ing)?|act(?:ion)?)\b{_LINK}"
     r"|\A(?=\w+ \w+\W*\Z))"
-    rf"(?P<colour>{'|'.join(COLOURS)}),? (?P<building>{'|'.join(BUILDINGS)})\b"
+    rf"(?P<colour>{'|'.join(COLOURS)}){_LINK}(?P<building>{'|'.join(BUILDINGS)})\b"
     r"|\bwait(?:s|ing)?\b(?!,| \d| a (?:moment|second|minute))"
 )
 _ORDER = re.compile(

@@ -16,8 +16,8 @@ from collabtrain import Chat, Game, Message, as_chat
 _KINDS = ("chore", "start", "supply", "use", "hard_sync", "soft_sync")
 _JOBS = "Each job is at a site, which is a colour and a building. Work at any other site does nothing."
 _ACTIONS = (
-    f'An action is "Wait", or "Work" with the colour and the building. The colours are {", ".join(COLOURS)}, and the '
-    f"buildings are {', '.join(BUILDINGS)}."
+    'An action is "Wait", or "Work" with the colour and the building, as in "Work red mill". '
+    f"The colours are {', '.join(COLOURS)}, and the buildings are {', '.join(BUILDINGS)}."
 )
 
 
@@ -55,7 +55,7 @@ class Drills(Game):
         "told, and only one of you is told who is best. First everyone writes one message: say what you know, and who "
         f"should go. When you are asked for your action, give it in one line. {_ACTIONS}",
         "solo": f"You direct a team, on one job at a time. {_JOBS} "
-        f"Give each a line with the name, a colon and an action. {_ACTIONS}",
+        f'{_ACTIONS} Reply with a line for every agent, also for one who waits, as in "Ann: Wait".',
         "chore": "The job: a chore. Only the agent who is best should work.",
         "start": "The job: start a handover. Somebody must work, but not everybody. Keep the best back to finish it.",
         "finish": "The job: finish the handover that $starters began, within $steps steps. One other should work.",
@@ -63,7 +63,7 @@ class Drills(Game):
         "use": "The job: use the tool. $recipient must work.",
         "hard_sync": "The job: lift a load. $needed agents must work at the site at once.",
         "soft_sync": "The job: haul a load. $needed agents should work at the site at once.",
-        "act": "Now give your action.",
+        "act": 'Now give your action: "Wait", or "Work", a colour and a building.',
     }
     full_message_tokens = 96
 
@@ -92,8 +92,8 @@ class Drills(Game):
 
     def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
         if view.alone:
-            team = f"Your team: {', '.join(NAMES[: self.agents])}. " if self.wording_name == "full" else ""
-            return as_chat(self.say("solo"), team + self._drill(view), seat, ())
+            team = f"\nGive a line for {' and a line for '.join(NAMES[: self.agents])}."
+            return as_chat(self.say("solo"), self._drill(view) + team * (self.wording_name == "full"), seat, ())
         opening = f"{self.say('you', name=NAMES[seat])} {self._drill(view)}"
         if not dialogue:
             return as_chat(self.say("team"), opening if view.talking else f"{opening}\n{self.say('act')}", seat, ())

@@ -23,7 +23,7 @@ _NEIGHBOURS = (
     "Before each move you are told which way the goal lies, and then what is in the four neighbouring cells: open, "
     "wall, or back, the cell that you came from. Moving into a wall ends the game."
 )
-_FORMAT = 'Write one or two sentences, and end with "Move" and one direction: up, down, left or right.'
+_FORMAT = 'Write one or two sentences, and end with one step: "Move up", "Move down", "Move left" or "Move right".'
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class LocalMaze(Maze):
         f"both of you name the same move, and the game ends if {MESSAGES_PER_MOVE} messages pass without that. "
         + _FORMAT,
         "solo": f"Steer a token through a maze. {_NEIGHBOURS} {_FORMAT}",
+        "view": "The goal lies this way: $goal. Around you: $neighbours. Which one direction do you take now?",
     }
     full_message_tokens = 96
 

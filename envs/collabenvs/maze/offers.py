@@ -39,7 +39,11 @@ _CELLS_AFTER = re.compile(
     rf"[^()]{{0,22}}?(?:from (?P<origin>{_CELL}) ?(?:to|\u2192|->) ?|(?<!from ))"
     rf"(?P<target>\({_CELL[3:]})"
 )
-_GOES_ON = re.compile(rf"(?:,? and|[,/-])? ?(?:{_WAY}|(?:by )?(?:[2-9]|two|three|four|five|twice|until|all)\b)")
+_GOES_ON = re.compile(
+    rf"(?:,? and|[,/-])? ?(?:(?:(?:to|towards?) (?:the|your|my|our) )?{_WAY}"
+    r"|(?:by )?(?:[2-9]|two|three|four|five|twice|until|all)\b)"
+)
+_NEXT_STEP = re.compile(r"\b(?:then|next|finally|lastly),? \Z")
 _EXAMPLE = re.compile(r"\b(?:like|such as|say|write|type)\W*\Z")
 # The form that the prompts ask for.
 _CLOSING_LINE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
@@ -79,7 +83,8 @@ def read_offer(text: str, arrived_at: Cell | None = None) -> Offer:
     offers = [(mention, offer) for mention, offer in offers if not _is_echo(offer, arrived_at)]
     firm = [(mention, offer) for mention, offer in offers if mention.stance in ("concluded", "meant")]
     closing = _CLOSING_LINE.search(text.rstrip()[-200:])
-    if closing and offers and offers[-1][0] is mentions[-1] and mentions[-1].stance == "later":
+    in_a_route = firm and _NEXT_STEP.search(mentions[-1].before)
+    if closing and not in_a_route and offers and offers[-1][0] is mentions[-1] and mentions[-1].stance == "later":
         return offers[-1][1]
     if firm:
         return _settled(firm, text)
