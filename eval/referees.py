@@ -1,10 +1,9 @@
 """How well the referees read SmolLM2-1.7B-Instruct, against labels that a larger model wrote.
 
 A line of the file has a message's `kind`, its `text`, and what it `means` in the game's own words, which is empty if a
-reader could not tell one move from it. Only the `tuning` part was looked at when the referees were written.
+reader could not tell one move from it. The referees were written with only the `tuning` part at hand.
 """
 
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -50,10 +49,6 @@ READERS: dict[str, Callable[[str], str]] = {
 }
 
 
-def part_of(text: str) -> str:
-    return "held_out" if zlib.crc32(text.encode()) % 3 else "tuning"
-
-
 def measure(messages: Sequence[dict[str, str]]) -> dict[str, Any]:
     """A move is wrong if it is not the label, also where the label is empty."""
     pairs = dict(enumerate((READERS[each["kind"]](each["text"]), each["means"]) for each in messages))
@@ -69,7 +64,7 @@ def measure(messages: Sequence[dict[str, str]]) -> dict[str, Any]:
 
 def figures() -> dict[str, dict[str, Any]]:
     messages = [message for _, message in read_lines(MESSAGES)]
-    parts = {part: [each for each in messages if part_of(each["text"]) == part] for part in ("tuning", "held_out")}
+    parts = {part: [each for each in messages if each["part"] == part] for part in ("tuning", "held_out")}
     for game in ("maze", "craft", "drills", "ask"):
         parts[f"held_out {game}"] = [each for each in parts["held_out"] if each["kind"].startswith(game)]
     return {name: measure(part) for name, part in parts.items()}

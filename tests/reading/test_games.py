@@ -294,11 +294,16 @@ def test_a_model_may_copy_the_label_that_its_prompt_gives_to_messages(label):
     [
         ("You will move up and to the left.", None),
         ("Go down and towards your right.", None),
+        ("As I move down, I notice the goal.", None),
+        ("You navigated the maze by moving up.", None),
+        ("One possible path is to move up, then left.", None),
+        ("You can move left, but you will hit a wall. Move down.", DOWN),
+        ("Move right is correct.", RIGHT),
         ("Move right and then move up. Finally, you can move left.", RIGHT),
         ("Move down, then move left. Next, move up.", DOWN),
     ],
 )
-def test_a_diagonal_is_no_move_and_a_told_route_begins_with_its_first(text, move):
+def test_a_diagonal_or_a_story_is_no_move_and_a_plan_begins_with_its_first(text, move):
     assert read_move(text) == move
 
 
@@ -310,6 +315,8 @@ def test_a_diagonal_is_no_move_and_a_told_route_begins_with_its_first(text, move
         ("The builder should paint the right block orange.", Instruction((2,), "orange")),
         ("Change the red block on the left.", None),
         ("The builder needs to add a blue block to the right.", Instruction((2,), "blue")),
+        ("Add a blue block to the left of your wall.", Instruction((0,), "blue")),
+        ("Your wall is already correct.", Instruction(())),
         ("My left needs to be red.", Instruction((0,), "red")),
         ("Remove the left red block and add the green middle block.", None),
         ("Remove the red block on my left and add a green one on my left.", Instruction((0,), "green")),
@@ -321,14 +328,20 @@ def test_a_director_may_ask_for_a_change_but_for_one_place_only(text, instructio
 
 
 @pytest.mark.parametrize(
-    "text", ["At Row 1, Column 2 place Red.", "Add a red block to (1,2)", "Put red at row 1 and col 2"]
+    "text",
+    ["At Row 1, Column 2 place Red.", "Add a red block to (1,2)", "Put red at row 1 and col 2", "At D3, R1C2 add red"],
 )
 def test_a_builder_may_spell_its_cell_out(text):
     assert read_short_form(text) == read_short_form("At 1,2 place red") is not None
 
 
 @pytest.mark.parametrize(
-    "text", ["Work with the colour gold and the building forge", "Action: work, color: gold, building: forge"]
+    "text",
+    [
+        "Work with the colour gold and the building forge",
+        "Action: work, color: gold, building: forge",
+        "Work at the forge, colour gold",
+    ],
 )
 def test_an_agent_may_spell_its_site_out(text):
     assert action_line(read_action(text)) == "Work gold forge"

@@ -41,10 +41,13 @@ _LAYER = re.compile(
 )
 _PLACE = re.compile(r"\b(?:(left(?:most)?)|(middle|cent(?:er|re))|(right(?:most)?))\b")
 _UNSURE = re.compile(
-    r"\b(?:not|never|no|or|if|(?:left|right) of(?! (?:my|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
+    r"\b(?:not|never|no|or|if|(?:left|right) of(?! (?:my|your|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
 )
 _THERE = re.compile(r"\b(?:there|it|that (?:spot|gap|space|position|slot))\b")
-_DONE = re.compile(r"\bmy (?:wall|side) (?:is|looks) (?:done|complete|finished|correct)\b")
+_DONE = re.compile(
+    r"\b(?:my|your|the|our) (?:wall|side) (?:is|looks)(?: already| now)? (?:done|complete|finished|correct)\b"
+    r"|\bnothing (?:wrong|differs|(?:more |else |left )?to (?:do|change))\b"
+)
 
 
 class Instruction(NamedTuple):

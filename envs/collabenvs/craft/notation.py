@@ -20,7 +20,7 @@ _COMMAND = re.compile(rf"\b(?:{_LONG.pattern}(?:: ?confirm\b.*|(?![\w(]|: ?\S))|
 _TAKEN_BACK = re.compile(r"\b(?:actually|sorry|instead|no|not|correction|i meant?)\b", _FLAGS)
 _BLOCK = rf"(?:an? |the )?(?:small )?{COLOUR}(?: block| one)?"
 _PUT = rf"(?:place|put|add) {_BLOCK}"
-_SPOT = rf"(?:cell |position )?(?:{_CELL}|row (\d{{1,6}})(?:,| and)? col(?:umn)? (\d{{1,6}}))"
+_SPOT = rf"(?:cell |position |d\d[,:]? )?(?:{_CELL}|r(?:ow)? ?\d{{1,6}}(?:,| and)? ?c(?:ol(?:umn)?)? ?\d{{1,6}})"
 _SHORT = re.compile(
     rf"\bat {_SPOT}[,:]? (?:{_PUT}|remove)\b"
     rf"|\b(?:{_PUT}|remove(?: the)?(?: \w+)?(?: block)?) (?:at|on|in|to|from) {_SPOT}"

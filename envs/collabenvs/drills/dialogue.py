@@ -14,11 +14,12 @@ BUILDINGS = ("mill", "barn", "tower", "forge", "dock", "shed")
 READY = "Ready"
 
 _NAME = "|".join(NAMES).lower()
+_COLOUR, _BUILDING = (f"(?:{'|'.join(words)})" for words in (COLOURS, BUILDINGS))
 _LINK = r"(?:[:,]| -)? (?:(?:at|on|in|to|with|and|an?|the|site|colou?r(?:ed)?|building)[:,]? )*"
 _ACTION = re.compile(
     rf"(?:\b(?:work(?:s|ing)?|go(?:es|ing)?|head(?:s|ing)?|act(?:ion)?)\b{_LINK}"
     r"|\A(?=\w+ \w+\W*\Z))"
-    rf"(?P<colour>{'|'.join(COLOURS)}){_LINK}(?P<building>{'|'.join(BUILDINGS)})\b"
+    rf"(?P<site>{_COLOUR}{_LINK}{_BUILDING}|{_BUILDING}{_LINK}{_COLOUR}(?!{_LINK}{_BUILDING}))\b"
     r"|\bwait(?:s|ing)?\b(?!,| \d| a (?:moment|second|minute))"
 )
 _ORDER = re.compile(
@@ -92,7 +93,9 @@ def _action_in(text: str) -> int | None:
     def action(found: re.Match[str]) -> int | None:
         if _SOMEONE_ELSE.search(found.string, 0, found.start()):
             return None
-        colour, building = found["colour"], found["building"]
-        return WAIT if colour is None else COLOURS.index(colour) * SIDE + BUILDINGS.index(building)
+        if not found["site"]:
+            return WAIT
+        colour, building = (re.findall(rf"\b{part}\b", found["site"])[0] for part in (_COLOUR, _BUILDING))
+        return COLOURS.index(colour) * SIDE + BUILDINGS.index(building)
 
     return read_choice(text, _ACTION, action)

@@ -29,7 +29,8 @@ _MENTION = re.compile(
         | (?=\b{_WAY}\s(?:it\sis|works|sounds\sgood|approved|we\sgo)\b)
         | (?:^|(?<=[.!?]\s))(?=(?:up|down|left)[.!]*$))
       (?P<way>{_WAY})
-      (?!'s|\s(?:is|was|has|and\s\w+\sare|looks|seems|of|ahead|away|now|here|there|corner|side|edge|hand|wall|open|\?))
+      (?!'s|\sis(?!\s(?:correct|fine|good|ok))
+        |\s(?:was|has|and\s\w+\sare|looks|seems|of|ahead|away|now|here|there|corner|side|edge|hand|wall|open|\?))
     | \b(?:{_GOING}|take|yes|agreed?|accept)\b(?:,?\s(?:{_FILLER}|onto|into|position))*\s?
       (?=from\s\(|\()(?!\(?\s?{_WAY})
     """,
@@ -44,7 +45,14 @@ _GOES_ON = re.compile(
     r"|(?:by )?(?:[2-9]|two|three|four|five|twice|until|all)\b)"
 )
 _NEXT_STEP = re.compile(r"\b(?:then|next|finally|lastly),? \Z")
-_EXAMPLE = re.compile(r"\b(?:like|such as|say|write|type)\W*\Z")
+# An example, a story of what happened, or a route that might be taken.
+_NOT_OFFERED = re.compile(
+    r"\b(?:like|such as|say|write|type)\W*\Z|\bas (?:i|you|we) \Z|\b(?:navigated|steered|solved|reached)\b.* by \Z"
+    r"|\bpossible (?:path|way|route)\b"
+)
+_WALLED = re.compile(
+    r"[^,]{0,40},(?:[^,]{0,40},)? but (?:i|you|we)(?:'ll|'d| will| would)? (?:encounter|hit|find|run into) a wall\W*\Z"
+)
 # The form that the prompts ask for.
 _CLOSING_LINE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
 _YES = re.compile(
@@ -78,7 +86,8 @@ class Offer(NamedTuple):
 @functools.lru_cache(maxsize=1 << 14)
 def read_offer(text: str, arrived_at: Cell | None = None) -> Offer:
     """With the team's cell, a message that only repeats the move onto it offers nothing."""
-    mentions = [mention for mention in find_mentions(text, _MENTION) if not _EXAMPLE.search(mention.before)]
+    mentions = [mention for mention in find_mentions(text, _MENTION) if not _NOT_OFFERED.search(mention.before)]
+    mentions = [each._replace(stance="denied") if _WALLED.match(each.after) else each for each in mentions]
     offers = [(mention, _offer(mention)) for mention in mentions if mention.stance != "denied"]
     offers = [(mention, offer) for mention, offer in offers if not _is_echo(offer, arrived_at)]
     firm = [(mention, offer) for mention, offer in offers if mention.stance in ("concluded", "meant")]
