@@ -8,34 +8,67 @@ Only figures are kept, since the episodes quote the data.
 
 import argparse
 import json
+import time
 from pathlib import Path
+from typing import Any
 
 from ask import direct
+from peft import LoraConfig
 from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, trained, without_data
 
-from collabtrain import evaluate, load_game
+from collabtrain import CollabTrainer, Game, evaluate, load_game, parse_arguments
 from collabtrain.files import read_json, write_json
 from collabtrain.processes import prepare_process
 
 GAME_ARGS = {"group": "title"}
+# Solo play is learnt by then, so most tasks are the team's. A new seed draws new ones.
+FURTHER = ("--max_steps", 24, "--solo_share", 0.17, "--listener_cut_penalty", 3, "--lr_scheduler_type", "linear")
+
+
+def game_on(rows: Path) -> Game:
+    return load_game("dataset", dataset_name=rows, **GAME_ARGS)
+
+
+def preset_run(rows: Path, runs: Path) -> Path:
+    settings = ["--dataset_name", rows, "--game_args", json.dumps(GAME_ARGS), "--final_settings", "swapped"]
+    start = ["--init_adapter", direct(runs, SEEDS[0])]
+    return trained(runs / "xquad", "grpo_dataset", *settings, *start, "--log_completions", *ONE_THREAD)
+
+
+def preset(rows: Path, runs: Path) -> Any:
+    return read_json(preset_run(rows, runs) / "summary.json")
+
+
+def further(rows: Path, runs: Path) -> Any:
+    """Goes on from the preset's adapter, and tests the last step."""
+    flags = ["--preset", "cpu", "--dataset_name", rows, "--init_adapter", preset_run(rows, runs), *FURTHER, *ONE_THREAD]
+    flags += ["--seed", SEEDS[1], "--output_dir", runs / "xquad-further"]
+    began = time.monotonic()
+    args, job = parse_arguments("dataset", list(map(str, flags)))
+    game = game_on(rows)
+    trainer = CollabTrainer(job.model_name_or_path, game, args, LoraConfig(**job.lora))
+    trainer.train()
+    player = trainer.policy(0.0, "xquad-further")
+    results = evaluate(game, player, settings=["swapped"], output_dir=runs / "xquad-further-test")
+    return results | {"command_s": time.monotonic() - began}
+
+
+def pretrained(rows: Path, runs: Path) -> Any:
+    return evaluate(game_on(rows), MODEL, output_dir=runs / "xquad-pretrained")
+
+
+PARTS = {"preset": preset, "further": further, "pretrained": pretrained}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=Path)
-    parser.add_argument("--parts", nargs="+", choices=["trained", "pretrained"], default=["trained", "pretrained"])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=Path, default=Path("runs"))
     flags = parser.parse_args()
     prepare_process(threads=1)
-    if "trained" in flags.parts:
-        settings = ["--dataset_name", flags.rows, "--game_args", json.dumps(GAME_ARGS), "--final_settings", "swapped"]
-        start = ["--init_adapter", direct(flags.runs, SEEDS[0])]
-        run = trained(flags.runs / "xquad", "grpo_dataset", *settings, *start, "--log_completions", *ONE_THREAD)
-        write_json(RESULTS / "xquad.json", without_data(read_json(run / "summary.json"), flags.rows))
-    if "pretrained" in flags.parts:
-        game = load_game("dataset", dataset_name=flags.rows, **GAME_ARGS)
-        results = evaluate(game, MODEL, output_dir=flags.runs / "xquad-pretrained")
-        write_json(RESULTS / "xquad_pretrained.json", without_data(results, flags.rows))
+    for part in flags.parts:
+        write_json(RESULTS / f"xquad_{part}.json", without_data(PARTS[part](flags.rows, flags.runs), flags.rows))
 
 
 if __name__ == "__main__":
