@@ -37,6 +37,11 @@ class Talk:
         """The seats that have something to tell. Only these are muted and swapped."""
         return range(self.env.seats)
 
+    @property
+    def advisers(self) -> Sequence[int]:
+        """The seats whose messages no score reads. Where those are withheld, no time is spent on writing them."""
+        return ()
+
     def speakers(self, state: State, dialogue: Sequence[Message]) -> Sequence[int]:
         """The seats that speak next, without hearing each other."""
         return [len(dialogue) % self.seats]

@@ -11,7 +11,7 @@ WITHHELD = "(no message)"
 
 
 class Withheld(Player):
-    """A player who reads `WITHHELD` for whatever those seats say. The referee still reads every word."""
+    """A player who reads `WITHHELD` for whatever those seats say. The referee still gets what it scores."""
 
     def __init__(self, player: Player, seats: Collection[int]) -> None:
         self.player = player
@@ -23,9 +23,16 @@ class Withheld(Player):
         return cache_room([self.player])
 
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
-        return self.player.reply(
-            [replace(request, view=self._seen(request), dialogue=self._heard(request)) for request in requests]
-        )
+        asked = [
+            replace(request, view=self._seen(request), dialogue=self._heard(request))
+            for request in requests
+            if self._matters(request)
+        ]
+        replies = iter(self.player.reply(asked) if asked else ())
+        return [next(replies) if self._matters(request) else Turn(WITHHELD) for request in requests]
+
+    def _matters(self, request: Request) -> bool:
+        return request.seat not in self.seats or request.seat not in request.game.advisers
 
     def _seen(self, request: Request) -> object:
         return request.game.unheard(request.view, request.seat, self.seats, WITHHELD)

@@ -36,6 +36,13 @@ def test_only_talk_brings_the_answer(tmp_path):
     assert results["episodes"] == len(ROWS)
 
 
+def test_the_floor_does_not_write_what_nobody_would_read(tmp_path):
+    player = Says(ask_and_tell)
+    evaluate(game_on(tmp_path / "codes.csv"), player, episodes=4)
+    # Seat 0 answers alone, and speaks twice in the team and twice in the floor.
+    assert Counter(request.seat for request in player.requests) == {0: 4 * 5, 1: 4}
+
+
 def test_a_list_is_dealt_among_the_seats_and_the_choices_are_shuffled(tmp_path):
     game = game_on(tmp_path / "cases.jsonl", CASES, **PANEL)
     speaker = Says(lambda request: re.search(r"^- (\w+)", told(request), re.MULTILINE)[1])

@@ -119,6 +119,10 @@ class DatasetGame(Game):
     def args(self) -> dict[str, Any]:
         return super().args | {"seats": self._built.seats_setting, "data_hash": self.env.stock.hash}
 
+    @property
+    def advisers(self) -> Sequence[int]:
+        return range(1, self.env.seats)
+
     def alone(self, twin: str = "solo") -> Self:
         """A copy, since building anew would read a file that may have changed since the job began."""
         game = copy.copy(self)
