@@ -299,6 +299,13 @@ def test_a_model_may_copy_the_label_that_its_prompt_gives_to_messages(label):
         ("One possible path is to move up, then left.", None),
         ("You can move left, but you will hit a wall. Move down.", DOWN),
         ("Move right is correct.", RIGHT),
+        ("You should move down now.", DOWN),
+        ("I'd say: move right.", RIGHT),
+        ("The token moves down.", DOWN),
+        ("The corridor goes down.", None),
+        ('Move in the direction of "down".', DOWN),
+        ("You are currently heading right.", None),
+        ("My first move was to move up. However, after thinking, I propose moving down. Move down", DOWN),
         ("Move right and then move up. Finally, you can move left.", RIGHT),
         ("Move down, then move left. Next, move up.", DOWN),
     ],
@@ -317,6 +324,9 @@ def test_a_diagonal_or_a_story_is_no_move_and_a_plan_begins_with_its_first(text,
         ("The builder needs to add a blue block to the right.", Instruction((2,), "blue")),
         ("Add a blue block to the left of your wall.", Instruction((0,), "blue")),
         ("Your wall is already correct.", Instruction(())),
+        ("Leave the wall as is.", Instruction(())),
+        ("Build a blue block on your left.", Instruction((0,), "blue")),
+        ("Put a block of orange next to the middle block.", None),
         ("My left needs to be red.", Instruction((0,), "red")),
         ("Remove the left red block and add the green middle block.", None),
         ("Remove the red block on my left and add a green one on my left.", Instruction((0,), "green")),
@@ -345,3 +355,4 @@ def test_a_builder_may_spell_its_cell_out(text):
 )
 def test_an_agent_may_spell_its_site_out(text):
     assert action_line(read_action(text)) == "Work gold forge"
+    assert read_action(f"Ann: {text}", "Ben") is None

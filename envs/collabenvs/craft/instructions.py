@@ -11,11 +11,11 @@ LAYERS = ("bottom", "second", "top")
 DONE = "My wall is done"
 MAX_READ = 2000  # characters, from a message's end
 
-_CHANGE = "change|replace|swap|paint"
+_CHANGE = "(?<!no )change|replace|swap|paint"
 _VERB = re.compile(
     r"\b(?:(remov(?:e|ing)|take (?:off|away|down|out)|take(?= the [\w ]{1,40} (?:off|away|out)\b)|get rid of)"
     r"|(?<!\bthe )(?<!\bin )(?<!\bmy )(?<!\bthat )"
-    rf"(?:put(?:ting)?|plac(?:e|ing)|add(?:ing)?|lay|stack|set|start with|{_CHANGE})"
+    rf"(?:put(?:ting)?|plac(?:e|ing)|add(?:ing)?|build(?= an? )|lay|stack|set|start with|{_CHANGE})"
     r"|needs?(?! to (?!be\b|have\b)))\b"
 )
 _NEW_COLOUR = re.compile(rf"\b(?:to|with|for|into) (?:be )?(?:an? )?(?:small |large )?(?:{COLOUR}|none)\b")
@@ -41,12 +41,12 @@ _LAYER = re.compile(
 )
 _PLACE = re.compile(r"\b(?:(left(?:most)?)|(middle|cent(?:er|re))|(right(?:most)?))\b")
 _UNSURE = re.compile(
-    r"\b(?:not|never|no|or|if|(?:left|right) of(?! (?:my|your|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
+    r"\b(?:not|never|no|or|if|next to|beside|(?:left|right) of(?! (?:my|your|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
 )
 _THERE = re.compile(r"\b(?:there|it|that (?:spot|gap|space|position|slot))\b")
 _DONE = re.compile(
-    r"\b(?:my|your|the|our) (?:wall|side) (?:is|looks)(?: already| now)? (?:done|complete|finished|correct)\b"
-    r"|\bnothing (?:wrong|differs|(?:more |else |left )?to (?:do|change))\b"
+    r"\b(?:my|your|the|our) (?:wall|side) (?:is|looks)(?: already| now)? (?:done|complete|finished|correct(?:ly)?)\b"
+    r"|\bnothing (?:wrong|differs|(?:more |else |left )?to (?:do|change))\b|\bdo nothing\b|\bleave (?:it|\w+ wall) as(?: it)? is\b"
 )
 
 

@@ -19,7 +19,7 @@ _COMMENT = re.compile(r": ?confirm\b:?|^clarify ?:", _FLAGS)
 _COMMAND = re.compile(rf"\b(?:{_LONG.pattern}(?:: ?confirm\b.*|(?![\w(]|: ?\S))|clarify ?:.*)", _FLAGS)
 _TAKEN_BACK = re.compile(r"\b(?:actually|sorry|instead|no|not|correction|i meant?)\b", _FLAGS)
 _BLOCK = rf"(?:an? |the )?(?:small )?{COLOUR}(?: block| one)?"
-_PUT = rf"(?:place|put|add) {_BLOCK}"
+_PUT = rf"(?:place|put|add)s? {_BLOCK}"
 _SPOT = rf"(?:cell |position |d\d[,:]? )?(?:{_CELL}|r(?:ow)? ?\d{{1,6}}(?:,| and)? ?c(?:ol(?:umn)?)? ?\d{{1,6}})"
 _SHORT = re.compile(
     rf"\bat {_SPOT}[,:]? (?:{_PUT}|remove)\b"

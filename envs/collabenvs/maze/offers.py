@@ -16,12 +16,18 @@ Cell = tuple[int, int]
 _NAMES = dict(zip((*DIRECTIONS, "north", "south", "west", "east"), (0, 1, 2, 3) * 2, strict=True))
 _WAY = rf"(?:{'|'.join(_NAMES)})(?:wards?)?\b"
 _CELL = r"\(? ?\d{1,2} ?, ?\d{1,2} ?\)?"
-_GOING = r"mov(?:e|ing)|go(?:ing)?|head(?:ing)?|step(?:ping)?|proceed(?:ing)?|continu(?:e|ing)|turn(?:ing)?"
+_GOING = (
+    r"mov(?:e|ing)|go(?:ing)?|head(?:ing)?|step(?:ping)?|proceed(?:ing)?|continu(?:e|ing)|turn(?:ing)?"
+    r"|token\s(?:moves|goes)"
+)
 _CHOOSING = (
     r"take|try|choose|choice|pick|propose|proposal|suggest|recommend|vote|prefer|direction|action|answer|now|next"
     r"|(?:how|what) about|yes|agreed?|accept|confirm(?:ed)?|okay|ok|fine by me"
 )
-_FILLER = r"is|be|will|would|should|on|with|for|to|the|our|token|it|us|one|1|a|cell|step|square|space|back|further|@"
+_FILLER = (
+    r"is|be|will|would|should|on|with|for|to|the|our|token|it|us|one|1|a|cell|step|square|space|back|further|@"
+    r"|in(?=\sthe\sdirection)|direction(?:\sof)?"
+)
 _MENTION = re.compile(
     rf"""
       (?:\b(?:{_GOING}|{_CHOOSING.replace(" ", "[ ]")})\b(?:[:,\u2014]?\s(?:{_FILLER}))*(?:[:\u2014]\s?|,?\s)
@@ -30,7 +36,7 @@ _MENTION = re.compile(
         | (?:^|(?<=[.!?]\s))(?=(?:up|down|left)[.!]*$))
       (?P<way>{_WAY})
       (?!'s|\sis(?!\s(?:correct|fine|good|ok))
-        |\s(?:was|has|and\s\w+\sare|looks|seems|of|ahead|away|now|here|there|corner|side|edge|hand|wall|open|\?))
+        |\s(?:was|has|and\s\w+\sare|looks|seems|of|ahead|(?<=right\s)(?:away|now)|here|there|corner|side|edge|hand|wall|open|\?))
     | \b(?:{_GOING}|take|yes|agreed?|accept)\b(?:,?\s(?:{_FILLER}|onto|into|position))*\s?
       (?=from\s\(|\()(?!\(?\s?{_WAY})
     """,
@@ -47,8 +53,8 @@ _GOES_ON = re.compile(
 _NEXT_STEP = re.compile(r"\b(?:then|next|finally|lastly),? \Z")
 # An example, a story of what happened, or a route that might be taken.
 _NOT_OFFERED = re.compile(
-    r"\b(?:like|such as|say|write|type)\W*\Z|\bas (?:i|you|we) \Z|\b(?:navigated|steered|solved|reached)\b.* by \Z"
-    r"|\bpossible (?:path|way|route)\b"
+    r"\b(?:like|such as|(?<!would )(?<!'d )say|write|type)\W*\Z|\bas (?:i|you|we) \Z|\b(?:navigated|steered|solved|reached)\b.* by \Z"
+    r"|\bpossible (?:path|way|route)\b|\b(?:was(?: to)?|currently|previously|already) \Z"
 )
 _WALLED = re.compile(
     r"[^,]{0,40},(?:[^,]{0,40},)? but (?:i|you|we)(?:'ll|'d| will| would)? (?:encounter|hit|find|run into) a wall\W*\Z"
@@ -57,6 +63,7 @@ _WALLED = re.compile(
 _CLOSING_LINE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
 _YES = re.compile(
     r"(?:(?:yes|yeah|yep|ok(?:ay)?|sure|agreed|(?:i )?(?:fully )?(?:agree|accept|confirm)|accepted|confirmed|approved"
+    r"|(?:that's|that is|you're|you are) (?:an? |the )?(?:correct|good|right|fine)(?: choice| move| idea| call)?"
     r"|(?:that |it )?(?:sounds (?:good|great|like a plan)|works|is fine)|(?:good|great) (?:idea|plan|call)|fine|deal"
     r"|let's (?:do (?:it|that|so)|go(?: for it)?|proceed)|go ahead|(?:for|by|with|to) (?:me|you|that|it)|partner"
     r"|(?:with |to )?(?:your|the|that|this) (?:proposal|suggestion|move|plan|idea))\b[\s,.!\u2014-]*)+"
