@@ -1,6 +1,7 @@
 """The headline figures, worked out anew from the messages of the published episodes."""
 
 import functools
+import importlib
 import json
 import re
 from pathlib import Path
@@ -148,3 +149,16 @@ def test_asks_figures_follow_from_its_messages(seed):
         assert row(label, *figures) in page("docs/results.md")
         if seed == 42:
             assert all(turn.text in page("README.md") for turn in stored[f"{stage}/team"][0].turns)
+
+
+def test_the_referees_accuracy_follows_from_the_labelled_messages(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "eval")
+    parts = importlib.import_module("referees").figures()
+    for label, name in (("Held out", "held_out"), ("Used to write the rules", "tuning")):
+        part = parts[name]
+        cells = [label, part["messages"], show(part["wrong_moves"]), part["clear"], show(part["clear_ones_read"])]
+        assert f"| {' | '.join(map(str, cells))} |" in page("docs/referees.md")
+
+
+def test_the_chat_models_table_is_the_commands_own():
+    assert page("eval/results/chat_models.md").partition("\n\n")[0] in page("docs/results.md")
