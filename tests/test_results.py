@@ -162,3 +162,11 @@ def test_the_referees_accuracy_follows_from_the_labelled_messages(monkeypatch):
 
 def test_the_chat_models_table_is_the_commands_own():
     assert page("eval/results/chat_models.md").partition("\n\n")[0] in page("docs/results.md")
+
+
+def test_the_xquad_rows_are_the_scripts_figures():
+    preset, further = (json.loads(page(f"eval/results/xquad_{part}.json")) for part in ("preset", "further"))
+    for results in (preset["stages"]["final"], further):
+        scores = results["scores"]
+        figures = [scores["solo"], scores["team"], scores["silent"], results["lead"]]
+        assert row("", *figures, scores["swapped_0"], scores["swapped_1"])[2:] in page("docs/results.md")
