@@ -41,12 +41,14 @@ _LAYER = re.compile(
 )
 _PLACE = re.compile(r"\b(?:(left(?:most)?)|(middle|cent(?:er|re))|(right(?:most)?))\b")
 _UNSURE = re.compile(
-    r"\b(?:not|never|no|or|if|next to|beside|(?:left|right) of(?! (?:my|your|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
+    r"\b(?:not|never|no|or|if|next to|beside"
+    r"|(?:left|right) of(?! (?:my|your|the) (?:wall|view|side|\w+ (?:layer|row))))\b|n't"
 )
 _THERE = re.compile(r"\b(?:there|it|that (?:spot|gap|space|position|slot))\b")
 _DONE = re.compile(
     r"\b(?:my|your|the|our) (?:wall|side) (?:is|looks)(?: already| now)? (?:done|complete|finished|correct(?:ly)?)\b"
-    r"|\bnothing (?:wrong|differs|(?:more |else |left )?to (?:do|change))\b|\bdo nothing\b|\bleave (?:it|\w+ wall) as(?: it)? is\b"
+    r"|\bnothing (?:wrong|differs|(?:more |else |left )?to (?:do|change))\b"
+    r"|\bdo nothing\b|\bleave (?:it|\w+ wall) as(?: it)? is\b"
 )
 
 

@@ -53,7 +53,8 @@ _GOES_ON = re.compile(
 _NEXT_STEP = re.compile(r"\b(?:then|next|finally|lastly),? \Z")
 # An example, a story of what happened, or a route that might be taken.
 _NOT_OFFERED = re.compile(
-    r"\b(?:like|such as|(?<!would )(?<!'d )say|write|type)\W*\Z|\bas (?:i|you|we) \Z|\b(?:navigated|steered|solved|reached)\b.* by \Z"
+    r"\b(?:like|such as|(?<!would )(?<!'d )say|write|type)\W*\Z|\bas (?:i|you|we) \Z"
+    r"|\b(?:navigated|steered|solved|reached)\b.* by \Z"
     r"|\bpossible (?:path|way|route)\b|\b(?:was(?: to)?|currently|previously|already) \Z"
 )
 _WALLED = re.compile(
