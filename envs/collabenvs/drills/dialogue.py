@@ -75,7 +75,7 @@ def read_action(text: str, name: str = "") -> int | None:
     if len(orders) > 1 and name.lower() in orders:
         return orders[name.lower()]
     if name and orders and name.lower() not in orders:  # what follows another's name may be an order to them
-        return _action_in(_ORDER.split(unwrap(text).lower())[0])
+        return _action_in(re.split(rf"\b(?:{_NAME}) ?:", unwrap(text).lower())[0])
     return _action_in(text)
 
 

@@ -64,7 +64,7 @@ _WALLED = re.compile(
 _CLOSING_LINE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
 _YES = re.compile(
     r"(?:(?:yes|yeah|yep|ok(?:ay)?|sure|agreed|(?:i )?(?:fully )?(?:agree|accept|confirm)|accepted|confirmed|approved"
-    r"|(?:that's|that is|you're|you are) (?:an? |the )?(?:correct|good|right|fine)(?: choice| move| idea| call)?"
+    r"|(?:that's|that is) (?:an? |the )?(?:correct|good|fine)(?: choice| move| idea| call)?"
     r"|(?:that |it )?(?:sounds (?:good|great|like a plan)|works|is fine)|(?:good|great) (?:idea|plan|call)|fine|deal"
     r"|let's (?:do (?:it|that|so)|go(?: for it)?|proceed)|go ahead|(?:for|by|with|to) (?:me|you|that|it)|partner"
     r"|(?:with |to )?(?:your|the|that|this) (?:proposal|suggestion|move|plan|idea))\b[\s,.!\u2014-]*)+"
