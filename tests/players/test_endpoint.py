@@ -43,7 +43,8 @@ class StandIn(BaseHTTPRequestHandler):
                 self.wfile.write(b" ")
                 time.sleep(0.1)
             return
-        status, body = trouble or (200, completion("Move " + request["messages"][-1]["content"].split()[1].strip(".")))
+        way = request["messages"][-1]["content"].split(":", 1)[-1].split()[0].strip(".")
+        status, body = trouble or (200, completion(f"Move {way}"))
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After", server.retry_after)
