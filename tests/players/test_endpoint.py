@@ -43,7 +43,7 @@ class StandIn(BaseHTTPRequestHandler):
                 self.wfile.write(b" ")
                 time.sleep(0.1)
             return
-        way = request["messages"][-1]["content"].split(":", 1)[-1].split()[0].strip(".")
+        way = request["messages"][-1]["content"].partition(": ")[2].partition(" ")[0].strip(".")
         status, body = trouble or (200, completion(f"Move {way}"))
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
