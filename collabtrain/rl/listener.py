@@ -123,7 +123,7 @@ class ListenerCredit:
 
 def _values(by_branch: Sequence[Sequence[Reading]]) -> list[float]:
     """A message that leaves nobody to read it is worth as little as the worst that does."""
-    values = [sum(sum(reading.tokens.logprobs) for reading in readings) for readings in by_branch]
+    values = [sum(reading.value for reading in readings) for readings in by_branch]
     worst = min(values)
     return [value if readings else worst for value, readings in zip(values, by_branch, strict=True)]
 

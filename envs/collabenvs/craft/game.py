@@ -93,6 +93,15 @@ class Craft(Game):
     def assent(self, view: Sight | Yard, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         return scripts.assent(view, seat, dialogue, rng)
 
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """The builder's right move on the walls of this turn's directors, whatever they said."""
+        if seat != BUILDER:
+            return None
+        scene = self._scene(state)
+        directors = DIRECTORS if self.twin else state.task.speakers[state.turn].tolist()
+        sights = {director: Sight(scene.wanted[director - 1], scene.built[director - 1]) for director in directors}
+        return scripts.right_command(scene.yard if self.env.shown else scene.yard._replace(candidates=()), sights)
+
     def facts(self, state: State, message: Message) -> list[bool]:
         instruction = read_instruction(message.text) if message.seat != BUILDER and message.valid else None
         return [self._scene(state).truth(message.seat, instruction)] if instruction else []

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from collabenvs.craft.board import CELLS, CLARIFY, HIDDEN, NO_CELL, PLACE, REMOVE, Move, is_large
 from collabenvs.craft.instructions import Instruction, read_instruction, sentence
@@ -104,14 +104,21 @@ def _play(
         return "Go ahead" if (instruction := director(view, rng)) is None else sentence(instruction)
     heard = {message.seat: read_instruction(message.text) for message in this_turn(dialogue) if message.valid}
     heard |= {number: director(sight, rng) for number, sight in enumerate(view.sights, start=1)}  # alone, it directs
-    move = builder(
-        view,
-        [view.move(number, instruction) for number, instruction in heard.items() if instruction and instruction.places],
-        rng,
-    )
-    if view.layers == 1:
+    return _command(builder, view, heard, rng)
+
+
+def _command(builder: Builder, yard: Yard, heard: Mapping[int, Instruction | None], rng: random.Random) -> str:
+    asked = [yard.move(seat, instruction) for seat, instruction in heard.items() if instruction and instruction.places]
+    move = builder(yard, asked, rng)
+    if yard.layers == 1:
         return WAIT if move.action == CLARIFY else short_form(move)
     return "CLARIFY:What comes next?" if move.action == CLARIFY else f"{long_form(move)}:CONFIRM:Done"
+
+
+def right_command(yard: Yard, sights: Mapping[int, Sight]) -> str:
+    """What `expert` builds when the directors with these sights are experts too."""
+    rng = random.Random(0)  # experts draw nothing
+    return _command(_follow, yard, {seat: _careful(sight, rng) for seat, sight in sights.items()}, rng)
 
 
 SCRIPTS: dict[str, Script] = {
