@@ -94,14 +94,6 @@ class Training:
         """
         return None
 
-    def rival_keys(self, state: State, seat: int, dialogue: Sequence[Message]) -> Sequence[str]:
-        """Replies of the same form as the `answer_key`, which may be one. A message then earns the key's share.
-
-        That leaves the form of the reply out of its value. Give them where a message that tells the reader what it
-        needs may still lead it to word its reply otherwise.
-        """
-        return ()
-
     def situation(self, state: State) -> Hashable:
         """The kind of decision that is due. Starts can be drawn evenly over the kinds, or from those that teach."""
         return None

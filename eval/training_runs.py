@@ -46,6 +46,10 @@ def induced(runs: Path, seed: int) -> Path:
     return trained(runs / f"maze-induced-{seed}", "grpo_maze", "--seed", seed, preset="induced")
 
 
+def solo_taught(runs: Path, game: str) -> Path:
+    return trained(runs / f"{game}-solo-taught", f"grpo_{game}", *ONE_THREAD, preset="solo-taught")
+
+
 def keep(name: str, run: Path) -> None:
     """A run's summary, and its episodes, from which the figures can be worked out anew."""
     shutil.copy(run / "summary.json", RESULTS / f"{name}.json")

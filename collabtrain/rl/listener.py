@@ -21,7 +21,7 @@ class ListenerCredit:
     """The `Credit` of `--credit listener`, for games that have an `answer_key`.
 
     Every message is sampled several times, and each sample is valued at once, without playing on. Play continues
-    from the best. The seat that gives the final answer is also taught the key after each sampled message, weighted
+    from the best. The seats that give the final answer are also taught the key after each sampled message, weighted
     by the softmax of their values. That step is supervised, and shows no message between seats.
 
     Example:
@@ -123,7 +123,7 @@ class ListenerCredit:
 
 def _values(by_branch: Sequence[Sequence[Reading]]) -> list[float]:
     """A message that leaves nobody to read it is worth as little as the worst that does."""
-    values = [sum(reading.value for reading in readings) for readings in by_branch]
+    values = [sum(sum(reading.tokens.logprobs) for reading in readings) for readings in by_branch]
     worst = min(values)
     return [value if readings else worst for value, readings in zip(values, by_branch, strict=True)]
 

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from collabtrain.episode import Episode, Message, Tokens
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
@@ -24,7 +22,6 @@ class Reading(NamedTuple):
 
     seat: int
     tokens: Tokens
-    value: float  # the key's log-probability; if it has rivals, given that the reply is one of them or the key
     is_answer: bool  # the policy would say it, and the referee would act on it, so it is no message to a partner
 
 
@@ -43,29 +40,25 @@ def readings_of(game: Game, moments: Sequence[tuple[Episode, Sequence[Player]]],
         request = request_for(game, episode, place, view, seed=0)
         reader, trained = _model_behind(players[request.seat], request)
         prompt = reader.encoder.prompt(request.chat, previous=request.previous)
-        texts = dict.fromkeys([key, *_rivals(game, episode, request.seat)])
-        replies = [[*reader.encoder.encode_message(text), reader.encoder.end_of_turn] for text in texts]
-        if len(prompt) + max(map(len, replies)) <= reader.context:
-            questions[reader].append((number, request.seat, trained and is_answering(game, episode), prompt, replies))
+        reply = [*reader.encoder.encode_message(key), reader.encoder.end_of_turn]
+        if len(prompt) + len(reply) <= reader.context:
+            questions[reader].append((number, request.seat, trained and is_answering(game, episode), prompt, reply))
 
     readings: list[list[Reading]] = [[] for _ in moments]
     for reader, asked in questions.items():
-        scored = iter(_score(reader, [(prompt, reply) for *_, prompt, replies in asked for reply in replies], tree))
-        for number, seat, is_answer, prompt, replies in asked:
-            logprobs = [next(scored) for _ in replies]
-            totals = list(map(sum, logprobs))
-            value = totals[0] - float(np.logaddexp.reduce(totals)) if totals[1:] else totals[0]
-            tokens = Tokens(prompt, replies[0], logprobs[0], [True] * len(replies[0]))
-            readings[number].append(Reading(seat, tokens, value, is_answer))
+        pairs = [(prompt, reply) for *_, prompt, reply in asked]
+        for (number, seat, is_answer, prompt, reply), logprobs in zip(asked, _score(reader, pairs, tree), strict=True):
+            readings[number].append(Reading(seat, Tokens(prompt, reply, logprobs, [True] * len(reply)), is_answer))
     return readings
 
 
 def is_answering(game: Game, episode: Episode) -> bool:
-    """Whether one seat speaks next, and its key would end the decision."""
-    if len(episode.waiting) != 1 or (key := _key(game, episode, episode.waiting[0])) is None:
+    """Whether every seat that speaks next has a key, and those would end the decision."""
+    answers = [Message(seat, key) for seat in episode.waiting if (key := _key(game, episode, seat)) is not None]
+    if not answers or len(answers) < len(episode.waiting):
         return False
     assert episode.world is not None
-    return len(game.referee(episode.world.state, (*decision_messages(episode), Message(episode.waiting[0], key)))) > 0
+    return len(game.referee(episode.world.state, (*decision_messages(episode), *answers))) > 0
 
 
 def require_probabilities(player: Player) -> None:
@@ -84,14 +77,6 @@ def _key(game: Game, episode: Episode, seat: int) -> str | None:
     if key is not None and not (isinstance(key, str) and key.strip()):
         raise UsageError(f"The answer_key of {game.name} must return a text or None, not {key!r}.")
     return key
-
-
-def _rivals(game: Game, episode: Episode, seat: int) -> Sequence[str]:
-    assert episode.world is not None
-    rivals = game.rival_keys(episode.world.state, seat, dialogue_of(game, episode))
-    if not isinstance(rivals, list | tuple) or not all(isinstance(rival, str) and rival.strip() for rival in rivals):
-        raise UsageError(f"The rival_keys of {game.name} must return a list of texts, not {rivals!r}.")
-    return rivals
 
 
 def _model_behind(player: Player, request: Request) -> tuple[LocalModel, bool]:

@@ -9,6 +9,7 @@ from collabenvs.drills.dialogue import read_action, read_orders
 from collabenvs.drills.generator import CHORE, HANDOVER, HARD_SYNC, SOFT_SYNC, SUPPLY, USE, Task
 from collabenvs.drills.rules import WAIT, Rules
 from collabtrain import UsageError, evaluate, write_report
+from collabtrain.rollout import Match, begin, dialogue_of, rollout
 from collabtrain.tasks import draw_tasks, task_to_json
 from collabtrain.testing import check_game
 from tests.toy import Says, mean_score, play
@@ -107,3 +108,18 @@ def test_reading_actions():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(UsageError, match=next(iter(settings))):
         Drills(**settings)
+
+
+@pytest.mark.parametrize("game", [Drills(), Drills(agents=3), Drills(messages=False), Drills().alone()])
+def test_playing_the_keys_does_every_drill_and_talk_has_none(game):
+    def advance(episode):
+        keys = [game.answer_key(episode.world.state, seat, dialogue_of(game, episode)) for seat in episode.waiting]
+        talking = game.messages and not game.twin and not dialogue_of(game, episode)
+        assert all((key is None) == talking for key in keys)
+        players = [Says(lambda request: keys[request.seat] or "Ready")] * game.seats
+        return rollout(game, [Match(episode, players, 0, turns=len(episode.turns) + len(keys))])[0]
+
+    for episode in begin(game, draw_tasks(game.env, "train", 0, 8)):
+        while not episode.ending:
+            episode = advance(episode)
+        assert episode.scores["success"]

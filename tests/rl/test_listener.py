@@ -37,14 +37,15 @@ def played(game, credit, models, count=2, size=4):
     return credit.play(game, [GroupSpec(start, players, seed) for seed, start in enumerate(starts)], size)
 
 
-def plain_value(model, game, episode, reply=None):
+def plain_value(model, game, episode):
     """One prompt at a time, from the chat template's text."""
     (seat,) = episode.waiting
     dialogue = dialogue_of(game, episode)
     chat = game.prompt(views(game, [(episode, seat)])[0], seat, dialogue)
     prompt = tokenizer().apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
-    reply = reply or game.answer_key(episode.world.state, seat, dialogue)
-    key = tokenizer().encode(reply + "<|im_end|>", add_special_tokens=False)
+    key = tokenizer().encode(
+        game.answer_key(episode.world.state, seat, dialogue) + "<|im_end|>", add_special_tokens=False
+    )
     logits = model(torch.tensor([prompt + key])).logits[0, len(prompt) - 1 : -1]
     return float(logits.detach().log_softmax(-1)[range(len(key)), key].sum())
 
@@ -61,28 +62,6 @@ def test_a_message_is_worth_its_readers_log_probability_of_the_key(share_prefixe
         values = np.array(group.rewards)
         (advantages,) = ListenerCredit().advantages(ASK, [group])
         assert advantages == pytest.approx((values - values.mean()) / (values.std(ddof=1) + 0.5))
-
-
-@pytest.mark.parametrize("share_prefixes", [True, False])
-def test_with_rivals_a_message_is_worth_the_keys_share(share_prefixes):
-    game = load_game("ask", "hops")
-    play = played(game, ListenerCredit(share_prefixes=share_prefixes), [tiny.model(initializer_range=0.3)] * 3, count=1)
-    plain = tiny.model(initializer_range=0.3)
-    for group in play.groups:
-        for sample in group.samples:
-            (seat,) = sample.episode.waiting
-            (view,) = views(game, [(sample.episode, seat)])
-            notes = [plain_value(plain, game, sample.episode, view.sentence(note)) for note in view.notes]
-            assert len(notes) == (5 if seat else 0)
-            among = np.logaddexp.reduce(notes) if notes else 0.0
-            assert sample.reward == pytest.approx(plain_value(plain, game, sample.episode) - among, abs=1e-3)
-
-
-@pytest.mark.parametrize("rivals", ["The fork is in the shed.", None, [""], [3]])
-def test_rivals_that_are_no_list_of_texts_are_refused(rivals, monkeypatch):
-    monkeypatch.setattr(type(ASK), "rival_keys", lambda *moment: rivals)
-    with pytest.raises(UsageError, match="rival_keys of ask must return a list of texts"):
-        played(ASK, ListenerCredit(), [tiny.model()] * 2, count=1)
 
 
 def test_play_goes_on_from_the_best_message():
@@ -105,6 +84,20 @@ def test_only_the_final_answer_is_taught_from_the_key(level):
         assert (row.seat, tokenizer().decode(trained)) == (0, key + "<|im_end|>")
     odds = torch.tensor(play.groups[-1].rewards).softmax(0)
     assert [row.advantages[-1] for row in play.rows] == pytest.approx((0.5 * 4 * odds[odds >= 0.02]).tolist(), abs=1e-4)
+
+
+def test_seats_that_act_at_once_are_each_taught_their_key_and_no_talk():
+    game = load_game("drills")
+    (start,) = RandomStarts(lead_in="expert").draw(game, 1, 0)
+    players = [LocalModel(tiny.model(), tokenizer(), Sampling(1.0, 4), sampler=Words())] * 2
+    play = ListenerCredit().play(game, [GroupSpec(start, players, 0)], 4)
+    talk = play.groups[-1].samples[0].episode
+    keys = {seat: game.answer_key(talk.world.state, seat, dialogue_of(game, talk)) for seat in (0, 1)}
+    assert [group.samples[0].seat for group in play.groups] == [0, 1]
+    assert {row.seat for row in play.rows} == {0, 1}
+    for row in play.rows:
+        trained = [token for token, flag in zip(row.ids, row.trained, strict=True) if flag]
+        assert tokenizer().decode(trained) == keys[row.seat] + "<|im_end|>"
 
 
 def test_the_outcome_can_be_mixed_in(monkeypatch):

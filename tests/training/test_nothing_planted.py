@@ -24,7 +24,13 @@ def marked_scripts(monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "preset", "origin"),
-    [("ask", "cpu", "pretrained"), ("maze", "cpu", "solo_taught"), ("maze", "induced", "demonstrated")],
+    [
+        ("ask", "cpu", "pretrained"),
+        ("maze", "cpu", "solo_taught"),
+        ("craft", "solo-taught", "solo_taught"),
+        ("drills", "solo-taught", "solo_taught"),
+        ("maze", "induced", "demonstrated"),
+    ],
 )
 def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, name, preset, origin):
     small = {"tasks_per_step": 3, "num_generations": 2, "max_completion_length": 3}

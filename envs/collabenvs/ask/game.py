@@ -101,14 +101,6 @@ class DirectAsk(Game):
             return None
         return self.hops[note.hop].sentence.format(source=note.source, target=note.target)
 
-    def rival_keys(self, state: State, seat: int, dialogue: Sequence[Message]) -> list[str]:
-        """A holder's notes of the kind. A single hop needs none: the question already has the reply's form."""
-        if seat == 0 or len(self.hops) == 1:
-            return []
-        hop = self.wanted[self._round(len(dialogue)) - 1]
-        notes = [note for note in self._notes(state.task.notes) if note.hop == hop]
-        return [self.hops[hop].sentence.format(source=note.source, target=note.target) for note in notes]
-
     def facts(self, state: State, message: Message) -> list[bool]:
         notes = self._notes(state.task.notes)
         links = {(note.source.lower(), note.target.lower()) for note in notes}

@@ -26,3 +26,18 @@ PRESETS = make_presets(
         "validation_episodes": 40,
     },
 )
+PRESETS["solo-taught"] = PRESETS["cpu"] | {
+    "warm_start_steps": 80,
+    "warm_start_solo_share": 1.0,
+    "credit": "listener",
+    "hard_share": 0.0,
+    "solo_share": 0.2,
+    "tasks_per_step": 10,
+    "learning_rate": 3e-4,
+    "lr_scheduler_type": "constant",
+    "max_steps": 40,
+    "eval_steps": 10,
+    "save_steps": 5,
+    "validation_episodes": 10,
+    "test_episodes": 60,
+}

@@ -1,9 +1,11 @@
 """The drills' language: a round of talk, and then a round of actions."""
 
+import functools
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from collabenvs.drills import drawing, scripts
@@ -141,6 +143,13 @@ class Drills(Game):
     def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         return scripts.assent(view, seat, dialogue, rng)
 
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """A seat's right action. Talk has no key."""
+        if self.messages and not self.twin and not dialogue:
+            return None
+        everything = briefing(_observations(self.env, state), 0, alone=True, talking=False)
+        return scripts.right_reply(everything, seat, bool(self.twin))
+
     def facts(self, state: State, message: Message) -> list[bool]:
         if self.twin or read_action(message.text) is not None:
             return []
@@ -163,3 +172,8 @@ class Drills(Game):
 
     def picture(self, state: State) -> dict[str, list[str]]:
         return drawing.picture(state)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _observations(env: Rules, state: State) -> list[Observation]:
+    return [env.observe(state, seat) for seat in range(env.agents)]

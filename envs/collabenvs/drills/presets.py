@@ -24,3 +24,17 @@ PRESETS = make_presets(
         "tasks_per_step": 16,
     },
 )
+PRESETS["solo-taught"] = PRESETS["cpu"] | {
+    "warm_start_steps": 40,
+    "warm_start_solo_share": 1.0,
+    "credit": "listener",  # no team gets a whole site right at first, so the outcome's groups all tie
+    "solo_share": 0.1,
+    "tasks_per_step": 12,
+    "num_generations": 6,
+    "learning_rate": 3e-4,
+    "lr_scheduler_type": "constant",
+    "max_steps": 40,
+    "eval_steps": 10,
+    "validation_episodes": 10,
+    "test_episodes": 60,
+}

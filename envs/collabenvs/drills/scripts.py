@@ -68,6 +68,11 @@ def _lines(view: Briefing, seat: int, choose: Callable[[int], int]) -> str:
     return action_line(choose(seat))
 
 
+def right_reply(everything: Briefing, seat: int, alone: bool) -> str:
+    """What `expert` does when it is told all that the solo twin is."""
+    return _lines(everything._replace(alone=alone), seat, lambda agent: _choose(everything, agent, ""))
+
+
 def at_random(view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     return READY if view.talking and not dialogue else _lines(view, seat, lambda _: rng.randrange(WAIT + 1))
 
