@@ -1,6 +1,6 @@
 """Teach three directors and a builder to build a block structure together, with GRPO.
 
-    accelerate launch recipes/grpo_craft.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [TRL's flags]
+    accelerate launch recipes/grpo_craft.py [--preset smoke|cpu|solo-taught|gpu] [--config FILE.yaml] [TRL's flags]
 
 With no preset the hardware decides. docs/craft.md says how to train, freeze or script the builder and the directors.
 """

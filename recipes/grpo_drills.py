@@ -1,6 +1,6 @@
 """Teach agents to act together in time on short drills, with GRPO.
 
-    accelerate launch recipes/grpo_drills.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [TRL's flags]
+    accelerate launch recipes/grpo_drills.py [--preset smoke|cpu|solo-taught|gpu] [--config FILE.yaml] [TRL's flags]
 
 With no preset the hardware decides. docs/drills.md has the rules, and the settings for --game_args.
 """

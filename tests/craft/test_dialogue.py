@@ -160,7 +160,7 @@ def test_a_fixed_builder_sits_in_every_team_but_the_floor():
 @pytest.mark.parametrize("twin", ["", "solo"])
 @pytest.mark.parametrize("level", [MiniCraft, BuildCraft, PaperCraft])
 def test_the_builders_key_is_what_experts_would_build(level, twin):
-    game = level(turns=8).alone(twin)
+    game = level().alone(twin)
     (episode,) = play(game, [Scripted("expert")] * game.seats, 1)
     for place, turn in enumerate(episode.turns):
         key = game.answer_key(episode.at(place).world.state, turn.seat, ())  # it needs none of the messages

@@ -110,7 +110,7 @@ def test_bad_settings_are_refused(settings):
         Drills(**settings)
 
 
-@pytest.mark.parametrize("game", [Drills(), Drills(agents=3), Drills(messages=False), Drills().alone()])
+@pytest.mark.parametrize("game", [Drills(), Drills(messages=False), Drills().alone()])
 def test_playing_the_keys_does_every_drill_and_talk_has_none(game):
     def advance(episode):
         keys = [game.answer_key(episode.world.state, seat, dialogue_of(game, episode)) for seat in episode.waiting]

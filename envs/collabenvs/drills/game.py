@@ -144,11 +144,13 @@ class Drills(Game):
         return scripts.assent(view, seat, dialogue, rng)
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
-        """A seat's right action. Talk has no key."""
+        """Everyone's right action, of which a seat's own line counts. Talk has no key.
+
+        With a seat's own action alone, talk takes on that form too, and loses all word of who should go.
+        """
         if self.messages and not self.twin and not dialogue:
             return None
-        everything = briefing(_observations(self.env, state), 0, alone=True, talking=False)
-        return scripts.right_reply(everything, seat, bool(self.twin))
+        return scripts.right_orders(briefing(_observations(self.env, state), 0, alone=True, talking=False))
 
     def facts(self, state: State, message: Message) -> list[bool]:
         if self.twin or read_action(message.text) is not None:

@@ -33,7 +33,7 @@ PRESETS["solo-taught"] = PRESETS["cpu"] | {
     "num_generations": 6,
     "learning_rate": 3e-4,
     "lr_scheduler_type": "constant",
-    "max_steps": 40,
+    "max_steps": 30,
     "eval_steps": 10,
     "validation_episodes": 10,
     "test_episodes": 60,

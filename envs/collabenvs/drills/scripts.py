@@ -68,9 +68,9 @@ def _lines(view: Briefing, seat: int, choose: Callable[[int], int]) -> str:
     return action_line(choose(seat))
 
 
-def right_reply(everything: Briefing, seat: int, alone: bool) -> str:
-    """What `expert` does when it is told all that the solo twin is."""
-    return _lines(everything._replace(alone=alone), seat, lambda agent: _choose(everything, agent, ""))
+def right_orders(alone: Briefing) -> str:
+    """What `expert` replies as the solo twin."""
+    return _lines(alone, 0, lambda agent: _choose(alone, agent, ""))
 
 
 def at_random(view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
