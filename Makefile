@@ -18,10 +18,11 @@ train: .venv/installed
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
+# These compile as a user's run does.
 test-slow: .venv/installed-dev .venv-alem/installed
 	test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium
-	$(BIN)/pytest -m slow $(ARGS)
-	.venv-alem/bin/pytest -m 'not slow' $(ON_OLD_JAX) $(ARGS)
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/pytest -m slow $(ARGS)
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 .venv-alem/bin/pytest -m 'not slow' $(ON_OLD_JAX) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@ import os
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # tests compile much and run little
 
 import pytest
 import torch

@@ -117,7 +117,8 @@ def stage_rows(name, game, stages):
             by_task(replay(game.alone(played[0].twin), played), game.metric)
             for played in (stored[f"{stage}/{setting}"] for setting in ("solo", "team", "silent"))
         )
-        yield [*map(estimate, (solo, team, silent)), difference(team, silent)]
+        means = [statistics.estimate(scores, bounds=game.score_range) for scores in (solo, team, silent)]
+        yield [*means, statistics.difference(team, silent, bounds=game.score_range)]
 
 
 def test_the_two_hops_figures_follow_from_their_messages():
@@ -131,6 +132,22 @@ def test_the_solo_taught_mazes_figures_follow_from_its_messages(seed):
     before, after = stage_rows(f"maze_seed_{seed}", load_game("maze"), ["warm_start", "final"])
     assert row(f"Seed {seed}, taught solo play", *before) in page("docs/results.md")
     assert row(f"Seed {seed}, after GRPO", *after) in page("docs/results.md")
+
+
+@pytest.mark.parametrize(
+    ("name", "stage", "label"),
+    [
+        ("craft_solo_taught", "warm_start", "Taught to build alone"),
+        ("craft_solo_taught", "final", "Then listener credit"),
+        ("craft_answer_step", "final", "Or its supervised step alone"),
+        ("drills_solo_taught", "warm_start", "Taught to direct alone"),
+        ("drills_solo_taught", "final", "Then listener credit"),
+    ],
+)
+def test_a_solo_taught_row_follows_from_its_messages(name, stage, label):
+    game = load_game(name.partition("_")[0])
+    (figures,) = stage_rows(name, game, [stage])
+    assert row(label, *figures) in page("docs/results.md")
 
 
 @pytest.mark.parametrize("seed", [42, 43, 44])
@@ -160,8 +177,9 @@ def test_the_referees_accuracy_follows_from_the_labelled_messages(monkeypatch):
         assert f"| {' | '.join(map(str, cells))} |" in page("docs/referees.md")
 
 
-def test_the_chat_models_table_is_the_commands_own():
-    assert page("eval/results/chat_models.md").partition("\n\n")[0] in page("docs/results.md")
+@pytest.mark.parametrize("name", ["chat_models", "transfer"])
+def test_a_table_of_players_is_the_commands_own(name):
+    assert page(f"eval/results/{name}.md").partition("\n\n")[0] in page("docs/results.md")
 
 
 def test_the_xquad_rows_are_the_scripts_figures():
