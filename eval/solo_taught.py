@@ -1,4 +1,4 @@
-"""CRAFT and the drills with no team play shown: their `solo-taught` presets, and what tells where the gain comes from."""
+"""CRAFT and the drills with no team play shown: their `solo-taught` presets, and where the gain comes from."""
 
 from collections.abc import Sequence
 from pathlib import Path
