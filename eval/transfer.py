@@ -16,6 +16,7 @@ from xquad import game_on
 
 from collabtrain import evaluate, load_game, load_player
 from collabtrain.cli import table
+from collabtrain.players import Sampling
 from collabtrain.processes import prepare_process
 
 EPISODES = {"xquad": 64, "parcel": 100}
@@ -40,6 +41,7 @@ def main() -> None:
     for start in flags.starts:
         player = load_player(str(STARTS[start](flags.runs)))
         player.name = start
+        player.sampling = Sampling()  # each game's own limit on a message, not the one that the adapter was trained with
         for name, game in unseen.items():
             folders[start, name] = folder = flags.runs / f"transfer-{start}-{name}"
             if not (folder / "results.json").exists():
