@@ -41,7 +41,7 @@ def main() -> None:
     for start in flags.starts:
         player = load_player(str(STARTS[start](flags.runs)))
         player.name = start
-        player.sampling = Sampling()  # each game's own limit on a message, not the one that the adapter was trained with
+        player.sampling = Sampling()  # each game's own limit on a message, not the adapter's
         for name, game in unseen.items():
             folders[start, name] = folder = flags.runs / f"transfer-{start}-{name}"
             if not (folder / "results.json").exists():
