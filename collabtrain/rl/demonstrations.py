@@ -75,9 +75,11 @@ def demonstrations(mix: Sequence[MixEntry], encoder: ChatEncoder, lesson: Lesson
         for mixed, wanted in zip(mix, shares(size, [mixed.weight for mixed in mix]), strict=True):
             if lesson.episodes:
                 stage_rows += _from_file(mixed.game, encoder, lesson, wanted)
-            else:
-                label = [number] if number else []
-                stage_rows += _from_scripts(stage.game(mixed.game), stage, encoder, lesson, wanted, label)
+                continue
+            games = stage.games(mixed.game)
+            for variant, share in enumerate(shares(wanted, [1] * len(games))):
+                label = [number, variant] if variant else [number] if number else []
+                stage_rows += _from_scripts(games[variant], stage, encoder, lesson, share, label)
         random.Random(lesson.seed).shuffle(stage_rows)
         rows += stage_rows
     return rows
@@ -134,29 +136,39 @@ def _from_scripts(
     game: Game, stage: Stage, encoder: ChatEncoder, lesson: Lesson, count: int, label: Sequence[int]
 ) -> list[Row]:
     rows: list[Row] = []
-    for twin, script, wanted in [
-        (game.alone(), lesson.solo_script, round(count * lesson.solo_share_of(stage))),
-        (game, lesson.team_script, count),
-    ]:
-        players = [Demonstrator(Scripted(script), encoder, lesson.sampling)] * twin.seats
-        seats = range(twin.seats) if twin.twin or not stage.seats else stage.seats
-        lead_in = script if lesson.lead_in == POLICY else lesson.lead_in  # here the script stands for the policy
-        source = RandomStarts(lesson.hard_share, lead_in, even_situations=True)
-        while (before := len(rows)) < wanted:
-            seed = derive_seed(lesson.seed, "warm start", twin.twin, before, *label)
-            starts = source.draw(twin, min(CHUNK, wanted - before), seed)
-            matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
-            if stage.messages and not twin.twin:
-                matches = [replace(match, turns=len(match.start.turns) + stage.messages) for match in matches]
-            for start, episode in zip(starts, rollout(twin, matches), strict=True):
-                rows += _rows(twin, [turn for turn in episode.turns[len(start.episode.turns) :] if turn.seat in seats])
-            if len(rows) == before:
-                raise UsageError(
-                    f"The script {script} gives the warm start no valid message to imitate. "
-                    "Choose another, or show more seats or messages in --warm_start_curriculum."
-                )
-        del rows[wanted:]
-    return rows
+    solo_count = round(count * lesson.solo_share_of(stage))
+    for twin, wanted in zip(stage.twins, shares(solo_count, [1] * len(stage.twins)), strict=True):
+        rows += _played(game.alone(twin), stage, encoder, lesson, range(len(rows), len(rows) + wanted), label)
+    return rows + _played(game, stage, encoder, lesson, range(solo_count, count), label)
+
+
+def _played(
+    game: Game, stage: Stage, encoder: ChatEncoder, lesson: Lesson, places: range, label: Sequence[int]
+) -> list[Row]:
+    """A row for each of these places in a stage."""
+    script = lesson.solo_script if game.twin else lesson.team_script
+    players = [Demonstrator(Scripted(script), encoder, lesson.sampling)] * game.seats
+    seats = range(game.seats) if game.twin or not stage.seats else stage.seats
+    lead_in = script if lesson.lead_in == POLICY else lesson.lead_in  # here the script stands for the policy
+    source = RandomStarts(lesson.hard_share, lead_in, even_situations=True)
+    episodes = None if game.twin else stage.team_episodes
+    rows: list[Row] = []
+    while (before := len(rows)) < len(places):
+        seed = derive_seed(lesson.seed, "warm start", game.twin, places[before], *label)
+        starts = source.draw(game, min(episodes or CHUNK, len(places) - before), seed)
+        matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
+        if stage.messages and not game.twin:
+            matches = [replace(match, turns=len(match.start.turns) + stage.messages) for match in matches]
+        for start, episode in zip(starts, rollout(game, matches), strict=True):
+            rows += _rows(game, [turn for turn in episode.turns[len(start.episode.turns) :] if turn.seat in seats])
+        if len(rows) == before:
+            raise UsageError(
+                f"The script {script} gives the warm start no valid message to imitate. "
+                "Choose another, or show more seats or messages in --warm_start_curriculum."
+            )
+        if episodes:
+            break
+    return list(itertools.islice(itertools.cycle(rows), len(places)))
 
 
 def _rows(game: Game, turns: Sequence[Turn]) -> list[Row]:

@@ -3,7 +3,8 @@
 from collabenvs.maze.local import LocalMaze
 from collabenvs.maze.map import MapMaze
 from collabenvs.maze.paper import PaperMaze
+from collabenvs.maze.walk import WalkMaze
 
-LEVELS = (LocalMaze, MapMaze, PaperMaze)
+LEVELS = (LocalMaze, MapMaze, WalkMaze, PaperMaze)
 
-__all__ = ["LEVELS", "LocalMaze", "MapMaze", "PaperMaze"]
+__all__ = ["LEVELS", "LocalMaze", "MapMaze", "PaperMaze", "WalkMaze"]

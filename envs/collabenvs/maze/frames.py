@@ -62,11 +62,15 @@ def aligned(script: Script, outlines: bool = False) -> Script:
 
 
 def _fit(our_grid: Grid, theirs: Grid) -> int:
-    """The turn of their map that puts start on start, goal on goal, and a known cell on each of our hidden ones."""
+    """The turn of their map that puts start on start and goal on goal, fills our hidden cells, and contradicts none."""
+
+    def fit(ours: str, their: str) -> int:
+        if ours in "@*":
+            return 2 * len(our_grid) ** 2 * (ours == their)
+        return ((ours == "?") != (their == "?")) - ({ours, their} == {".", "#"})
 
     def matches(frame: int) -> int:
-        pairs = zip("".join(our_grid), "".join(turn_grid(theirs, frame)), strict=True)
-        return sum(len(our_grid) ** 2 * (a == b) if a in "@*" else (a == "?") != (b == "?") for a, b in pairs)
+        return sum(map(fit, "".join(our_grid), "".join(turn_grid(theirs, frame))))
 
     return max(range(FRAMES), key=matches)
 

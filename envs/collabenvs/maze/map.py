@@ -89,9 +89,15 @@ class MapMaze(Maze):
         return as_chat(self.say("solo") if self.twin else team_rules, self.opening(view), seat, dialogue)
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
-        if self.twin:
-            return read_route(text) is not None
-        here = arrived_at(follow(dialogue)[0]) if "(" in text and not self.frames else None
+        return read_route(text) is not None if self.twin else self._is_message(text, dialogue)
+
+    @property
+    def _from_corner(self) -> bool:
+        """Whether the moves so far tell the row and column by which a seat would name the token's cell."""
+        return not self.frames
+
+    def _is_message(self, text: str, dialogue: Sequence[Message]) -> bool:
+        here = arrived_at(follow(dialogue)[0]) if "(" in text and self._from_corner else None
         offer = read_offer(text, here)
         if offer.kind == "move" and offer.move is None:  # a cell alone means a move only beside its direction
             return bool(dialogue) and agreed_move(offer_of(dialogue[-1], here), offer) is not None
@@ -109,13 +115,16 @@ class MapMaze(Maze):
         offers = [self._true_offer(state, message) for message in messages[-2:]]
         if len(offers) == 2 and (move := agreed_move(*offers)) is not None:
             return [move]
+        return self._stop_if_idle(messages)
+
+    def _stop_if_idle(self, messages: Sequence[Message]) -> list[int]:
         idle = self.patience < MESSAGES and len(messages) >= self.patience
         return [STOP] if idle and all(proposal([message]) is None for message in messages[-self.patience :]) else []
 
     def _true_offer(self, state: State, message: Message) -> Offer:
         """With frames, the cells that seats name cannot be matched."""
         row, column = (state.position - state.task.start).tolist()
-        offer = offer_of(message, (row, column) if state.moves and not self.frames else None)
+        offer = offer_of(message, (row, column) if state.moves and self._from_corner else None)
         if not self.frames or offer.kind not in ("move", "if"):
             return offer
         return (

@@ -1,5 +1,7 @@
 """Training budgets for the maze. "ppo" holds what differs for PPO."""
 
+import json
+
 from collabtrain import make_presets
 
 _INDUCED_PPO = {
@@ -108,4 +110,49 @@ PRESETS["cpu-long"] = {
     "max_completion_length": 128,
     "cache_tokens": 120_000,
     "per_device_eval_batch_size": 100,  # more dialogues would not fit the cache, and be recomputed for every message
+}
+
+
+def _walks(weight: float, anywhere: list[int], from_corner: list[int]) -> str:
+    """A stage of solo play, on mazes of these sizes."""
+    mazes = [{"size": size, "anywhere": True} for size in anywhere] + [{"size": size} for size in from_corner]
+    return json.dumps({"weight": weight, "game_args": mazes, "twins": ["solo", "solo_halves"]})
+
+
+# Sized for a GPU, which it needs for some minutes.
+PRESETS["walk"] = {
+    "model_name_or_path": PRESETS["cpu"]["model_name_or_path"],
+    "level": "walk",
+    "game_args": {
+        "spaced": True,
+        "patience": 4,
+        "prompts": {
+            "team": "Steer from @ to * with your partner. Both of you must name each move.",
+            "solo": "Steer from @ to *.",
+            "halves": "Your map:\n$first\nSecond Map:\n$second",
+        },
+    },
+    "warm_start_steps": 560,
+    "warm_start_batch_size": 24,
+    "warm_start_optim": "muon",
+    "warm_start_learning_rate": 1e-3,
+    "warm_start_solo_script": "searching",
+    "warm_start_team_script": "searching",
+    "warm_start_solo_share": 1.0,
+    "warm_start_hard_share": 0.0,
+    "warm_start_curriculum": [_walks(1, [4, 5], []), _walks(6, [4, 5, 6, 7, 7], [5, 6, 6, 7])],
+    "credit": "episode",
+    "hard_share": 0.5,
+    "tasks_per_step": 16,
+    "num_generations": 8,
+    "max_steps": 20,
+    "eval_steps": 10,
+    "save_steps": 5,
+    "validation_episodes": 60,
+    "final_settings": ["muted", "swapped"],
+    "learning_rate": 1e-4,
+    "lr_scheduler_type": "constant",
+    "tokens_per_batch": 16_384,
+    "activation_checkpointing": False,
+    "cache_tokens": 300_000,
 }

@@ -58,9 +58,11 @@ class Rules(Environment):
     local: bool = False  # also starts anywhere, not in the top left corner
     stop_at_goal: bool = True  # the paper scores a whole route, even one that goes on past the goal
     frames: bool = False
+    anywhere: bool = False  # whole maps that do not start in the top left corner
 
     def draw(self, key: Array) -> Task:
-        task = draw_maze(key, self.size, self.walls, self.min_path, self.max_path, corner_start=not self.local)
+        corner_start = not (self.local or self.anywhere)
+        task = draw_maze(key, self.size, self.walls, self.min_path, self.max_path, corner_start)
         frames = (jax.random.bits(jax.random.fold_in(key, 1), (2,), jnp.uint32) % 8).astype(jnp.int32)
         return task._replace(frames=frames) if self.frames else task
 

@@ -1,0 +1,89 @@
+"""`searching`: a script that plans aloud, from any start to any goal, in steps that a 135M model can learn.
+
+It first writes out the map as it knows it. Then it names the walls, searches depth first with the goal's way preferred,
+and names one move a message. In a team, seat 0 plans once it has seen both halves, and seat 1 accepts its moves.
+"""
+
+import random
+import string
+from collections.abc import Callable, Iterator, Sequence
+
+from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, Maps, assent, follow, grid_text, known_map, move_line
+from collabenvs.maze.generator import STEPS
+from collabenvs.maze.planning import find
+from collabenvs.maze.routes import Cell
+from collabenvs.maze.rules import DOWN, LEFT, RIGHT, UP
+from collabtrain import Message
+
+NAMED_SIZE = 8  # some smaller maps are named as if they lay in the far corner of this one, so every name is practised
+SHIFTED_SHARE = 0.25
+_STEPS = STEPS.tolist()
+
+Route = list[tuple[Cell, int]]  # each cell, and the move out of it
+
+
+def searching(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+    grid = known_map(maps, seat, dialogue)
+    spoken = sum(message.seat == seat for message in dialogue)
+    if not spoken:
+        return "Map:\n" + grid_text(grid, spaced=True)
+    if seat == 1:
+        return assent(maps, seat, dialogue, rng)
+
+    name = _names(grid)
+    tries, route = _search(grid, name)
+    made = spoken - 1 if maps.alone else len(follow(dialogue)[0])
+    step = f"At {name(route[made][0])}. {move_line(route[made][1])}" if made < len(route) else PASS
+    if spoken > 1:
+        return step
+    plan = [*(f"{name(cell)} {DIRECTIONS[move]}" for cell, move in route), name(find(grid, "*"))]
+    return "\n".join([*_rows(grid, name), f"Search: {' '.join(tries)}", f"Plan: {' '.join(plan)}", step])
+
+
+def _names(grid: Grid) -> Callable[[Cell], str]:
+    """A letter for the row and a number for the column. They depend on the map alone, so later messages keep them."""
+    shifted = random.Random("".join(grid)).random() < SHIFTED_SHARE
+    shift = max(0, NAMED_SIZE - len(grid)) if shifted else 0
+    return lambda cell: f"{string.ascii_lowercase[cell[0] + shift]}{cell[1] + shift}"
+
+
+def _rows(grid: Grid, name: Callable[[Cell], str]) -> Iterator[str]:
+    """Open cells are only counted. So a whole name that has stood before is that of a wall or of a visited cell."""
+    for row, symbols in enumerate(grid):
+        named = [(symbol, name((row, column))) for column, symbol in enumerate(symbols)]
+        cells = [f"{symbol} {cell}" if symbol in "#@*" else f".{cell[1:]}" for symbol, cell in named]
+        yield " ".join([name((row, 0))[0].upper(), *cells])
+
+
+def _search(grid: Grid, name: Callable[[Cell], str]) -> tuple[list[str], Route]:
+    """What was tried, in words, and the route that was found. Hidden cells count as open."""
+    here, goal = find(grid, "@"), find(grid, "*")
+    words = [name(goal), "from", name(here)]
+    route: Route = []
+    visited, tried = {here}, set()
+    while here != goal:
+        before = route[-1][0] if route else None
+        ways = (way for way in _ways(here, goal, len(grid)) if way[1] != before and (here, way[1]) not in tried)
+        if (way := next(ways, None)) is None:
+            if not route:
+                break
+            here = route.pop()[0]
+            words += ["back", name(here)]
+            continue
+        move, there = way
+        tried.add((here, there))
+        words += [DIRECTIONS[move], name(there)]
+        if grid[there[0]][there[1]] == "#" or there in visited:
+            words.append("no")
+        else:
+            route.append((here, move))
+            visited.add(here := there)
+    return words, route
+
+
+def _ways(here: Cell, goal: Cell, size: int) -> list[tuple[int, Cell]]:
+    """The moves that stay on the grid, and where they lead. Those towards the goal come first, and those away last."""
+    heading = [(end > start) - (end < start) for start, end in zip(here, goal, strict=True)]
+    moves = sorted((DOWN, UP, RIGHT, LEFT), key=lambda move: -_STEPS[move][0] * heading[0] - _STEPS[move][1] * heading[1])
+    ways = [(move, (here[0] + _STEPS[move][0], here[1] + _STEPS[move][1])) for move in moves]
+    return [(move, cell) for move, cell in ways if 0 <= min(cell) and max(cell) < size]
