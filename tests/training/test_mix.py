@@ -1,5 +1,8 @@
 """Several games in one run, and a warm start in stages."""
 
+import re
+from collections import Counter
+
 import pytest
 import torch
 
@@ -76,6 +79,28 @@ def test_a_curriculum_comes_in_order(tmp_path):
     for stage, named in [
         ('{"seat": [0]}', "Did you mean 'seats'"),
         ('{"seats": [1], "messages": 1}', "no valid message"),
+        ('{"game_args": []}', "an object, or a list of them"),
+        ('{"game_args": [{}, 4]}', "an object, or a list of them"),
+        ('{"game_args": [{}, {"sise": 4}]}', "Did you mean 'size'"),
+        ('{"twins": "solo"}', "a list from"),
+        ('{"twins": ["halves"]}', "solo_halves"),
+        ('{"team_episodes": 0}', "at least 1"),
     ]:
         with pytest.raises(UsageError, match=named):
             shown(tmp_path, MapMaze(), 4, warm_start_curriculum=[stage])
+
+
+def test_a_stage_shuffles_its_mazes_and_its_twins(tmp_path):
+    stage = '{"game_args": [{"size": 4}, {}], "solo_share": 1, "twins": ["solo", "solo_halves"]}'
+    rows = shown(tmp_path, MapMaze(), 12, warm_start_curriculum=[stage])
+    kinds = [(len(re.search(r"(?m)^@[.#?]+$", row)[0]), "Two maps" in row) for row in rows]
+    assert Counter(kinds) == {(size, halves): 3 for size in (4, 6) for halves in (False, True)}
+    assert kinds != sorted(kinds)
+
+
+def test_a_stage_may_show_only_a_few_team_episodes(tmp_path):
+    stage = '{"solo_share": 0.25, "team_episodes": 2}'
+    rows = shown(tmp_path, MapMaze(), 16, warm_start_curriculum=[stage], warm_start_hard_share=0)
+    team = Counter(row for row in rows if "Partner:" in row)
+    assert list(team.values()) == [3] * 4  # two seats of two episodes
+    assert len(set(rows) - set(team)) == 4

@@ -27,6 +27,7 @@ def marked_scripts(monkeypatch):
     [
         ("ask", "cpu", "pretrained"),
         ("maze", "cpu", "solo_taught"),
+        ("maze", "walk", "solo_taught"),
         ("craft", "solo-taught", "solo_taught"),
         ("drills", "solo-taught", "solo_taught"),
         ("maze", "induced", "demonstrated"),

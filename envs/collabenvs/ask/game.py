@@ -145,7 +145,7 @@ class TwoHopAsk(DirectAsk):
     level = "hops"
     wording = DirectAsk.wording | {
         "asker": "Your first partner knows who has each thing, and your second where each person is.",
-        "next": "Now write to your second partner.",
+        "next": "Now ask your second partner about that person.",
     }
     hops = (language.THING_WITH_PERSON, language.PERSON_IN_PLACE)
     holders = ((1,) * NOTES, (2,) * NOTES)

@@ -84,6 +84,8 @@ def _search(grid: Grid, name: Callable[[Cell], str]) -> tuple[list[str], Route]:
 def _ways(here: Cell, goal: Cell, size: int) -> list[tuple[int, Cell]]:
     """The moves that stay on the grid, and where they lead. Those towards the goal come first, and those away last."""
     heading = [(end > start) - (end < start) for start, end in zip(here, goal, strict=True)]
-    moves = sorted((DOWN, UP, RIGHT, LEFT), key=lambda move: -_STEPS[move][0] * heading[0] - _STEPS[move][1] * heading[1])
+    moves = sorted(
+        (DOWN, UP, RIGHT, LEFT), key=lambda move: -_STEPS[move][0] * heading[0] - _STEPS[move][1] * heading[1]
+    )
     ways = [(move, (here[0] + _STEPS[move][0], here[1] + _STEPS[move][1])) for move in moves]
     return [(move, cell) for move, cell in ways if 0 <= min(cell) and max(cell) < size]

@@ -1,0 +1,63 @@
+import pytest
+
+from collabenvs.maze import MapMaze, WalkMaze
+from collabenvs.maze.dialogue import Maps, move_line
+from collabenvs.maze.frames import true_move
+from collabenvs.maze.rules import DOWN, LEFT, RIGHT, STOP, UP
+from collabenvs.maze.searching import searching
+from collabtrain import Message
+from collabtrain.testing import check_game
+from tests.toy import Says, mean_score, play
+
+
+def test_it_is_a_sound_game():
+    check_game(WalkMaze(anywhere=True, size=4), episodes=8)
+
+
+def test_a_team_plays_exactly_the_map_level():
+    def heard(game):
+        player = Says(lambda request: move_line((DOWN, RIGHT)[request.turn // 2 % 2]))
+        episodes = play(game, [player] * 2, count=8)
+        return [request.chat for request in player.requests], episodes
+
+    (chats, walked), (map_chats, mapped) = heard(WalkMaze()), heard(MapMaze())
+    assert chats == map_chats
+    assert [(each.task_id, each.actions, each.scores) for each in walked] == [
+        (each.task_id, each.actions, each.scores) for each in mapped
+    ]
+
+
+def test_a_solo_twin_moves_once_a_message_and_hears_no_partner():
+    player = Says(lambda request: ["Let me think.", "Move down", "Move right", "Hm.", "Hm."][request.turn])
+    (episode,) = play(WalkMaze(wall_density=0, patience=2).alone(), [player])
+    assert episode.actions == (DOWN, RIGHT, STOP)
+    assert [message["content"] for message in player.requests[-1].chat[3::2]] == ["Go on."] * 4
+
+
+def test_a_solo_twin_names_moves_in_its_own_frame():
+    for episode in play(WalkMaze(frames=True).alone(), [Says(lambda request: "Move down")], count=8, turns=1):
+        assert episode.actions == (true_move(DOWN, episode.task["frames"][0]),)
+
+
+@pytest.mark.parametrize("twin", ["", "solo", "solo_halves"])
+@pytest.mark.parametrize("settings", [{"anywhere": True, "size": 4}, {"frames": True}])
+def test_searching_reaches_the_goal_in_every_direction(settings, twin):
+    game = WalkMaze(**settings).alone(twin)
+    episodes = play(game, ["searching"] * game.seats, count=30)
+    assert mean_score(episodes, "success") == 1
+    assert all(turn.valid for episode in episodes for turn in episode.turns)
+    if "anywhere" in settings:
+        assert {action for episode in episodes for action in episode.actions} == {UP, DOWN, LEFT, RIGHT}
+
+
+def test_searching_backs_out_of_a_dead_end():
+    maps = Maps((("@..", ".#.", ".#*"),), alone=True)
+    assert searching(maps, 0, [Message(0, "Map:")], None).splitlines() == [
+        "A @ a0 .1 .2",
+        "B .0 # b1 .2",
+        "C .0 # c1 * c2",
+        "Search: c2 from a0 down b0 down c0 right c1 no back b0 right b1 no back a0 right a1 down b1 no right a2 "
+        "down b2 down c2",
+        "Plan: a0 right a1 right a2 down b2 down c2",
+        "At a0. Move right",
+    ]
