@@ -1,10 +1,9 @@
-"""CRAFT: the `cpu` preset or, with --structures, the scripts on each level."""
+"""CRAFT's scripts on each level."""
 
 import argparse
-import shutil
 from pathlib import Path
 
-from training_runs import RESULTS, trained
+from training_runs import RESULTS
 
 from collabtrain import evaluate, load_game
 from collabtrain.evaluation.results import provenance
@@ -29,13 +28,8 @@ def scripts(structures: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--structures", type=Path, help="the authors' structures_dataset_20.json: score the scripts")
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="finished runs found here are not repeated")
-    flags = parser.parse_args()
-    if flags.structures:
-        return scripts(flags.structures)
-    run = trained(flags.runs / "craft-cpu", "grpo_craft")
-    shutil.copy(run / "summary.json", RESULTS / "craft_grpo.json")
+    parser.add_argument("--structures", type=Path, required=True, help="the authors' structures_dataset_20.json")
+    scripts(parser.parse_args().structures)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,8 @@
-"""The drills: the `cpu` preset or, with --scripts, the scripts at each difficulty."""
+"""The drills' scripts at each difficulty."""
 
-import argparse
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
-from training_runs import RESULTS, trained
+from training_runs import RESULTS
 
 from collabtrain import evaluate, load_game
 from collabtrain.evaluation.results import provenance
@@ -17,7 +14,7 @@ SEED = 0
 EPISODES = 200
 
 
-def scripts() -> None:
+def main() -> None:
     prepare_process()
     rows = []
     for game in (load_game("drills", agents=agents, alpha=alpha) for agents in (2, 3, 4) for alpha in (0.3, 0.6, 0.9)):
@@ -30,16 +27,6 @@ def scripts() -> None:
         rows.append({"agents": game.agents, "alpha": game.alpha, **figures})
         print(game.agents, game.alpha, {name: show(figure) for name, figure in figures.items()}, flush=True)
     write_json(RESULTS / "drills_scripts.json", {"seed": SEED, "episodes": EPISODES, "rows": rows} | provenance())
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scripts", action="store_true")
-    parser.add_argument("--runs", type=Path, default=Path("runs"), help="finished runs found here are not repeated")
-    flags = parser.parse_args()
-    if flags.scripts:
-        return scripts()
-    shutil.copy(trained(flags.runs / "drills-cpu", "grpo_drills") / "summary.json", RESULTS / "drills_grpo.json")
 
 
 if __name__ == "__main__":

@@ -88,4 +88,4 @@ def _ways(here: Cell, goal: Cell, size: int) -> list[tuple[int, Cell]]:
         (DOWN, UP, RIGHT, LEFT), key=lambda move: -_STEPS[move][0] * heading[0] - _STEPS[move][1] * heading[1]
     )
     ways = [(move, (here[0] + _STEPS[move][0], here[1] + _STEPS[move][1])) for move in moves]
-    return [(move, cell) for move, cell in ways if 0 <= min(cell) and max(cell) < size]
+    return [(move, cell) for move, cell in ways if min(cell) >= 0 and max(cell) < size]
