@@ -14,7 +14,7 @@ ARMS = {
     "answer_step_only": ("--listener_message_weight", 0),
     "outcome_only": ("--credit", "episode"),
 }
-HOPS = ("--level", "hops", "--max_steps", 10, "--eval_steps", 5, "--save_steps", 5, "--test_episodes", 100)
+HOPS = ("--config", "recipes/ask_hops.yaml", "--log_completions")
 
 
 def direct(runs: Path, seed: int) -> Path:

@@ -55,6 +55,8 @@ def load_tokenizer(name: str, revision: str | None = None, trust_remote_code: bo
 
 
 def load_model(name: str, **options: Any) -> PreTrainedModel:
+    # On a GPU, Transformers would fetch compiled kernels from the Hub at the first step, and fail there if offline.
+    options = {"use_kernels": False} | options
     with _explained(name):
         model = AutoModelForCausalLM.from_pretrained(name, **options)
     model.hub_commit = _cached_commit(name, options.get("revision"))

@@ -85,9 +85,7 @@ if __name__ == "__main__":
     os.environ["ACCELERATE_TORCH_DEVICE"] = "pretend:0"
     TrainingArguments.device = property(lambda args: (args._setup_devices, DEVICE)[1])
     from accelerate import Accelerator
-    from transformers.integrations import hub_kernels
 
-    hub_kernels._kernels_kernelize = lambda *unused, **options: None  # it knows only real devices
     Accelerator.device = DEVICE
     sys.argv.pop(0)
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from collabtrain import CollabConfig, UsageError, load_player
+from collabtrain.models.loading import load_model
 from collabtrain.runs.memory import check_memory, estimate_needs
 from tests import tiny
 from tests.training.test_runs import ROOT, read, refusal
@@ -30,6 +31,11 @@ def test_memory_is_estimated_and_what_cannot_fit_is_refused(llama_folder, tmp_pa
         check_memory(llama_folder, args, needs.weights)
     check_memory(llama_folder, args, sum(needs))
     assert "If it runs out" in capsys.readouterr().out
+
+
+def test_no_kernel_is_fetched_from_the_hub_unless_asked_for(llama_folder):
+    assert not load_model(llama_folder).use_kernels
+    assert load_model(llama_folder, use_kernels=True).use_kernels
 
 
 def test_a_player_takes_a_dtype_and_four_bits(llama_folder):
