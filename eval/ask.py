@@ -14,7 +14,8 @@ ARMS = {
     "answer_step_only": ("--listener_message_weight", 0),
     "outcome_only": ("--credit", "episode"),
 }
-HOPS = ("--config", "recipes/ask_hops.yaml", "--log_completions")
+HOPS = ("--config", "recipes/ask_hops.yaml", "--log_completions", *ONE_THREAD)
+ANSWER_STAGE = ("--listener_answer_weight", 1, "--max_steps", 10)
 
 
 def direct(runs: Path, seed: int) -> Path:
@@ -68,11 +69,13 @@ def arms(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def hops(runs: Path, seeds: Sequence[int]) -> None:
-    def from_first_level(seed: int) -> Path:
-        flags = ("--seed", seed, "--init_adapter", direct(runs, seed), *HOPS, *ONE_THREAD)
-        return trained(runs / f"ask-hops-{seed}", "grpo_ask", *flags)
+    def going_on(start: Path, name: str, seed: int, *flags: object) -> Path:
+        return trained(runs / f"{name}-{seed}", "grpo_ask", "--seed", seed, "--init_adapter", start, *HOPS, *flags)
 
-    keep_seeds("ask_hops", {seed: from_first_level(seed) for seed in seeds})
+    talking = {seed: going_on(direct(runs, seed), "ask-hops", seed) for seed in seeds}
+    keep_seeds("ask_hops", talking)
+    answering = {seed: going_on(run, "ask-hops-answer", seed, *ANSWER_STAGE) for seed, run in talking.items()}
+    keep_seeds("ask_hops_answer", answering)
 
 
 PARTS = {"seeds": first_level, "timing": timing, "controls": controls, "swapped": swapped, "arms": arms, "hops": hops}
