@@ -15,7 +15,7 @@ ARMS = {
     "outcome_only": ("--credit", "episode"),
 }
 HOPS = ("--config", "recipes/ask_hops.yaml", "--log_completions", *ONE_THREAD)
-ANSWER_STAGE = ("--listener_answer_weight", 1, "--max_steps", 10)
+ANSWER_STAGE = ("--listener_outcome_weight", 4, "--learning_rate", 2e-4, "--max_steps", 10)
 
 
 def direct(runs: Path, seed: int) -> Path:

@@ -2,10 +2,10 @@
 #
 #     accelerate launch recipes/grpo_ask.py --config recipes/ask_hops.yaml --init_adapter runs/ask-cpu
 #     accelerate launch recipes/grpo_ask.py --config recipes/ask_hops.yaml --init_adapter runs/ask-hops \
-#         --listener_answer_weight 1 --max_steps 10 --output_dir runs/ask-hops-answer
+#         --listener_outcome_weight 4 --learning_rate 2e-4 --max_steps 10 --output_dir runs/ask-hops-answer
 output_dir: runs/ask-hops
 level: hops
-# While the holders still fail, the answer step teaches seat 0 to guess, and its questions take on the form of a guess.
+# The supervised answer step wipes out the name in the second question, even once the pair has learnt it.
 listener_answer_weight: 0
 listener_cut_penalty: 3  # or a holder lists all the notes that fit
 # The first level's adapter seldom names a person in its second question.
