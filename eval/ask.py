@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from equal_time import step_seconds, train_and_test
-from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep_evaluations, keep_seeds, run_parts, trained
+from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep, keep_evaluations, keep_seeds, run_parts, trained
 
 from collabtrain import load_game, load_player
 from collabtrain.files import read_json, read_prompts, write_json
@@ -69,13 +69,13 @@ def arms(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def hops(runs: Path, seeds: Sequence[int]) -> None:
-    def going_on(start: Path, name: str, seed: int, *flags: object) -> Path:
-        return trained(runs / f"{name}-{seed}", "grpo_ask", "--seed", seed, "--init_adapter", start, *HOPS, *flags)
-
-    talking = {seed: going_on(direct(runs, seed), "ask-hops", seed) for seed in seeds}
-    keep_seeds("ask_hops", talking)
-    answering = {seed: going_on(run, "ask-hops-answer", seed, *ANSWER_STAGE) for seed, run in talking.items()}
-    keep_seeds("ask_hops_answer", answering)
+    """Each stage goes on from the one before."""
+    for seed in seeds:
+        run = direct(runs, seed)
+        for name, flags in (("ask_hops", ()), ("ask_hops_answer", ANSWER_STAGE)):
+            folder = runs / f"{name.replace('_', '-')}-{seed}"
+            run = trained(folder, "grpo_ask", "--seed", seed, "--init_adapter", run, *HOPS, *flags)
+            keep(f"{name}_seed_{seed}", run)
 
 
 PARTS = {"seeds": first_level, "timing": timing, "controls": controls, "swapped": swapped, "arms": arms, "hops": hops}

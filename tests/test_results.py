@@ -121,10 +121,12 @@ def stage_rows(name, game, stages):
         yield [*means, statistics.difference(team, silent, bounds=game.score_range)]
 
 
-def test_the_two_hops_figures_follow_from_their_messages():
-    before, after = stage_rows("ask_hops_seed_42", load_game("ask", "hops"), ["base", "final"])
-    assert row("The first level's adapter", *before) in page("docs/results.md")
-    assert row("Trained on `hops`", *after) in page("docs/results.md")
+@pytest.mark.parametrize("seed", [42, 43, 44])
+def test_the_two_hops_figures_follow_from_their_messages(seed):
+    game = load_game("ask", "hops")
+    start, talking = stage_rows(f"ask_hops_seed_{seed}", game, ["base", "final"])
+    ((solo, team, _, lead),) = stage_rows(f"ask_hops_answer_seed_{seed}", game, ["final"])
+    assert row(str(seed), start[1], talking[1], team, solo, lead) in page("docs/results.md")
 
 
 @pytest.mark.parametrize("seed", [42, 43, 44])
