@@ -5,6 +5,6 @@ from collabenvs.maze.map import MapMaze
 from collabenvs.maze.paper import PaperMaze
 from collabenvs.maze.walk import WalkMaze
 
-LEVELS = (LocalMaze, MapMaze, WalkMaze, PaperMaze)
+LEVELS = (LocalMaze, MapMaze, PaperMaze, WalkMaze)
 
 __all__ = ["LEVELS", "LocalMaze", "MapMaze", "PaperMaze", "WalkMaze"]
