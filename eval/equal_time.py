@@ -23,14 +23,14 @@ class Budget(TrainerCallback):
 
     def on_step_begin(self, args, state, control, optimizer, **unused):
         self.began = time.process_time()
-        if self.seconds and args.lr_scheduler_type != "constant":
+        if args.lr_scheduler_type != "constant":
             for group in optimizer.param_groups:
                 group["lr"] = args.learning_rate * (1 - self.used / self.seconds)
 
     def on_step_end(self, args, state, control, **unused):
         self.used += time.process_time() - self.began
         # Stop where another step would overshoot by more than stopping falls short.
-        control.should_training_stop |= bool(self.seconds) and self.used * (1 + 0.5 / state.global_step) > self.seconds
+        control.should_training_stop |= self.used * (1 + 0.5 / state.global_step) > self.seconds
 
 
 def step_seconds(run: Path) -> float:
