@@ -16,7 +16,7 @@ torch.set_num_interop_threads(1)
 
 
 def pytest_collection_modifyitems(items):
-    """The install takes as long as half of the rest, so one worker must start on it at once."""
+    """The installed package's test is the longest, so one worker must start on it at once."""
     items.sort(key=lambda item: item.path.name != "test_install.py")
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -12,8 +13,15 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
-def test_an_installed_package_trains_evaluates_and_publishes(source, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "dependencies"),
+    [
+        ("wheel", "borrowed"),
+        pytest.param("wheel", "pinned", marks=pytest.mark.slow),
+        pytest.param("git", "any", marks=pytest.mark.slow),
+    ],
+)
+def test_an_installed_package_trains_evaluates_and_publishes(source, dependencies, tmp_path):
     folder, programs = tmp_path / "empty", tmp_path / "venv" / "bin"
     folder.mkdir()
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -29,9 +37,13 @@ def test_an_installed_package_trains_evaluates_and_publishes(source, tmp_path):
         assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"collabtrain", "collabenvs"}
         assert {"collabtrain/py.typed", "collabenvs/py.typed"} <= set(names)
     call(sys.executable, "-m", "venv", tmp_path / "venv")
-    # From git, pip is free to pick any versions that the package declares.
-    pins = ["--constraint", ROOT / "constraints.txt"] * (source == "wheel")
-    call(programs / "pip", "install", "--quiet", "--no-compile", *pins, package)
+    options = {"borrowed": ["--no-deps"], "pinned": ["--constraint", ROOT / "constraints.txt"], "any": []}
+    call(programs / "pip", "install", "--quiet", "--no-compile", *options[dependencies], package)
+    if dependencies == "borrowed":
+        # Python reads no .pth file in a borrowed folder, so the editable checkout stays out of reach.
+        (packages,) = (tmp_path / "venv").glob("lib/python*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    call(programs / "python", "-c", "import collabtrain, sys; assert collabtrain.__file__.startswith(sys.prefix)")
 
     brief = ["--warm_start_steps", "3", "--max_steps", "1", "--tasks_per_step", "1", "--test_episodes", "2"]
     call(programs / "collabtrain", "train", "maze", "--preset", "smoke", *brief, "--threads", "1")
