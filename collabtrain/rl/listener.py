@@ -37,7 +37,8 @@ class ListenerCredit:
     message_weight: float = 1.0
     """Scales the messages' advantages. 0 leaves only the supervised step."""
     answer_weight: float = 1.0
-    """Scales the supervised step. At 1, it weighs as much as a group whose samples all have advantage 1."""
+    """Scales the supervised step. At 1, it weighs as much as a group whose samples all have advantage 1.
+    At 0 nothing is supervised, and the final answer earns the game's reward."""
     share_prefixes: bool = True
     """Compute what the readers' prompts share only once."""
     cut_penalty: float = 0.0
@@ -70,21 +71,26 @@ class ListenerCredit:
     ) -> list[Episode]:
         """Adds a group for each chain's next message, and returns the episodes after the best of each."""
         forks = [fork_at(game, spec, moment) for spec, moment in chains]
-        # A final answer has no reader, so only the outcome could tell its samples apart.
-        sizes = [1 if is_answering(game, moment) and not self.outcome_weight else size for _, moment in chains]
+        answering = [is_answering(game, moment) for _, moment in chains]
+        # A final answer has no reader, so only the outcome could tell its samples apart. It must, if no key is taught.
+        weights = [self.outcome_weight or float(answers and not self.answer_weight) for answers in answering]
+        sizes = [1 if answers and not weight else size for answers, weight in zip(answering, weights, strict=True)]
         by_fork = branches(game, forks, sizes)
         readings = self._readings(game, forks, by_fork)
-        endings = play_on(game, forks, by_fork) if self.outcome_weight else by_fork
+        paid = [episodes if weight else [] for episodes, weight in zip(by_fork, weights, strict=True)]
+        endings = play_on(game, forks, paid)
         best = []
-        for (spec, _), fork, episodes, by_branch, ended in zip(chains, forks, by_fork, readings, endings, strict=True):
+        for (spec, _), fork, episodes, by_branch, weight, ended in zip(
+            chains, forks, by_fork, readings, weights, endings, strict=True
+        ):
             values = [
                 value - self.cut_penalty if _was_cut(episode) else value
                 for value, episode in zip(_values(by_branch), episodes, strict=True)
             ]
             samples = []
-            for episode, value in zip(ended, values, strict=True):
-                if self.outcome_weight and not episode.lost:
-                    value += self.outcome_weight * fork.start.earned(game, episode)
+            for episode, value in zip(ended or episodes, values, strict=True):
+                if weight and not episode.lost:
+                    value += weight * fork.start.earned(game, episode)
                 samples.append(ScoredTurns(episode, [episode.fork_turn], value))
             best.append(episodes[max(range(len(samples)), key=lambda number: samples[number].reward)])
             if any(by_branch):
@@ -94,7 +100,7 @@ class ListenerCredit:
                     if share >= LEAST_SHARE:
                         play.rows.extend(self._answer_rows(branch_readings, size * share))
             samples = [sample for sample in samples if _is_trained(sample.episode)]
-            if samples and (any(by_branch) or self.outcome_weight):
+            if samples and (any(by_branch) or weight):
                 play.groups.append(Group(spec.start, samples))
                 play.episodes.extend(sample.episode for sample in samples)
         return best

@@ -72,7 +72,7 @@ class CollabConfig(GRPOConfig):
         1.0, "With listener credit, the weight of the messages' advantages. 0 trains only the answer."
     )
     listener_answer_weight: float = _setting(
-        1.0, "With listener credit, the weight of the supervised step that teaches the reader the key."
+        1.0, "With listener credit, the weight of the supervised step on the key. At 0 the answer earns the outcome."
     )
     listener_cut_penalty: float = _setting(0.0, "With listener credit, nats taken from a message that is cut off.")
     refill_rounds: int = _setting(0, "How often a step may draw new starts in place of those whose groups tied.")

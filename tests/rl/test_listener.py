@@ -110,6 +110,17 @@ def test_the_outcome_can_be_mixed_in(monkeypatch):
         assert after.reward == pytest.approx(before.reward + 2 * int(after.episode.turns[-1].text[5:]))
 
 
+def test_an_answer_that_is_not_taught_earns_the_outcome(monkeypatch):
+    monkeypatch.setattr(
+        "collabtrain.rl.starts.Start.earned", lambda self, game, episode: int(episode.turns[-1].text[5:])
+    )
+    taught, paid = (played(ASK, ListenerCredit(answer_weight=weight), [tiny.model()] * 2, count=1) for weight in (1, 0))
+    *messages, answers = paid.groups
+    assert [group.rewards for group in messages] == [group.rewards for group in taught.groups]
+    assert answers.rewards == [int(sample.messages[0].text[5:]) for sample in answers.samples]
+    assert not answers.tied and not paid.rows
+
+
 @pytest.mark.parametrize("cut", [False, True])
 def test_a_cut_message_pays_its_penalty(cut, monkeypatch):
     turn_of = LocalModel._turn
