@@ -18,7 +18,6 @@ from tests import tiny
 
 PRESETS = [(game, preset) for game in game_names() for preset in next(iter(game_levels(game).values())).presets]
 LISTENING = {
-    "muon": True,
     "model_name_or_path": "other/model",
     "level": "local",
     "game_args": {"size": 4},
@@ -131,8 +130,6 @@ def test_every_preset_builds_with_both_algorithms(game, preset, algo, capsys):
         ("--warm_start_steps 0", ["warm_start_episodes", "warm_start_best_share"]),
         ("--warm_start_curriculum {}", ["warm_start_episodes", "warm_start_best_share"]),
         ("--frozen_seats 0", ["solo_share"]),
-        ("--optim adafactor", ["muon"]),
-        ("--weight_decay 0.1", ["muon"]),
     ],
 )
 def test_a_presets_setting_gives_way_to_the_users(listening, flags, dropped):
@@ -151,7 +148,6 @@ def test_a_presets_setting_gives_way_to_the_users(listening, flags, dropped):
         "--listener_message_weight 0 --credit message",
         "--listener_outcome_weight -1",
         "--window 2 --lead_in none",
-        "--muon --adam_beta2 0.9",
     ],
 )
 def test_the_users_own_idle_setting_is_refused(listening, flags):

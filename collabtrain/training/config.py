@@ -82,7 +82,6 @@ class CollabConfig(GRPOConfig):
     even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
     thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
     solo_share: float = _setting(0.0, "The share of starts that the policy plays alone.")
-    muon: bool = _setting(False, "Reinforcement learning uses the Muon optimiser in place of AdamW.")
 
     gamma: float = _setting(1.0, "PPO's discount from one of a seat's messages to its next.")
     lam: float = _setting(0.95, "PPO's GAE parameter.")

@@ -214,7 +214,6 @@ def idle_settings(settings: Settings) -> dict[str, str]:
             settings["credit"] == "listener",
             ("listener_outcome_weight", "listener_message_weight", "listener_answer_weight", "listener_cut_penalty"),
         ),
-        ("TRL's own --optim, --weight_decay and --adam_* settings", _has_plain_optimiser(settings), ("muon",)),
         ("--push_to_hub", settings["push_to_hub"], ("hub_model_id", "hub_private_repo")),
         ("a --lead_in", settings["lead_in"], ("window",)),
         ("a --primer", settings["primer"], ("primer_turns", "primer_share")),
@@ -222,12 +221,6 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         ("--warm_start_episodes", settings["warm_start_episodes"], ("warm_start_best_share",)),
     )
     return {name: need for need, met, names in needs if not met for name in names}
-
-
-def _has_plain_optimiser(settings: Settings) -> bool:
-    """Muon would ignore these, so a preset's Muon gives way to a user who sets one."""
-    names = ("optim", "optim_args", "weight_decay", "adam_beta1", "adam_beta2", "adam_epsilon")
-    return all(settings[field.name] == field.default for field in fields(GRPOConfig) if field.name in names)
 
 
 def _items(value: Any) -> list[Any]:

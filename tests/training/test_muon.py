@@ -1,6 +1,6 @@
 import torch
 
-from collabtrain.training.muon import MOMENTUM, Muon
+from collabtrain.warm_start.muon import MOMENTUM, Muon
 
 
 def test_the_steps_are_those_of_torchs_muon():

@@ -176,18 +176,6 @@ def test_a_broken_run_resumes_to_the_same_weights(
     assert read(tmp_path / "summary.json")["curve"] == read(unbroken / "summary.json")["curve"]
 
 
-def test_muon_takes_the_steps_and_resumes_with_its_momentum(unbroken, llama_folder, tmp_path):
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
-    main(chorus(llama_folder, whole, "--muon"))
-    states = torch.load(whole / "checkpoint-4" / "optimizer.pt")["state"].values()
-    assert {name for state in states for name in state} == {"momentum"}
-    assert not torch.equal(weights(whole / "checkpoint-4"), weights(unbroken / "checkpoint-4"))
-
-    shutil.copytree(whole, broken, ignore=shutil.ignore_patterns("checkpoint-[34]", "summary.json"))
-    main(chorus(llama_folder, broken, "--muon", "--resume_from_checkpoint"))
-    assert torch.equal(weights(broken / "checkpoint-4"), weights(whole / "checkpoint-4"))
-
-
 def test_a_killed_run_resumes_to_the_same_weights(unbroken, llama_folder, tmp_path):
     process = subprocess.Popen([sys.executable, "-m", "collabtrain", *chorus(llama_folder, tmp_path)], cwd=ROOT)
     while process.poll() is None and not (tmp_path / "checkpoint-2").exists():

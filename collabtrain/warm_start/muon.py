@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-MOMENTUM = 0.85  # short, as a run on a CPU is
+MOMENTUM = 0.85  # short, as a warm start is
 ADAM_RMS = 0.2  # the usual size of AdamW's update, so that learning rates carry over
 
 
