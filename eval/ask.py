@@ -8,14 +8,16 @@ from equal_time import step_seconds, train_and_test
 from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep, keep_evaluations, keep_seeds, run_parts, trained
 
 from collabtrain import load_game, load_player
+from collabtrain.evaluation.outcomes import Finished
+from collabtrain.evaluation.seeds import common_tasks, figures_over_seeds
+from collabtrain.evaluation.store import SUMMARY
 from collabtrain.files import read_json, read_prompts, write_json
 
 ARMS = {
     "answer_step_only": ("--listener_message_weight", 0),
     "outcome_only": ("--credit", "episode"),
 }
-HOPS = ("--config", "recipes/ask_hops.yaml", "--log_completions", *ONE_THREAD)
-ANSWER_STAGE = ("--listener_outcome_weight", 4, "--learning_rate", 2e-4, "--max_steps", 10)
+HOP_STAGES = ("ask_hops", "ask_hops_outcome")  # files in recipes/
 
 
 def direct(runs: Path, seed: int) -> Path:
@@ -70,12 +72,16 @@ def arms(runs: Path, seeds: Sequence[int]) -> None:
 
 def hops(runs: Path, seeds: Sequence[int]) -> None:
     """Each stage goes on from the one before."""
+    finished = []
     for seed in seeds:
         run = direct(runs, seed)
-        for name, flags in (("ask_hops", ()), ("ask_hops_answer", ANSWER_STAGE)):
-            folder = runs / f"{name.replace('_', '-')}-{seed}"
-            run = trained(folder, "grpo_ask", "--seed", seed, "--init_adapter", run, *HOPS, *flags)
+        for name in HOP_STAGES:
+            flags = ("--config", f"recipes/{name}.yaml", "--seed", seed, "--init_adapter", run, "--log_completions")
+            run = trained(runs / f"{name.replace('_', '-')}-{seed}", "grpo_ask", *flags, *ONE_THREAD)
             keep(f"{name}_seed_{seed}", run)
+        finished.append(Finished.read(run, SUMMARY))
+    if set(seeds) == set(SEEDS):  # `aggregate` refuses these runs, as each began from its own adapter
+        write_json(RESULTS / "ask_hops_seeds.json", figures_over_seeds(finished, common_tasks(finished)))
 
 
 PARTS = {"seeds": first_level, "timing": timing, "controls": controls, "swapped": swapped, "arms": arms, "hops": hops}
