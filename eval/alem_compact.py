@@ -5,19 +5,24 @@ It needs the `alem` extra. The level is unofficial, so these are no leaderboard 
 
 from dataclasses import replace
 
-from training_runs import ONE_THREAD, RESULTS, keep, runs_folder, trained
+from training_runs import ONE_THREAD, RESULTS, keep, keep_episodes, runs_folder, trained
 
 from collabtrain import Episode, evaluate, load_game, read_episodes
 from collabtrain.evaluation.results import by_setting, provenance
 from collabtrain.evaluation.statistics import by_task, difference, estimate, show
 from collabtrain.files import write_json
 from collabtrain.processes import prepare_process
+from collabtrain.records import Estimate
 
 FLAGS = ("--warm_start_steps", 100, "--test_episodes", 20, "--validation_episodes", 6, *ONE_THREAD)
+RIVALS = ("base/team", "warm_start/team", "off")
 
 
-def coordination(episodes: list[Episode]) -> dict[str, float]:
-    return by_task(episodes, "coordination")
+def figures(played: dict[str, list[Episode]], metric: str) -> dict[str, Estimate | None]:
+    """Twenty steps among trees reach a small part of 0 to 100, so the intervals take their range from the scores."""
+    scores = {setting: by_task(episodes, metric) for setting, episodes in played.items()}
+    gains = {f"gain over {other}": difference(scores["final/team"], scores[other]) for other in RIVALS}
+    return {setting: estimate(values) for setting, values in scores.items()} | gains
 
 
 def main() -> None:
@@ -34,13 +39,11 @@ def main() -> None:
         evaluate(variant, player, episodes=len(played["final/team"]), output_dir=runs / f"alem-{name}", report=False)
         played[name] = by_setting(read_episodes(runs / f"alem-{name}" / "episodes.jsonl"))["team"]
 
-    # Twenty steps among trees reach a small part of 0 to 100, so the intervals take their range from the scores.
-    scores = {setting: coordination(episodes) for setting, episodes in played.items()}
-    figures = {setting: estimate(values) for setting, values in scores.items()}
-    for other in ("base/team", "warm_start/team", "off"):
-        figures[f"gain over {other}"] = difference(scores["final/team"], scores[other])
-    write_json(RESULTS / "alem.json", {"coordination": figures, "by_task": scores} | provenance())
-    print({name: show(figure) for name, figure in figures.items()})
+    keep_episodes("alem_messages_off", runs / "alem-off")
+    results = {metric: figures(played, metric) for metric in ("coordination", "total")}
+    write_json(RESULTS / "alem.json", results | provenance())
+    for metric, by_name in results.items():
+        print(metric, {name: show(figure) for name, figure in by_name.items()})
 
 
 if __name__ == "__main__":

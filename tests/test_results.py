@@ -156,6 +156,21 @@ def test_a_solo_taught_row_follows_from_its_messages(name, stage, label):
     assert row(label, *figures) in page("docs/results.md")
 
 
+@pytest.mark.parametrize(
+    ("name", "stage", "label"),
+    [
+        ("alem_training", "base/", "Pretrained"),
+        ("alem_training", "warm_start/", "Warm start"),
+        ("alem_training", "final/", "Then GRPO"),
+        ("alem_messages_off", "", "The same, messages off"),
+    ],
+)
+def test_an_alem_row_follows_from_the_stored_scores(name, stage, label):
+    team = by_setting(read_episodes(ROOT / "eval" / "results" / f"{name}.jsonl.gz"))[f"{stage}team"]
+    figures = (statistics.estimate(by_task(team, metric)) for metric in ("coordination", "total"))
+    assert row(label, *figures) in page("docs/results.md")
+
+
 @pytest.mark.parametrize("seed", [42, 43, 44])
 def test_asks_figures_follow_from_its_messages(seed):
     stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"ask_seed_{seed}.jsonl.gz"))
