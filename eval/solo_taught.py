@@ -25,12 +25,18 @@ def drills(runs: Path, seeds: Sequence[int]) -> None:
     keep("drills_solo_taught", solo_taught(runs, "drills"))
 
 
+def drills_answer_step(runs: Path, seeds: Sequence[int]) -> None:
+    """The same preset and seed, and so the same warm start, with no reward for any message."""
+    flags = ("--listener_message_weight", 0, *ONE_THREAD)
+    keep("drills_answer_step", trained(runs / "drills-answer-step", "grpo_drills", *flags, preset="solo-taught"))
+
+
 def controls(runs: Path, seeds: Sequence[int]) -> None:
     for name in ("craft", "drills"):
         keep_evaluations(f"{name}_controls", runs, {"talk": (load_game(name), str(solo_taught(runs, name)), CONTROLS)})
 
 
-PARTS = {part.__name__: part for part in (craft, craft_answer_step, drills, controls)}
+PARTS = {part.__name__: part for part in (craft, craft_answer_step, drills, drills_answer_step, controls)}
 
 if __name__ == "__main__":
     run_parts(__doc__, PARTS)

@@ -148,6 +148,7 @@ def test_the_solo_taught_mazes_figures_follow_from_its_messages(seed):
         ("craft_answer_step", "final", "Or its supervised step alone"),
         ("drills_solo_taught", "warm_start", "Taught to direct alone"),
         ("drills_solo_taught", "final", "Then listener credit"),
+        ("drills_answer_step", "final", "Or its supervised step alone"),
     ],
 )
 def test_a_solo_taught_row_follows_from_its_messages(name, stage, label):
