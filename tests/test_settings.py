@@ -342,6 +342,21 @@ def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
         parse("--max_stpes 3")
 
 
+@pytest.mark.parametrize(
+    ("flags", "lesson"),
+    [
+        ({}, ("exploring", 8)),
+        ({"algo": "ppo"}, ("expert", 1)),
+        ({"level": "map"}, ("expert", 1)),
+        ({"mix": ["drills"]}, ("expert", 1)),
+        ({"warm_start_episodes": "episodes.jsonl"}, ("exploring", 1)),
+    ],
+)
+def test_the_mazes_own_solo_script_gives_way_where_it_may_be_missing(flags, lesson):
+    args, _ = load_settings("maze", "cpu", **flags)
+    assert (args.warm_start_solo_script, args.warm_start_samples, args.warm_start_steps > 0) == (*lesson, True)
+
+
 def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():
     assert load_settings("maze", "cpu", threads=1)[0].warm_start_solo_share == 1
     assert load_settings("maze", "cpu", threads=1, warm_start_team_script="expert")[0].warm_start_solo_share < 1

@@ -31,6 +31,7 @@ class Lesson:
     team_script: str
     solo_share: float
     hard_share: float
+    samples: int
     curriculum: Sequence[str]
     episodes: str | None
     best_share: float
@@ -66,7 +67,10 @@ class Demonstrator(Player):
 
 
 def demonstrations(mix: Sequence[MixEntry], encoder: ChatEncoder, lesson: Lesson, count: int) -> list[Row]:
-    """Rows of solo and team play on training tasks: stage after stage, and shuffled within each."""
+    """Rows of solo and team play on training tasks: stage after stage, and shuffled within each.
+
+    There are `count` runs of `lesson.samples` rows. The samples of a start stay together, to share its prompt.
+    """
     stages = read_stages(lesson.curriculum, mix[0].game)
     rows = []
     for number, size in enumerate(shares(count, [stage.weight for stage in stages])):
@@ -80,8 +84,9 @@ def demonstrations(mix: Sequence[MixEntry], encoder: ChatEncoder, lesson: Lesson
             for variant, share in enumerate(shares(wanted, [1] * len(games))):
                 label = [number, variant] if variant else [number] if number else []
                 stage_rows += _from_scripts(games[variant], stage, encoder, lesson, share, label)
-        random.Random(lesson.seed).shuffle(stage_rows)
-        rows += stage_rows
+        firsts = list(range(0, len(stage_rows), lesson.samples))
+        random.Random(lesson.seed).shuffle(firsts)
+        rows += [row for first in firsts for row in stage_rows[first : first + lesson.samples]]
     return rows
 
 
@@ -138,8 +143,9 @@ def _from_scripts(
     rows: list[Row] = []
     solo_count = round(count * lesson.solo_share_of(stage))
     for twin, wanted in zip(stage.twins, shares(solo_count, [1] * len(stage.twins)), strict=True):
-        rows += _played(game.alone(twin), stage, encoder, lesson, range(len(rows), len(rows) + wanted), label)
-    return rows + _played(game, stage, encoder, lesson, range(solo_count, count), label)
+        places = range(len(rows), len(rows) + wanted * lesson.samples)
+        rows += _played(game.alone(twin), stage, encoder, lesson, places, label)
+    return rows + _played(game, stage, encoder, lesson, range(len(rows), count * lesson.samples), label)
 
 
 def _played(
@@ -155,7 +161,8 @@ def _played(
     rows: list[Row] = []
     while (before := len(rows)) < len(places):
         seed = derive_seed(lesson.seed, "warm start", game.twin, places[before], *label)
-        starts = source.draw(game, min(episodes or CHUNK, len(places) - before), seed)
+        drawn = source.draw(game, min(episodes or CHUNK, math.ceil((len(places) - before) / lesson.samples)), seed)
+        starts = [start for start in drawn for _ in range(lesson.samples)]
         matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
         if stage.messages and not game.twin:
             matches = [replace(match, turns=len(match.start.turns) + stage.messages) for match in matches]

@@ -85,6 +85,7 @@ def lesson_for(args: CollabConfig) -> Lesson:
         team_script=args.warm_start_team_script,
         solo_share=args.warm_start_solo_share,
         hard_share=args.warm_start_hard_share,
+        samples=args.warm_start_samples,
         curriculum=args.warm_start_curriculum,
         episodes=args.warm_start_episodes,
         best_share=args.warm_start_best_share,

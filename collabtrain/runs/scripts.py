@@ -15,7 +15,13 @@ from collabtrain.training.config import DEFAULTS, CollabConfig
 def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
     """Leaves out of a preset what needs a script that the level lacks."""
     fitted = dict(implied)
-    settings = DEFAULTS | implied | given
+    if "warm_start_samples" in fitted and (
+        given.get("mix") or fitted.get("warm_start_solo_script") not in level.scripts
+    ):
+        # They are samples of the preset's own script, which only its own level is sure to have.
+        del fitted["warm_start_samples"]
+        fitted.pop("warm_start_solo_script", None)
+    settings = DEFAULTS | fitted | given
     if RandomStarts(lead_in=settings["lead_in"]).missing_scripts(level):
         fitted.pop("warm_start_hard_share", None)
         fitted["hard_share"] = DEFAULTS["hard_share"] if settings["mix"] else 0.0

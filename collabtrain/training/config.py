@@ -102,6 +102,7 @@ class CollabConfig(GRPOConfig):
     init_adapter: str | None = _setting(None, "A run, checkpoint, adapter or Hub id to begin from.")
     warm_start_steps: int = _setting(0, "Supervised steps on scripted play, before reinforcement learning.")
     warm_start_batch_size: int = _setting(16, "Rows in a warm-start step, over all processes.")
+    warm_start_samples: int = _setting(1, "How often the script plays each start. A step has that many times the rows.")
     warm_start_learning_rate: float = _setting(1e-3, "The warm start's peak learning rate.")
     warm_start_optim: str = _setting("adamw", "The warm start's optimiser: 'adamw' or 'muon'.")
     warm_start_solo_script: str = _setting("expert", "The script that demonstrates solo play.")

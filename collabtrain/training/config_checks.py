@@ -129,6 +129,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], tuple[str, ...]], ...] = (
             "tokens_per_batch",
             "validation_episodes",
             "warm_start_batch_size",
+            "warm_start_samples",
             "window",
         ),
     ),
@@ -218,6 +219,7 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         ("a --lead_in", settings["lead_in"], ("window",)),
         ("a --primer", settings["primer"], ("primer_turns", "primer_share")),
         ("--warm_start_steps", settings["warm_start_steps"], ("warm_start_episodes",)),
+        ("scripts, and no --warm_start_episodes", not settings["warm_start_episodes"], ("warm_start_samples",)),
         ("--warm_start_episodes", settings["warm_start_episodes"], ("warm_start_best_share",)),
     )
     return {name: need for need, met, names in needs if not met for name in names}

@@ -58,6 +58,7 @@ class _Imitation(WholeCheckpoints, SFTTrainer):
 
 
 def rows_needed(args: CollabConfig) -> int:
+    """Before each is drawn `warm_start_samples` times."""
     return args.warm_start_steps * _rows_per_process(args) * args.world_size
 
 
@@ -101,7 +102,7 @@ def _config(folder: Path, args: CollabConfig, has_unused_weights: bool) -> SFTCo
     return SFTConfig(
         output_dir=str(folder),
         max_steps=args.warm_start_steps,
-        per_device_train_batch_size=_rows_per_process(args),
+        per_device_train_batch_size=_rows_per_process(args) * args.warm_start_samples,
         learning_rate=args.warm_start_learning_rate,
         lr_scheduler_type="warmup_stable_decay",
         lr_scheduler_kwargs={"num_decay_steps": args.warm_start_steps // 3, "decay_type": "linear"},
@@ -113,7 +114,7 @@ def _config(folder: Path, args: CollabConfig, has_unused_weights: bool) -> SFTCo
         save_steps=SAVE_STEPS,
         save_total_limit=2,  # so that a damaged one has one before it
         ddp_find_unused_parameters=has_unused_weights,
-        train_sampling_strategy="sequential" if args.warm_start_curriculum else "random",
+        train_sampling_strategy="sequential" if args.warm_start_curriculum or args.warm_start_samples > 1 else "random",
         **{name: getattr(args, name) for name in _INHERITED},
     )
 

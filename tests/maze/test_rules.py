@@ -1,4 +1,6 @@
 import json
+import random
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -6,7 +8,8 @@ import pytest
 from scipy.sparse.csgraph import shortest_path
 
 from collabenvs.maze import LocalMaze, MapMaze
-from collabenvs.maze.rules import DOWN, LEFT, RIGHT, STOP, UP, Task
+from collabenvs.maze.local_scripts import Sight
+from collabenvs.maze.rules import BACK, DOWN, LEFT, OPEN, RIGHT, STOP, UP, WALL, Task
 from collabtrain import UsageError, load_game
 from collabtrain.cli import main
 from collabtrain.simulators import worlds
@@ -62,6 +65,13 @@ def test_stepping(actions, rewards, ending, outcome):
         ((world, reward),) = worlds.step(env, [world], [action])
         assert reward == expected
     assert (world.ending, world.scores["weighted_outcome"]) == (ending, pytest.approx(outcome))
+
+
+def test_exploring_tries_every_way_but_a_wall():
+    rng = random.Random(0)
+    sight = Sight(towards=(UP, LEFT), cells=(WALL, BACK, OPEN, OPEN))
+    said = Counter(LocalMaze.scripts["exploring"](sight, 0, (), rng) for _ in range(11_100))
+    assert said == pytest.approx({"Move left": 10_000, "Move right": 1000, "Move down": 100}, rel=0.25)
 
 
 def test_the_scripts_span_the_map_level():

@@ -67,6 +67,16 @@ def test_the_warm_start_shows_every_game(local, tmp_path):
     assert (sum("Goal:" in row for row in rows), sum("Site:" in row for row in rows)) == (3, 9)
 
 
+@pytest.mark.parametrize("stages", [[], ['{"weight": 2}', '{"game_args": [{"size": 5}, {}]}']])
+def test_the_samples_of_a_start_stay_together(local, tmp_path, stages):
+    lesson = {"warm_start_solo_script": "exploring", "warm_start_solo_share": 1, "warm_start_curriculum": stages}
+    rows = shown(tmp_path, local, 14, lead_in="expert", warm_start_samples=5, **lesson)
+    prompts = [row.rpartition("assistant")[0] for row in rows]
+    assert len(rows) == 70
+    assert prompts == [prompt for prompt in prompts[::5] for _ in range(5)]
+    assert len(set(rows)) > len(set(prompts)) > 7
+
+
 def test_a_curriculum_comes_in_order(tmp_path):
     stages = [
         '{"game_args": {"size": 4}, "solo_share": 1}',

@@ -22,6 +22,7 @@ class Sight(NamedTuple):
 # Kinds of move, best first: whether it heads for the goal, and what it leads onto.
 Ranking = Sequence[tuple[bool, int]]
 _WITH_HELP: Ranking = [(True, OPEN), (False, OPEN), (True, BACK), (False, BACK)]
+_ODDS = dict(zip(_WITH_HELP, (100, 10, 1, 1), strict=True))
 # With no help, this is the best of all orders that start with an open cell towards the goal.
 _UNAIDED: Ranking = [(True, OPEN), (True, HIDDEN), (True, BACK), (False, OPEN), (False, HIDDEN), (False, BACK)]
 
@@ -53,6 +54,17 @@ def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Ran
     return f"I see {DIRECTIONS[proposed]} {SEEN[cell]}. {move_line(best if cell == WALL else proposed)}"
 
 
+def exploring(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+    """For solo play. It mostly heads for the goal, sometimes tries a worse way, and never a wall that it sees.
+
+    A model that imitates `expert` is as sure against a detour as against a wall, so it never samples either.
+    """
+    cells = [OPEN if cell == HIDDEN else cell for cell in sight.cells]
+    odds = [_ODDS.get((move in sight.towards, cell), 0) for move, cell in enumerate(cells)]
+    proposed = proposal(dialogue)
+    return move_line(rng.choices(range(4), odds)[0] if proposed is None else proposed)
+
+
 def careless(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     """The expert, except that it mostly goes along with an opening proposal, walls or not."""
     proposed = proposal(dialogue)
@@ -72,4 +84,10 @@ def at_random(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.
     return move_line(rng.randrange(4) if proposed is None else proposed)
 
 
-SCRIPTS: dict[str, Script] = {"expert": expert, "silent": silent, "careless": careless, "random": at_random}
+SCRIPTS: dict[str, Script] = {
+    "expert": expert,
+    "silent": silent,
+    "careless": careless,
+    "exploring": exploring,
+    "random": at_random,
+}

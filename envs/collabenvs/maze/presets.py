@@ -25,14 +25,15 @@ _INDUCED = _LOCAL | {
 }
 _SOLO_TAUGHT = _LOCAL | {
     "warm_start_solo_share": 1.0,
+    # A model that was taught one reply seldom tries another, so its groups tie. This one learns the odds of each.
+    "warm_start_solo_script": "exploring",
+    "warm_start_samples": 8,
     "warm_start_steps": 160,
     "warm_start_bf16": True,
     "cpu_bf16": True,
     "hard_share": 0.4,
     "tasks_per_step": 20,
-    # A model that was taught one reply seldom tries another. Samples that are alike are played only once.
-    "num_generations": 24,
-    "temperature": 1.5,
+    "num_generations": 12,
     "max_forks": 3,
     "max_steps": 30,
     "learning_rate": 2e-4,
@@ -41,11 +42,12 @@ _SOLO_TAUGHT = _LOCAL | {
     # PPO has only been tuned on the induced gap.
     "ppo": {
         "warm_start_solo_share": 0.3,
+        "warm_start_solo_script": "expert",
+        "warm_start_samples": 1,
         "warm_start_hard_share": 0.6,
         "warm_start_steps": 240,
         "warm_start_bf16": False,
         "cpu_bf16": False,
-        "temperature": 1.0,
         "lr_scheduler_type": "linear",
         "validation_episodes": 100,
         **_INDUCED_PPO,
