@@ -7,10 +7,7 @@ from pathlib import Path
 from equal_time import step_seconds, train_and_test
 from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep, keep_evaluations, keep_seeds, run_parts, trained
 
-from collabtrain import load_game, load_player
-from collabtrain.evaluation.outcomes import Finished
-from collabtrain.evaluation.seeds import common_tasks, figures_over_seeds
-from collabtrain.evaluation.store import SUMMARY
+from collabtrain import aggregate, load_game, load_player
 from collabtrain.files import read_json, read_prompts, write_json
 
 ARMS = {
@@ -79,9 +76,9 @@ def hops(runs: Path, seeds: Sequence[int]) -> None:
             flags = ("--config", f"recipes/{name}.yaml", "--seed", seed, "--init_adapter", run, "--log_completions")
             run = trained(runs / f"{name.replace('_', '-')}-{seed}", "grpo_ask", *flags, *ONE_THREAD)
             keep(f"{name}_seed_{seed}", run)
-        finished.append(Finished.read(run, SUMMARY))
-    if set(seeds) == set(SEEDS):  # `aggregate` refuses these runs, as each began from its own adapter
-        write_json(RESULTS / "ask_hops_seeds.json", figures_over_seeds(finished, common_tasks(finished)))
+        finished.append(run)
+    if set(seeds) == set(SEEDS):
+        write_json(RESULTS / "ask_hops_seeds.json", aggregate(finished))
 
 
 PARTS = {"seeds": first_level, "timing": timing, "controls": controls, "swapped": swapped, "arms": arms, "hops": hops}

@@ -127,7 +127,7 @@ def test_the_two_hops_figures_follow_from_their_messages(seed):
     start, talking = stage_rows(f"ask_hops_seed_{seed}", game, ["base", "final"])
     ((solo, team, _, lead),) = stage_rows(f"ask_hops_outcome_seed_{seed}", game, ["final"])
     assert row(str(seed), start[1], talking[1], team, solo, lead) in page("docs/results.md")
-    means = json.loads(page("eval/results/ask_hops_seeds.json"))
+    means = json.loads(page("eval/results/ask_hops_seeds.json"))["figures"]
     for name, figure in {"final/team": team, "final/solo": solo}.items():
         assert means[name]["by_run"][seed - 42] == pytest.approx(figure["mean"])
         assert show(means[name]) in page("docs/results.md") and show(means[name]) in page("README.md")

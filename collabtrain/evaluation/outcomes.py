@@ -99,20 +99,37 @@ def require_same_tasks(first: Finished, second: Finished) -> None:
 
 
 def require_same_recipe(first: Finished, second: Finished) -> None:
-    """Refuses two runs that differ in more than their seed."""
+    """Refuses two runs that differ in more than their seed. Each may go on from its own run of an earlier recipe."""
     require_same_tasks(first, second)
-    if difference := next(differences(_recipe(first), _recipe(second)), None):
+    ours, theirs = _recipe(first), _recipe(second)
+    if (our_start := _begun_from(first, ours)) and (their_start := _begun_from(second, theirs)):
+        require_same_recipe(our_start, their_start)
+        del ours["settings"]["init_adapter"]
+    if difference := next(differences(ours, theirs), None):
         raise UsageError(
             f"{first.folder} and {second.folder} differ in {difference}, so they are not seeds of one recipe. "
             "Use `collabtrain compare` for them."
         )
 
 
+def _begun_from(run: Finished, recipe: Mapping[str, Any]) -> Finished | None:
+    """The run that was its `init_adapter`, unless that folder has since been moved or replaced."""
+    folder = recipe.get("settings", {}).get("init_adapter")
+    if not folder or not all(Path(folder, name).is_file() for name in (SUMMARY, EPISODES)):
+        return None
+    earlier = Finished.read(folder, SUMMARY)
+    weights = {_player(test.results).get("adapter_sha256") for test in (earlier.final, next(iter(run.stages.values())))}
+    return earlier if len(weights) == 1 and not Path(folder).samefile(run.folder) else None
+
+
+def _player(results: Results) -> Mapping[str, Any]:
+    return results["players"][0].get("seats", results["players"])[0]
+
+
 def _recipe(run: Finished) -> dict[str, Any]:
     assert run.summary is not None
     base = next(iter(run.stages.values())).results
-    player = base["players"][0].get("seats", base["players"])[0]
-    recipe = {key: value for key, value in player.items() if key not in _FREE_OF_A_PLAYER}
+    recipe = {key: value for key, value in _player(base).items() if key not in _FREE_OF_A_PLAYER}
     recipe |= {"game_args": base["game_args"], "prompts_hash": base["prompts_hash"], "stages": list(run.stages)}
     recipe |= {"floor": floor_name(base), "algo": run.summary["algo"], "mix": list(run.summary.get("mix", {}))}
     if Path(run.folder, JOB).exists():  # a published run has none

@@ -211,3 +211,20 @@ def test_runs_of_different_recipes_are_not_pooled(two_seeds, file, change, named
     edit(two_seeds[1] / file, change)
     with pytest.raises(UsageError, match=f"differ in .*{named}"):
         aggregate(two_seeds)
+
+
+def test_seeds_that_go_on_from_their_own_runs_are_pooled_if_those_are_alike(two_seeds):
+    earlier = [shutil.copytree(run, run.with_name(f"{run.name}-earlier")) for run in two_seeds]
+    for run, start in zip(two_seeds, earlier, strict=True):
+        edit(run / "job.json", lambda job, start=start: job["settings"].update(init_adapter=str(start)))
+    with pytest.raises(UsageError, match="differ in settings.init_adapter"):  # they began with other weights
+        aggregate(two_seeds)
+    for start in earlier:
+        edit(start / "summary.json", lambda run: run["stages"]["final"].update(players=base_test(run)["players"]))
+    assert aggregate(two_seeds)["seeds"] == [42, 7]
+    edit(earlier[1] / "job.json", lambda job: job["settings"].update(learning_rate=0.5))
+    with pytest.raises(UsageError, match="-earlier differ in settings.learning_rate"):
+        aggregate(two_seeds)
+    shutil.rmtree(earlier[1])
+    with pytest.raises(UsageError, match="differ in settings.init_adapter"):
+        aggregate(two_seeds)
