@@ -1,5 +1,6 @@
 """The maze with nothing planted: the `cpu` preset with three seeds, its controls, and other uses of its time."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,15 @@ OUTCOME_ONLY = ("--credit", "episode", "--lead_in", "none", "--hard_share", 0, "
 
 
 def solo_taught(runs: Path, seed: int) -> Path:
-    return trained(runs / f"maze-cpu-{seed}", "grpo_maze", "--seed", seed, "--log_completions", *ONE_THREAD)
+    """The first seed is the command as a user gives it, on every core. Nothing else should be running then."""
+    folder, flags = runs / f"maze-cpu-{seed}", ("--seed", seed, "--log_completions")
+    if seed != SEEDS[0]:
+        return trained(folder, "grpo_maze", *flags, *ONE_THREAD)
+    unbroken, began = not folder.exists(), time.monotonic()
+    trained(folder, "grpo_maze", *flags)
+    if unbroken:
+        write_json(RESULTS / "maze_timing.json", {"seed": seed, "command_s": time.monotonic() - began})
+    return folder
 
 
 def preset(runs: Path, seeds: Sequence[int]) -> None:
@@ -42,7 +51,8 @@ def seen(runs: Path, seeds: Sequence[int]) -> None:
 def arms(runs: Path, seeds: Sequence[int]) -> None:
     run = solo_taught(runs, SEEDS[0])
     flags = ("--init_adapter", run / "warm_start" / "adapter", *OUTCOME_ONLY, "--tasks_per_step", 6)
-    result = train_and_test("maze", runs / "maze-outcome_only", step_seconds(run), *flags)
+    seconds = step_seconds(solo_taught(runs, SEEDS[1]))  # that seed had one thread, as the arm has
+    result = train_and_test("maze", runs / "maze-outcome_only", seconds, *flags)
     write_json(RESULTS / "maze_arms.json", {"outcome_only": result})
 
 

@@ -345,7 +345,7 @@ def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "lesson"),
     [
-        ({}, ("exploring", 8)),
+        ({}, ("exploring", 16)),
         ({"algo": "ppo"}, ("expert", 1)),
         ({"level": "map"}, ("expert", 1)),
         ({"mix": ["drills"]}, ("expert", 1)),
@@ -355,6 +355,11 @@ def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
 def test_the_mazes_own_solo_script_gives_way_where_it_may_be_missing(flags, lesson):
     args, _ = load_settings("maze", "cpu", **flags)
     assert (args.warm_start_solo_script, args.warm_start_samples, args.warm_start_steps > 0) == (*lesson, True)
+
+
+@pytest.mark.parametrize("flags", [{"algo": "ppo"}, {"lead_in": "none"}, {"level": "map"}, {"mix": ["drills"]}])
+def test_the_mazes_hard_skip_gives_way_where_it_does_not_fit(flags):
+    assert [load_settings("maze", "cpu", **given)[0].hard_skip for given in ({}, flags)] == [1, 0]
 
 
 def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():

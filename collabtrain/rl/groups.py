@@ -188,4 +188,5 @@ def _distinct(episodes: Sequence[Episode]) -> list[Episode]:
 
 
 def _sampled_turns(spec: GroupSpec, episode: Episode) -> list[int]:
-    return [turn for turn in range(len(spec.start.episode.turns), len(episode.turns)) if episode.turns[turn].tokens]
+    first = len(spec.start.episode.turns) + spec.start.skip
+    return [turn for turn in range(first, len(episode.turns)) if episode.turns[turn].tokens]

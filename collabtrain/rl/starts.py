@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from collabtrain import processes
@@ -32,6 +32,8 @@ class Start:
     """The play so far, of a training task. It has no turns if the start is the task's beginning."""
     decisions: int | None = None
     """Play until the episode has this many decisions. None plays to the end."""
+    skip: int = 0
+    """Episode and message credit play this many of the next messages without training them."""
 
     def match(self, players: Sequence[Player], seed: int) -> Match:
         return Match(self.episode, players, seed, decisions=self.decisions)
@@ -101,6 +103,8 @@ class RandomStarts:
     """With a lead-in, how many decisions are played from there."""
     even_situations: bool = False
     """With a lead-in, draw the game's kinds of decision evenly."""
+    hard_skip: int = 0
+    """The `skip` of hard starts. They are chosen by what the opener cannot see, so they would teach it to fear that."""
 
     def draw(self, game: Game, count: int, seed: int, policy: Player | None = None) -> list[Start]:
         """`count` starts, as `Starts.draw` describes. Only the lead-in "self" needs the policy."""
@@ -118,7 +122,7 @@ class RandomStarts:
                 rest += [start for start, flag in zip(candidates, flags, strict=True) if not flag]
             if len(hard) >= hard_count:
                 break
-        starts = (hard[:hard_count] + rest)[:count]
+        starts = ([replace(start, skip=self.hard_skip) for start in hard[:hard_count]] + rest)[:count]
         random.Random(seed).shuffle(starts)
         return starts
 

@@ -21,6 +21,8 @@ def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
         # They are samples of the preset's own script, which only its own level is sure to have.
         del fitted["warm_start_samples"]
         fitted.pop("warm_start_solo_script", None)
+    if given.get("mix"):  # another game's opening may be all that its seat says
+        fitted.pop("hard_skip", None)
     settings = DEFAULTS | fitted | given
     if RandomStarts(lead_in=settings["lead_in"]).missing_scripts(level):
         fitted.pop("warm_start_hard_share", None)

@@ -77,6 +77,9 @@ class CollabConfig(GRPOConfig):
     listener_cut_penalty: float = _setting(0.0, "With listener credit, nats taken from a message that is cut off.")
     refill_rounds: int = _setting(0, "How often a step may draw new starts in place of those whose groups tied.")
     hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
+    hard_skip: int = _setting(
+        0, "With a lead-in, the first messages of a hard start, which are played but not trained."
+    )
     lead_in: str | None = _setting(None, "A script, or `self` for the policy, that plays up to a random decision.")
     window: int = _setting(1, "With a lead-in, how many decisions in a row the model plays.")
     even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")

@@ -70,8 +70,8 @@ def test_stepping(actions, rewards, ending, outcome):
 def test_exploring_tries_every_way_but_a_wall():
     rng = random.Random(0)
     sight = Sight(towards=(UP, LEFT), cells=(WALL, BACK, OPEN, OPEN))
-    said = Counter(LocalMaze.scripts["exploring"](sight, 0, (), rng) for _ in range(11_100))
-    assert said == pytest.approx({"Move left": 10_000, "Move right": 1000, "Move down": 100}, rel=0.25)
+    said = Counter(LocalMaze.scripts["exploring"](sight, 0, (), rng) for _ in range(5000))
+    assert said == pytest.approx({"Move left": 4000, "Move right": 800, "Move down": 200}, rel=0.2)
 
 
 def test_the_scripts_span_the_map_level():

@@ -102,6 +102,18 @@ def test_training_draws_mostly_tasks_that_silence_fails(local):
     assert share_lost(0.75) >= 0.75 and share_lost(0) < 0.5
 
 
+def test_only_hard_starts_leave_their_opening_untrained(local):
+    starts = RandomStarts(0.5, "expert", hard_skip=1).draw(local, 6, 0)
+    assert sorted(start.skip for start in starts) == [0, 0, 0, 1, 1, 1]
+    player = LocalModel(tiny.model(), tiny.tokenizer(), Sampling(1.0, 2))
+    played = [GroupSpec(start, [player] * 2, seed) for seed, start in enumerate(starts)]
+    for play in (episode_groups(local, played, 2), message_groups(local, played, 2, max_forks=4)):
+        for start in starts:
+            samples = [sample for group in play.groups if group.start is start for sample in group.samples]
+            trained = {turn - len(start.episode.turns) for sample in samples for turn in sample.turns}
+            assert trained == ({1, 2, 3} if start.skip else {0, 1, 2, 3})
+
+
 def test_a_lead_in_draws_rare_situations_more_often(local):
     def dead_ends(episodes):
         return sum(local.situation(each.world.state) == "dead end" for each in episodes) / len(episodes)

@@ -22,7 +22,7 @@ class Sight(NamedTuple):
 # Kinds of move, best first: whether it heads for the goal, and what it leads onto.
 Ranking = Sequence[tuple[bool, int]]
 _WITH_HELP: Ranking = [(True, OPEN), (False, OPEN), (True, BACK), (False, BACK)]
-_ODDS = dict(zip(_WITH_HELP, (100, 10, 1, 1), strict=True))
+_ODDS = dict(zip(_WITH_HELP, (20, 4, 1, 1), strict=True))
 # With no help, this is the best of all orders that start with an open cell towards the goal.
 _UNAIDED: Ranking = [(True, OPEN), (True, HIDDEN), (True, BACK), (False, OPEN), (False, HIDDEN), (False, BACK)]
 

@@ -27,18 +27,19 @@ _SOLO_TAUGHT = _LOCAL | {
     "warm_start_solo_share": 1.0,
     # A model that was taught one reply seldom tries another, so its groups tie. This one learns the odds of each.
     "warm_start_solo_script": "exploring",
-    "warm_start_samples": 8,
-    "warm_start_steps": 160,
+    "warm_start_samples": 16,
+    "warm_start_steps": 220,
     "warm_start_bf16": True,
     "cpu_bf16": True,
     "hard_share": 0.4,
-    "tasks_per_step": 20,
-    "num_generations": 12,
+    "hard_skip": 1,
+    "tasks_per_step": 36,  # whether an open way leads closer is partly luck, and smaller batches learn that luck
+    "num_generations": 16,
+    "temperature": 1.2,
     "max_forks": 3,
-    "max_steps": 30,
-    "learning_rate": 2e-4,
-    "lr_scheduler_type": "constant",
-    "validation_episodes": 60,
+    "max_steps": 45,
+    "eval_steps": 15,
+    "learning_rate": 2.5e-4,
     # PPO has only been tuned on the induced gap.
     "ppo": {
         "warm_start_solo_share": 0.3,
@@ -48,8 +49,7 @@ _SOLO_TAUGHT = _LOCAL | {
         "warm_start_steps": 240,
         "warm_start_bf16": False,
         "cpu_bf16": False,
-        "lr_scheduler_type": "linear",
-        "validation_episodes": 100,
+        "temperature": 1.0,
         **_INDUCED_PPO,
     },
 }
