@@ -138,6 +138,11 @@ def test_the_solo_taught_mazes_figures_follow_from_its_messages(seed):
     before, after = stage_rows(f"maze_seed_{seed}", load_game("maze"), ["warm_start", "final"])
     assert row(f"Seed {seed}, taught solo play", *before) in page("docs/results.md")
     assert row(f"Seed {seed}, after GRPO", *after) in page("docs/results.md")
+    means = json.loads(page("eval/results/maze_seeds.json"))["figures"]
+    for name, figure in zip(("solo", "team", "silent", "lead"), after, strict=True):
+        mean = means[f"final/{name}"]
+        assert mean["by_run"][seed - 42] == pytest.approx(figure["mean"])
+        assert show(mean) in page("docs/results.md") and show(mean) in page("README.md")
 
 
 @pytest.mark.parametrize(
