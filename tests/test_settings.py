@@ -349,10 +349,12 @@ def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
         ({"algo": "ppo"}, ("expert", 1)),
         ({"level": "map"}, ("expert", 1)),
         ({"mix": ["drills"]}, ("expert", 1)),
+        ({"lead_in": "none"}, ("expert", 1)),
+        ({"lead_in": "self"}, ("exploring", 16)),
         ({"warm_start_episodes": "episodes.jsonl"}, ("exploring", 1)),
     ],
 )
-def test_the_mazes_own_solo_script_gives_way_where_it_may_be_missing(flags, lesson):
+def test_the_mazes_own_solo_script_gives_way_where_it_does_not_fit(flags, lesson):
     args, _ = load_settings("maze", "cpu", **flags)
     assert (args.warm_start_solo_script, args.warm_start_samples, args.warm_start_steps > 0) == (*lesson, True)
 

@@ -104,7 +104,7 @@ class RandomStarts:
     even_situations: bool = False
     """With a lead-in, draw the game's kinds of decision evenly."""
     hard_skip: int = 0
-    """The `skip` of hard starts. They are chosen by what the opener cannot see, so they would teach it to fear that."""
+    """The `skip` of hard starts. They are chosen by what the opener cannot see, so they can teach it to fear that."""
 
     def draw(self, game: Game, count: int, seed: int, policy: Player | None = None) -> list[Start]:
         """`count` starts, as `Starts.draw` describes. Only the lead-in "self" needs the policy."""

@@ -15,10 +15,9 @@ from collabtrain.training.config import DEFAULTS, CollabConfig
 def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
     """Leaves out of a preset what needs a script that the level lacks."""
     fitted = dict(implied)
-    if "warm_start_samples" in fitted and (
-        given.get("mix") or fitted.get("warm_start_solo_script") not in level.scripts
-    ):
-        # They are samples of the preset's own script, which only its own level is sure to have.
+    has_script = fitted.get("warm_start_solo_script") in level.scripts and not given.get("mix")
+    if "warm_start_samples" in fitted and not (has_script and (fitted | given).get("lead_in")):
+        # Only the preset's own level is sure to have its script, and only single decisions are cheap to sample again.
         del fitted["warm_start_samples"]
         fitted.pop("warm_start_solo_script", None)
     if given.get("mix"):  # another game's opening may be all that its seat says

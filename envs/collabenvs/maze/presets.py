@@ -33,7 +33,7 @@ _SOLO_TAUGHT = _LOCAL | {
     "cpu_bf16": True,
     "hard_share": 0.4,
     "hard_skip": 1,
-    "tasks_per_step": 36,  # whether an open way leads closer is partly luck, and smaller batches learn that luck
+    "tasks_per_step": 36,  # whether an open way leads closer is partly luck, which a large batch averages out
     "num_generations": 16,
     "temperature": 1.2,
     "max_forks": 3,
