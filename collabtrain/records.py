@@ -356,6 +356,7 @@ class RunJob(TypedDict):
     adapter: dict[str, Any]  # PEFT's config
     reward_funcs: list[str]
     settings: dict[str, Any]  # those fields of `CollabConfig` that change what is learnt
+    reward_addresses: NotRequired[list[str] | None]  # each one's module:function, if all were given that way
     parts: NotRequired[dict[str, str] | None]  # the name of each part that Python code replaced, such as "credit"
     mix_data: NotRequired[dict[str, str]]  # the `data_hash` of each further game that reads a dataset
     preset: NotRequired[str | None]  # that the run began with

@@ -18,7 +18,7 @@ from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import read_json
 from collabtrain.folders import JOB
 from collabtrain.hub.evidence import Adapter, Evidence
-from collabtrain.hub.recipe import is_complete
+from collabtrain.hub.recipe import is_complete, parts_in_code
 from collabtrain.hub.usage import Usage, usage_of
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
@@ -55,7 +55,7 @@ def model_card(
     usage = (
         usage_of(load_game(trained["game"], trained["level"], **trained["game_args"])) if "game" in trained else None
     )
-    job = read_json(adapter.run / JOB) if adapter.run else {}
+    job: Any = read_json(adapter.run / JOB) if adapter.run else {}
     return _render(
         "model_card.md",
         metadata,
@@ -70,7 +70,7 @@ def model_card(
         eval_command=_eval_command(repo_id, self_play[0], trained) if self_play else None,
         train_command=config and shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml"]),
         withheld=config and not is_complete({name: value for name, value in config.items() if name != "parts"}),
-        parts=job.get("parts"),
+        parts=config and parts_in_code(job),
         origin=notes.origin_note(trained.get("gap_origin")),
         seed=config and config.get("seed", 42),
         chat=json.dumps(_example_chat(usage, folder), indent=4),

@@ -33,8 +33,8 @@ def training_config(job: RunJob, base: str, revision: str | None) -> dict[str, A
         "model_revision": revision,
         "level": job["level"],
         "game_args": job["game_args"],
-        "reward_funcs": job["reward_funcs"] or None,
-        _PARTS: sorted(job.get("parts") or ()) or None,
+        "reward_funcs": job.get("reward_addresses") or None,
+        _PARTS: sorted(parts_in_code(job)) or None,
     }
     if not job["settings"].get("init_adapter"):
         config |= {flag: job["adapter"].get(name) or None for name, flag in _LORA.items()}
@@ -44,6 +44,12 @@ def training_config(job: RunJob, base: str, revision: str | None) -> dict[str, A
         if value != default and value not in ([], {}) and field.name not in _FROM_HARDWARE + _FROM_OTHER_SETTINGS:
             config[field.name] = _public(value) if field.name in _PLAYERS else value
     return {name: value for name, value in config.items() if value is not None}
+
+
+def parts_in_code(job: RunJob) -> dict[str, str]:
+    """What no flag can give, with its name."""
+    unnamed = job["reward_funcs"] and not job.get("reward_addresses")
+    return (job.get("parts") or {}) | ({"rewards": ", ".join(job["reward_funcs"])} if unnamed else {})
 
 
 def is_complete(config: dict[str, Any]) -> bool:

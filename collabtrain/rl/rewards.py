@@ -58,6 +58,7 @@ class Rewards:
         self.weights = list(weights or [1.0] * len(listed))
         if len(self.weights) != len(listed) or not all(map(math.isfinite, self.weights)):
             raise UsageError(f"--reward_weights needs a number for each of the {len(listed)} reward functions.")
+        self.addresses = [function for function in listed if isinstance(function, str)]
         self.functions: dict[str, RewardFunc] = {}
         for function in map(_resolve, listed):
             name = name_of(function)

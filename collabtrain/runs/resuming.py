@@ -18,6 +18,7 @@ from collabtrain.models.identity import describe_model
 from collabtrain.records import RunJob
 from collabtrain.registry import DATA_HASH, address_of
 from collabtrain.rl.mix import MixEntry
+from collabtrain.rl.rewards import Rewards
 from collabtrain.runs.recorded import FREE_SETTINGS, HARDWARE_SETTINGS
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import STATE, checkpoint_fault, checkpoints_in, last_whole_checkpoint
@@ -39,7 +40,7 @@ def describe_job(
     mix: Sequence[MixEntry],
     model: PeftModel,
     args: CollabConfig,
-    reward_funcs: Sequence[str],
+    rewards: Rewards,
     parts: Mapping[str, str],
     fingerprint: str,
 ) -> RunJob:
@@ -57,7 +58,8 @@ def describe_job(
             for key, value in adapter.items()
             if key not in ("peft_version", "inference_mode")
         },
-        "reward_funcs": list(reward_funcs),
+        "reward_funcs": list(rewards.functions),
+        "reward_addresses": rewards.addresses if len(rewards.addresses) == len(rewards.functions) else None,
         "preset": args.preset,
         "fingerprint": fingerprint,
         "parts": dict(parts) or None,
@@ -115,7 +117,7 @@ def _as_stored(job: RunJob, stored: Mapping[str, Any]) -> dict[str, Any]:
     settings = [*HARDWARE_SETTINGS]
     if job["settings"]["max_steps"] > stored["settings"].get("max_steps", 0):
         settings.append("max_steps")
-    keys = ["preset", "hardware", "hardware_changes"]
+    keys = ["preset", "reward_addresses", "hardware", "hardware_changes"]
     machine = stored.get("hardware") or {}
     if any(machine.get(name) != job["hardware"][name] for name in ("device", "dtype")):  # the weights' bits then differ
         keys.append("fingerprint")

@@ -160,8 +160,7 @@ class CollabTrainer(RowTrainer):
     def claim_output(self, resume: str | bool | None) -> Iterator[None]:
         """Holds `output_dir`, and refuses one that has another run in it."""
         claimed = self._claimed
-        rewards = list(self.rewards.functions)
-        job = resuming.describe_job(self.mix, self.model, self.args, rewards, self._part_names, self._fingerprint)
+        job = resuming.describe_job(self.mix, self.model, self.args, self.rewards, self._part_names, self._fingerprint)
         with nullcontext() if claimed else resuming.claim_run(Path(self.args.output_dir), job, resume):
             self._claimed = True
             try:

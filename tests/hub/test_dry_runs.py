@@ -8,7 +8,8 @@ from peft import AutoPeftModelForCausalLM
 from ruamel.yaml import YAML
 from transformers import AutoModelForCausalLM
 
-from collabtrain import UsageError, publish
+from collabtrain import UsageError, load_game, publish
+from collabtrain.files import read_json
 from collabtrain.hub.recipe import as_yaml, is_complete, training_config
 from tests import tiny
 from tests.models import saved
@@ -93,3 +94,12 @@ def test_a_recipe_leaves_out_hardware_and_says_when_code_is_missing():
         config = training_config(job | {"parts": parts}, "some/base", None)
         assert YAML(typ="safe").load(as_yaml(config)) == expected
         assert is_complete(config) == complete == ("for its credit" not in as_yaml(config))
+
+
+@pytest.mark.parametrize("reward", ["collabenvs.maze.shaping:turning_back", lambda episode: 0])
+def test_a_recipe_names_its_rewards_so_that_they_load_or_says_that_it_cannot(tmp_path, reward):
+    trainer = tiny.trainer(load_game("maze"), tmp_path, parts={"reward_funcs": [reward]})
+    with trainer.claim_output(None):
+        config = training_config(read_json(tmp_path / "job.json"), "some/base", None)
+    named = isinstance(reward, str)
+    assert (config.get("reward_funcs"), is_complete(config)) == ([reward] if named else None, named)
