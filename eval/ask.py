@@ -67,21 +67,44 @@ def arms(runs: Path, seeds: Sequence[int]) -> None:
     write_json(RESULTS / "ask_arms.json", results)
 
 
-def hops(runs: Path, seeds: Sequence[int]) -> None:
+def hop_stages(runs: Path, seed: int, label: object, *flags: object) -> list[Path]:
     """Each stage goes on from the one before."""
+    stages = [direct(runs, seed)]
+    for name in HOP_STAGES:
+        own = ("--config", f"recipes/{name}.yaml", "--seed", seed, "--init_adapter", stages[-1])
+        stages.append(trained(runs / f"{name.replace('_', '-')}-{label}", "grpo_ask", *own, *flags))
+    return stages[1:]
+
+
+def hops(runs: Path, seeds: Sequence[int]) -> None:
     finished = []
     for seed in seeds:
-        run = direct(runs, seed)
-        for name in HOP_STAGES:
-            flags = ("--config", f"recipes/{name}.yaml", "--seed", seed, "--init_adapter", run, "--log_completions")
-            run = trained(runs / f"{name.replace('_', '-')}-{seed}", "grpo_ask", *flags, *ONE_THREAD)
+        stages = hop_stages(runs, seed, seed, "--log_completions", *ONE_THREAD)
+        for name, run in zip(HOP_STAGES, stages, strict=True):
             keep(f"{name}_seed_{seed}", run)
-        finished.append(run)
+        finished.append(stages[-1])
     if set(seeds) == set(SEEDS):
         write_json(RESULTS / "ask_hops_seeds.json", aggregate(finished))
 
 
-PARTS = {"seeds": first_level, "timing": timing, "controls": controls, "swapped": swapped, "arms": arms, "hops": hops}
+def hops_timing(runs: Path, seeds: Sequence[int]) -> None:
+    """The two commands as a user gives them, on every core. Nothing else should be running."""
+    if not (runs / "ask-hops-timed").exists():
+        direct(runs, SEEDS[0])
+        began = time.monotonic()
+        summary = read_json(hop_stages(runs, SEEDS[0], "timed")[-1] / "summary.json")
+        write_json(RESULTS / "ask_hops_timing.json", summary | {"command_s": time.monotonic() - began})
+
+
+PARTS = {
+    "seeds": first_level,
+    "timing": timing,
+    "controls": controls,
+    "swapped": swapped,
+    "arms": arms,
+    "hops": hops,
+    "hops_timing": hops_timing,
+}
 
 if __name__ == "__main__":
     run_parts(__doc__, PARTS)
