@@ -10,7 +10,6 @@ import pytest
 
 from collabenvs.maze import LEVELS
 from collabtrain import CollabConfig, UsageError, load_game, parse_arguments
-from collabtrain.files import write_json
 from collabtrain.registry import game_levels, game_names
 from collabtrain.runs import arguments
 from collabtrain.runs.job_arguments import JobArguments
@@ -358,47 +357,11 @@ def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
 def test_the_mazes_own_solo_script_gives_way_where_it_does_not_fit(flags, lesson):
     args, _ = load_settings("maze", "cpu", **flags)
     assert (args.warm_start_solo_script, args.warm_start_samples, args.warm_start_steps > 0) == (*lesson, True)
-    assert bool(args.warm_start_curriculum) == (args.warm_start_samples > 1)
 
 
 @pytest.mark.parametrize("flags", [{"algo": "ppo"}, {"lead_in": "none"}, {"level": "map"}, {"mix": ["drills"]}])
 def test_the_mazes_hard_skip_gives_way_where_it_does_not_fit(flags):
     assert [load_settings("maze", "cpu", **given)[0].hard_skip for given in ({}, flags)] == [1, 0]
-
-
-@pytest.mark.parametrize(
-    ("flags", "evenness"),
-    [({}, 0.4), ({"algo": "ppo"}, 1), ({"even_situations": True}, 1), ({"even_situations": False}, 1)],
-)
-def test_the_mazes_evenness_gives_way_to_the_switch(flags, evenness):
-    assert load_settings("maze", "cpu", **flags)[0].evenness == evenness
-
-
-SHAPING = ["collabenvs.maze.shaping:turning_back"]
-
-
-@pytest.mark.parametrize(
-    ("flags", "functions"),
-    [
-        ({}, SHAPING),
-        ({"level": "local", "lead_in": "self", "mix": ["drills"]}, SHAPING),
-        ({"algo": "ppo"}, []),
-        ({"lead_in": "none"}, []),
-        ({"level": "map"}, []),
-        ({"reward_weights": [0.1]}, []),
-        ({"reward_funcs": ["mine:brevity"]}, ["mine:brevity"]),
-    ],
-)
-def test_the_mazes_shaping_gives_way_where_it_does_not_fit(flags, functions):
-    assert load_settings("maze", "cpu", **flags)[1].reward_funcs == functions
-
-
-@pytest.mark.parametrize(("names", "functions"), [([], []), (["mine"], []), (["turning_back", "mine"], SHAPING)])
-def test_a_resumed_run_has_its_presets_rewards_only_if_it_began_with_them(tmp_path, names, functions):
-    job = {"level": "local", "model": "some/base", "preset": "cpu", "reward_funcs": names}
-    job["settings"] = {"num_iterations": 1}
-    write_json(tmp_path / "job.json", job)
-    assert load_settings("maze", output_dir=tmp_path, resume_from_checkpoint=True)[1].reward_funcs == functions
 
 
 def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():

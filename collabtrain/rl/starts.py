@@ -105,8 +105,6 @@ class RandomStarts:
     """With a lead-in, draw the game's kinds of decision evenly."""
     hard_skip: int = 0
     """The `skip` of hard starts. They are chosen by what the opener cannot see, so they can teach it to fear that."""
-    evenness: float = 1.0
-    """With `even_situations`, how far the draw moves from the kinds' own shares (0) to even ones (1)."""
 
     def draw(self, game: Game, count: int, seed: int, policy: Player | None = None) -> list[Start]:
         """`count` starts, as `Starts.draw` describes. Only the lead-in "self" needs the policy."""
@@ -151,7 +149,7 @@ class RandomStarts:
             for index in _first_turns(episode)
         ]
         if self.even_situations:
-            return _rare_kinds_first(game, decisions, self.evenness, random.Random(seed))
+            return _rare_kinds_first(game, decisions, random.Random(seed))
         random.Random(seed).shuffle(decisions)
         return decisions
 
@@ -187,10 +185,9 @@ def _first_turns(episode: Episode) -> list[int]:
     return [0, *(index for index in range(1, len(turns)) if turns[index].decision > turns[index - 1].decision)]
 
 
-def _rare_kinds_first(game: Game, starts: Sequence[Start], evenness: float, rng: random.Random) -> list[Start]:
-    """A shuffle whose front holds, at evenness 1, about as many of each situation, until the rare ones run out."""
+def _rare_kinds_first(game: Game, starts: Sequence[Start], rng: random.Random) -> list[Start]:
+    """A shuffle whose front holds about as many of each situation, until the rare ones run out."""
     kinds = [start.situation(game) for start in starts]
     counts = Counter(kinds)
-    mean = len(kinds) / len(counts)
-    places = [rng.random() * counts[kind] / (evenness + (1 - evenness) * counts[kind] / mean) for kind in kinds]
+    places = [rng.random() * counts[kind] for kind in kinds]
     return [starts[index] for index in sorted(range(len(starts)), key=places.__getitem__)]

@@ -34,9 +34,7 @@ def collectors_for(
     """One for each game, by its label. `credit` and `starts` are the user's, if any."""
     pool = Pool([entry.game for entry in mix], seating_for(args))
     if starts is None:
-        starts = RandomStarts(
-            args.hard_share, args.lead_in, args.window, args.even_situations, args.hard_skip, args.evenness
-        )
+        starts = RandomStarts(args.hard_share, args.lead_in, args.window, args.even_situations, args.hard_skip)
     if args.refill_rounds:
         starts = RefillStarts(starts, args.refill_rounds)
     collectors = {}

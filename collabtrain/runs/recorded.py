@@ -62,9 +62,8 @@ def recorded_settings(folder: PathLike, levels: Mapping[str, type[Game]]) -> dic
     settings["model_name_or_path"] = job.get("model")
     settings["level"] = job["level"]
     settings["game_args"] = _changed_game_args(job.get("game_args", {}), levels[job["level"]])
-    # A user's own are given again, since a program may add them to these.
-    offered = levels[job["level"]].presets.get(job.get("preset") or "", {}).get("reward_funcs", ())
-    settings["reward_funcs"] = [each for each in offered if each.rpartition(":")[2] in job.get("reward_funcs", ())]
+    if not job.get("reward_funcs"):  # of others only the names are recorded, so they must be given again
+        settings["reward_funcs"] = []
     if not settings["init_adapter"]:
         flags = LORA_FLAGS | {"revision": "model_revision"}
         settings |= {flags[keyword]: value for keyword, value in job.get("adapter", {}).items() if keyword in flags}

@@ -19,8 +19,7 @@ def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
     if "warm_start_samples" in fitted and not (has_script and (fitted | given).get("lead_in")):
         # Only the preset's own level is sure to have its script, and only single decisions are cheap to sample again.
         del fitted["warm_start_samples"]
-        for name in ("warm_start_solo_script", "warm_start_curriculum"):
-            fitted.pop(name, None)
+        fitted.pop("warm_start_solo_script", None)
     if given.get("mix"):  # another game's opening may be all that its seat says
         fitted.pop("hard_skip", None)
     settings = DEFAULTS | fitted | given

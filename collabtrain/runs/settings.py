@@ -191,7 +191,6 @@ def _fit_level(implied: Flags, name: str | None, levels: Mapping[str, type[Game]
     for setting in ("lead_in", "warm_start_solo_script", "warm_start_team_script"):
         if fitted.get(setting) not in (*level.scripts, "self"):
             fitted.pop(setting, None)
-    fitted.pop("reward_funcs", None)
     if not level.interim_rewards:
         fitted.pop("lead_in", None)
     if fitted.get("credit") == "listener" and level.answer_key is Game.answer_key:
@@ -204,16 +203,11 @@ def _fit_given(implied: Flags, given: Flags) -> Flags:
     fitted = dict(implied)
     if given.get("warm_start_episodes"):
         fitted.pop("warm_start_curriculum", None)
-    if given.get("even_situations"):  # asked for by itself, it is even
-        fitted.pop("evenness", None)
     if given.get("warm_start_curriculum"):
         fitted.pop("warm_start_episodes", None)
     shapes_team_rows = given.keys() & {"warm_start_team_script", "warm_start_hard_share"}
     if shapes_team_rows and fitted.get("warm_start_solo_share") == 1:
         del fitted["warm_start_solo_share"]
-    # A preset's rewards are weighed against those of single decisions, and a user's weights are for the user's.
-    if given.get("reward_weights") or (fitted.get("lead_in") and not (fitted | given)["lead_in"]):
-        fitted.pop("reward_funcs", None)
     if given.get("wording") == "full":
         fitted.pop("max_completion_length", None)
     if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes

@@ -83,7 +83,6 @@ class CollabConfig(GRPOConfig):
     lead_in: str | None = _setting(None, "A script, or `self` for the policy, that plays up to a random decision.")
     window: int = _setting(1, "With a lead-in, how many decisions in a row the model plays.")
     even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
-    evenness: float = _setting(1.0, "How far --even_situations goes, from the kinds' own shares (0) to even ones (1).")
     thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
     solo_share: float = _setting(0.0, "The share of starts that the policy plays alone.")
 

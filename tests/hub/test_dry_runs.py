@@ -96,7 +96,7 @@ def test_a_recipe_leaves_out_hardware_and_says_when_code_is_missing():
         assert is_complete(config) == complete == ("for its credit" not in as_yaml(config))
 
 
-@pytest.mark.parametrize("reward", ["collabenvs.maze.shaping:turning_back", lambda episode: 0])
+@pytest.mark.parametrize("reward", ["operator:truth", lambda episode: 0])
 def test_a_recipe_names_its_rewards_so_that_they_load_or_says_that_it_cannot(tmp_path, reward):
     trainer = tiny.trainer(load_game("maze"), tmp_path, parts={"reward_funcs": [reward]})
     with trainer.claim_output(None):

@@ -1,7 +1,6 @@
 import json
 import random
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +9,9 @@ from scipy.sparse.csgraph import shortest_path
 
 from collabenvs.maze import LocalMaze, MapMaze
 from collabenvs.maze.local_scripts import Sight
-from collabenvs.maze.rules import BACK, DOWN, HIDDEN, LEFT, OPEN, RIGHT, STOP, UP, WALL, Task
-from collabenvs.maze.shaping import turning_back
-from collabtrain import Episode, UsageError, load_game
+from collabenvs.maze.rules import BACK, DOWN, LEFT, OPEN, RIGHT, STOP, UP, WALL, Task
+from collabtrain import UsageError, load_game
 from collabtrain.cli import main
-from collabtrain.rollout import begin, views
 from collabtrain.simulators import worlds
 from collabtrain.tasks import draw_tasks
 from collabtrain.testing import check_game
@@ -70,38 +67,11 @@ def test_stepping(actions, rewards, ending, outcome):
     assert (world.ending, world.scores["weighted_outcome"]) == (ending, pytest.approx(outcome))
 
 
-@pytest.mark.parametrize(
-    ("actions", "rewards", "paid"),
-    [
-        ([], [], 0),
-        ([DOWN, RIGHT, UP], [1, 1, 0], 2),
-        ([DOWN, UP], [1, 0], 0.75),
-        ([LEFT, RIGHT, LEFT, STOP], [0, 1, 0, -0.5], -1),
-    ],
-)
-def test_a_step_back_earns_the_same_whether_or_not_it_leads_closer(actions, rewards, paid):
-    episode = Episode("maze", "local", {}, "", {}, actions=tuple(actions), rewards=tuple(rewards))
-    assert sum(rewards) + turning_back(episode) == paid
-    assert turning_back(replace(episode, game="drills")) == 0
-
-
 def test_exploring_tries_every_way_but_a_wall():
     rng = random.Random(0)
     sight = Sight(towards=(UP, LEFT), cells=(WALL, BACK, OPEN, OPEN))
     said = Counter(LocalMaze.scripts["exploring"](sight, 0, (), rng) for _ in range(5000))
-    assert said == pytest.approx({"Move left": 4290, "Move right": 535, "Move down": 180}, rel=0.2)
-    sight = Sight(towards=(UP,), cells=(HIDDEN, OPEN, OPEN, WALL))
-    said = Counter(LocalMaze.scripts["exploring"](sight, 0, (), rng) for _ in range(3500))
-    assert said == pytest.approx({"Move up": 2400, "Move left": 800, "Move down": 300}, rel=0.2)
-
-
-def test_in_fog_a_lone_player_sees_what_the_opener_would():
-    game = LocalMaze()
-    started = begin(game, draw_tasks(game.env, "train", 0, 20))
-    team, fogged, clear = (
-        views(each, [(episode, 0) for episode in started]) for each in (game, LocalMaze(fog=True).alone(), game.alone())
-    )
-    assert team == fogged != clear
+    assert said == pytest.approx({"Move left": 4000, "Move right": 800, "Move down": 200}, rel=0.2)
 
 
 def test_the_scripts_span_the_map_level():

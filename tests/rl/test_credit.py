@@ -123,11 +123,6 @@ def test_a_lead_in_draws_rare_situations_more_often(local):
     typical = [episode.at(turn) for episode in played for turn in range(len(episode.turns))]
     drawn = [start.episode for start in RandomStarts(lead_in="expert", even_situations=True).draw(solo, 100, 0)]
     assert dead_ends(drawn) > 3 * dead_ends(typical) > 0
-    own, partly = (
-        dead_ends([start.episode for start in RandomStarts(0, "expert", 1, True, evenness=evenness).draw(solo, 100, 0)])
-        for evenness in (0, 0.2)
-    )
-    assert own < 2 * dead_ends(typical) and own < partly < dead_ends(drawn)
 
 
 @pytest.mark.parametrize(("tree", "sizes"), [(True, [4, 2]), (False, [2, 2, 2])])

@@ -50,8 +50,6 @@ class LocalMaze(Maze):
     }
     full_message_tokens = 96
 
-    fog: bool = False  # the solo twin sees only seat 0's half
-
     @property
     def default_path_bounds(self) -> tuple[int, int]:
         return self.size * 2 // 3, self.size * 4 // 3
@@ -62,8 +60,7 @@ class LocalMaze(Maze):
 
     def view(self, observations: Sequence[Surroundings], seat: int) -> Sight:
         around, other = observations[seat].neighbours.tolist(), observations[1 - seat].neighbours.tolist()
-        sees_all = self.twin and not self.fog
-        cells = [theirs if sees_all and ours == HIDDEN else ours for ours, theirs in zip(around, other, strict=True)]
+        cells = [theirs if self.twin and ours == HIDDEN else ours for ours, theirs in zip(around, other, strict=True)]
         towards = tuple(move for move, gain in enumerate(STEPS @ observations[seat].heading) if gain > 0)
         return Sight(towards, tuple(cells))
 

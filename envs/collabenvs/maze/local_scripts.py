@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, move_line, proposal
-from collabenvs.maze.generator import STEPS
 from collabenvs.maze.rules import BACK, HIDDEN, OPEN, WALL
 from collabtrain import Message, Script, unwrap
 
@@ -23,7 +22,7 @@ class Sight(NamedTuple):
 # Kinds of move, best first: whether it heads for the goal, and what it leads onto.
 Ranking = Sequence[tuple[bool, int]]
 _WITH_HELP: Ranking = [(True, OPEN), (False, OPEN), (True, BACK), (False, BACK)]
-_ODDS = {"towards": 24, "sideways": 8, "away": 3, "back": 1}
+_ODDS = dict(zip(_WITH_HELP, (20, 4, 1, 1), strict=True))
 # With no help, this is the best of all orders that start with an open cell towards the goal.
 _UNAIDED: Ranking = [(True, OPEN), (True, HIDDEN), (True, BACK), (False, OPEN), (False, HIDDEN), (False, BACK)]
 
@@ -60,12 +59,8 @@ def exploring(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.
 
     A model that imitates `expert` is as sure against a detour as against a wall, so it never samples either.
     """
-    heading = STEPS[list(sight.towards)].sum(0)
-    ways = [{1: "towards", 0: "sideways", -1: "away"}[gain] for gain in STEPS @ heading]
-    odds = [
-        0 if cell == WALL else _ODDS["back" if cell == BACK else way]
-        for way, cell in zip(ways, sight.cells, strict=True)
-    ]
+    cells = [OPEN if cell == HIDDEN else cell for cell in sight.cells]
+    odds = [_ODDS.get((move in sight.towards, cell), 0) for move, cell in enumerate(cells)]
     proposed = proposal(dialogue)
     return move_line(rng.choices(range(4), odds)[0] if proposed is None else proposed)
 

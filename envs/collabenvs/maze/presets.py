@@ -28,38 +28,28 @@ _SOLO_TAUGHT = _LOCAL | {
     # A model that was taught one reply seldom tries another, so its groups tie. This one learns the odds of each.
     "warm_start_solo_script": "exploring",
     "warm_start_samples": 16,
-    # Or it meets "?" first in a team, takes it for a wall, and turns down its partner's good proposals.
-    "warm_start_curriculum": ['{"game_args": [{}, {"fog": true}]}'],
     "warm_start_steps": 220,
     "warm_start_bf16": True,
     "cpu_bf16": True,
-    "reward_funcs": ["collabenvs.maze.shaping:turning_back"],
-    # Most games are lost in dead ends, which are rare. With even shares, the pair learns to shun what it cannot see.
-    "even_situations": True,
-    "evenness": 0.4,
-    "hard_share": 0.2,
+    "hard_share": 0.4,
     "hard_skip": 1,
-    "tasks_per_step": 14,
+    "tasks_per_step": 36,  # whether an open way leads closer is partly luck, which a large batch averages out
     "num_generations": 16,
     "temperature": 1.2,
     "max_forks": 3,
-    "max_steps": 110,
-    "eval_steps": 55,
-    "save_steps": 11,
+    "max_steps": 45,
+    "eval_steps": 15,
     "learning_rate": 2.5e-4,
     # PPO has only been tuned on the induced gap.
     "ppo": {
         "warm_start_solo_share": 0.3,
         "warm_start_solo_script": "expert",
         "warm_start_samples": 1,
-        "warm_start_curriculum": [],
         "warm_start_hard_share": 0.6,
         "warm_start_steps": 240,
         "warm_start_bf16": False,
         "cpu_bf16": False,
         "temperature": 1.0,
-        "reward_funcs": [],
-        "evenness": 1.0,
         **_INDUCED_PPO,
     },
 }
