@@ -1,4 +1,4 @@
-"""Training a preset stage by stage and testing only chosen settings, so that many arms can share one GPU."""
+"""Training a preset stage by stage and testing only chosen settings, since a whole recipe tests them all."""
 
 import gc
 import gzip
@@ -13,17 +13,18 @@ from peft import LoraConfig
 from training_runs import RESULTS
 from transformers import TrainerCallback
 
-from collabtrain import CollabTrainer, Episode, Game, load_game, load_player, parse_arguments
+from collabtrain import CollabTrainer, Episode, Game, load_game, load_player, parse_arguments, read_episodes
 from collabtrain.episode import episode_lines
 from collabtrain.evaluation.lineups import CONTROLS, plan_lineups
 from collabtrain.evaluation.playing import tasks_to_play
 from collabtrain.evaluation.results import by_setting, provenance
-from collabtrain.files import write_json
+from collabtrain.files import read_json, write_json
 from collabtrain.processes import prepare_process
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 
 BEGAN = time.monotonic()
-CACHED_TOKENS = 1200  # for each episode that is played at once
+AT_ONCE = 50  # episodes
+CACHED_TOKENS = 2400  # for each of them
 
 
 class Deadline(TrainerCallback):
@@ -40,19 +41,25 @@ class Deadline(TrainerCallback):
 
 
 class Record:
-    """An arm's episodes, and where and how far it was trained. All is written as it comes."""
+    """An arm's episodes, and where and how far it was trained. All is written as it comes, beside what was kept before."""
 
     def __init__(self, name: str) -> None:
-        self.name = name
-        self.episodes: list[Episode] = []
-        self.facts = {"card": torch.cuda.get_device_name() if torch.cuda.is_available() else None} | provenance()
+        self.facts_file, self.episodes_file = RESULTS / f"{name}.json", RESULTS / f"{name}.jsonl.gz"
+
+    @property
+    def played(self) -> dict[str, list[Episode]]:
+        return by_setting(read_episodes(self.episodes_file)) if self.episodes_file.exists() else {}
 
     def add(self, episodes: Sequence[Episode], trainer: CollabTrainer | None = None) -> None:
-        self.episodes += episodes
+        """A setting that is played again replaces its episodes."""
+        facts = read_json(self.facts_file) if self.facts_file.exists() else {}
+        facts |= {"card": torch.cuda.get_device_name() if torch.cuda.is_available() else None} | provenance()
         if trainer:
-            self.facts |= {"steps": trainer.state.global_step, "log": trainer.state.log_history}
-        write_json(RESULTS / f"{self.name}.json", self.facts)
-        (RESULTS / f"{self.name}.jsonl.gz").write_bytes(gzip.compress(episode_lines(self.episodes).encode(), mtime=0))
+            facts |= {"steps": trainer.state.global_step, "log": trainer.state.log_history}
+        write_json(self.facts_file, facts)
+        if episodes:
+            kept = [episode for played in (self.played | by_setting(episodes)).values() for episode in played]
+            self.episodes_file.write_bytes(gzip.compress(episode_lines(kept).encode(), mtime=0))
         for setting, played in by_setting(episodes).items():
             means = {name: fmean(episode.scores[name] for episode in played) for name in played[0].scores}
             print(f"{time.monotonic() - BEGAN:.0f} s: {setting}", means, flush=True)
@@ -81,25 +88,25 @@ def reinforced(trainer: CollabTrainer, seconds: float) -> Path:
     return adapter
 
 
-def tested(stage: str, game: Game, adapter: Path, settings: Sequence[str], count: int, tokens: int) -> list[Episode]:
-    """Greedy play on test tasks. The settings of one twin are played in one batch, and not one after another."""
+def tested(
+    stage: str, game: Game, adapter: Path, settings: Sequence[str], count: int, tokens: int, split: str = "test"
+) -> list[Episode]:
+    """Greedy play, in only these settings."""
     prepare_process()
     gc.collect()
     torch.cuda.empty_cache()
     player = load_player(str(adapter), max_new_tokens=tokens)
-    player.sampler.cache_tokens = CACHED_TOKENS * count * max(2, len(settings) - 1)
+    player.sampler.cache_tokens = CACHED_TOKENS * AT_ONCE
     lineups = plan_lineups(game, player, controls=CONTROLS)
-    tasks = tasks_to_play(game, "test", 0, count, swapped=True)
+    tasks = tasks_to_play(game, split, 0, count, swapped=True)
     played = []
-    for twin in dict.fromkeys(lineups[setting].game.twin for setting in settings):
-        matches = []
-        for setting in settings:
-            if (lineup := lineups[setting]).game.twin != twin:
-                continue
-            for number, start in enumerate(begin(lineup.game, tasks[:count])):
-                start = replace(start, id=f"{stage}/{setting}/{start.task_id}", setting=f"{stage}/{setting}")
-                if lineup.swapped_seat is not None:
-                    start = swap_seat(start, lineup.swapped_seat, tasks[number + 1])
-                matches.append(Match(start, lineup.players, number))
-        played += rollout(game.alone(twin), matches, rewindable=False)
+    for setting in settings:
+        lineup, matches = lineups[setting], []
+        for number, start in enumerate(begin(lineup.game, tasks[:count])):
+            start = replace(start, id=f"{stage}/{setting}/{start.task_id}", setting=f"{stage}/{setting}")
+            if lineup.swapped_seat is not None:
+                start = swap_seat(start, lineup.swapped_seat, tasks[number + 1])
+            matches.append(Match(start, lineup.players, number))
+        for first in range(0, count, AT_ONCE):
+            played += rollout(lineup.game, matches[first : first + AT_ONCE], rewindable=False)
     return [replace(episode.stored(tokens=False), players=()) for episode in played]

@@ -17,6 +17,7 @@ class Stage:
     game_args: dict[str, Any] | list[dict[str, Any]] = field(default_factory=dict)
     solo_share: float | None = None  # in place of `warm_start_solo_share`
     messages: int | None = None  # team play is shown up to this many
+    solo_messages: int | None = None  # and solo play up to this many
     seats: Sequence[int] | None = None  # the seats whose team play is shown
     twins: Sequence[str] = ("solo",)  # those that share the solo rows
     team_episodes: int | None = None  # team play is shown from only this many, over and over
@@ -59,6 +60,7 @@ def _read_stage(entry: str, game: Game) -> Stage:
         ("game_args", set(map(type, stage.variants)) == {dict}, "an object, or a list of them"),
         ("solo_share", type(share := stage.solo_share or 0) in (int, float) and 0 <= share <= 1, "from 0 to 1"),
         ("messages", _is_count(stage.messages), "at least 1"),
+        ("solo_messages", _is_count(stage.solo_messages), "at least 1"),
         ("team_episodes", _is_count(stage.team_episodes), "at least 1"),
         ("twins", "twins" not in settings or _are_among(stage.twins, game.twins), f"a list from {list(game.twins)}"),
         ("seats", stage.seats is None or _are_among(stage.seats, seats), f"a list of seats from 0 to {seats[-1]}"),

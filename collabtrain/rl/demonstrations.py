@@ -164,8 +164,8 @@ def _played(
         drawn = source.draw(game, min(episodes or CHUNK, math.ceil((len(places) - before) / lesson.samples)), seed)
         starts = [start for start in drawn for _ in range(lesson.samples)]
         matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
-        if stage.messages and not game.twin:
-            matches = [replace(match, turns=len(match.start.turns) + stage.messages) for match in matches]
+        if messages := stage.solo_messages if game.twin else stage.messages:
+            matches = [replace(match, turns=len(match.start.turns) + messages) for match in matches]
         for start, episode in zip(starts, rollout(game, matches), strict=True):
             rows += _rows(game, [turn for turn in episode.turns[len(start.episode.turns) :] if turn.seat in seats])
         if len(rows) == before:

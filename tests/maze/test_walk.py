@@ -1,3 +1,6 @@
+import re
+
+import numpy as np
 import pytest
 
 from collabenvs.maze import MapMaze, WalkMaze
@@ -52,7 +55,9 @@ def test_searching_reaches_the_goal_in_every_direction(settings, twin):
 
 def test_searching_backs_out_of_a_dead_end():
     maps = Maps((("@..", ".#.", ".#*"),), alone=True)
-    assert searching(maps, 0, [Message(0, "Map:")], None).splitlines() == [
+    survey = searching(maps, 0, [], None)
+    assert [*survey.splitlines(), *searching(maps, 0, [Message(0, survey)], None).splitlines()] == [
+        "Map:",
         "A @ a0 .1 .2",
         "B .0 # b1 .2",
         "C .0 # c1 * c2",
@@ -61,3 +66,28 @@ def test_searching_backs_out_of_a_dead_end():
         "Plan: a0 right a1 right a2 down b2 down c2",
         "At a0. Move right",
     ]
+
+
+def test_a_team_of_searchers_says_only_what_it_sees_and_needs_both_halves():
+    game = WalkMaze()
+    for episode in play(game, ["searching"] * 2, count=8):
+        surveys = [Message(turn.seat, turn.text) for turn in episode.turns[:2]]
+        facts = [game.facts(episode.world.state, survey) for survey in surveys]
+        assert all(map(all, facts)) and sum(map(len, facts)) == 6 * 6 - 2
+        assert min(map(len, facts)) > 0
+
+
+@pytest.mark.parametrize("twin", ["", "solo", "solo_halves"])
+def test_surveys_name_the_walls_the_start_and_the_goal_and_nothing_else(twin):
+    game = WalkMaze(anywhere=True, size=5).alone(twin)
+    first_rows = set()
+    for episode in play(game, ["searching"] * game.seats, count=30):
+        surveys = "\n".join(turn.text for turn in episode.turns if turn.text.startswith("Map:"))
+        first_rows.add(first_row := surveys.splitlines()[1][0])
+        shift = "ABCD".index(first_row)
+        named = {
+            ("abcdefgh".index(row) - shift, int(column) - shift) for row, column in re.findall(r"# (.)(.)", surveys)
+        }
+        assert named == set(map(tuple, np.argwhere(episode.task["walls"]).tolist()))
+        assert not re.search(r"(?<![#@*]) [a-h]\d", surveys)
+    assert first_rows == ({"A", "D"} if twin == "solo" else {"A"})

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
-from collabenvs.maze import MapMaze
+from collabenvs.maze import MapMaze, WalkMaze
 from collabtrain import CollabConfig, UsageError, read_episodes
 from collabtrain.cli import main
 from collabtrain.models.chat import ChatEncoder
@@ -95,6 +95,7 @@ def test_a_curriculum_comes_in_order(tmp_path):
         ('{"twins": "solo"}', "a list from"),
         ('{"twins": ["halves"]}', "solo_halves"),
         ('{"team_episodes": 0}', "at least 1"),
+        ('{"solo_messages": 0}', "at least 1"),
     ]:
         with pytest.raises(UsageError, match=named):
             shown(tmp_path, MapMaze(), 4, warm_start_curriculum=[stage])
@@ -114,3 +115,12 @@ def test_a_stage_may_show_only_a_few_team_episodes(tmp_path):
     team = Counter(row for row in rows if "Partner:" in row)
     assert list(team.values()) == [3] * 4  # two seats of two episodes
     assert len(set(rows) - set(team)) == 4
+
+
+def test_a_stage_may_show_only_the_first_messages_of_solo_play(tmp_path):
+    def asked_on(stage):
+        rows = shown(tmp_path, WalkMaze(), 4, warm_start_curriculum=[stage], warm_start_solo_share=1.0)
+        return {row.count("Go on.") for row in rows}
+
+    assert asked_on('{"solo_messages": 3}') == {2}
+    assert min(asked_on('{"messages": 3}')) >= 8

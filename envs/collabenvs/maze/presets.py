@@ -115,13 +115,13 @@ PRESETS["cpu-long"] = {
 }
 
 
-def _walks(weight: float, anywhere: list[int], from_corner: list[int]) -> str:
+def _walks(weight: float, anywhere: list[int], from_corner: list[int], **shown: object) -> str:
     """A stage of solo play, on mazes of these sizes."""
     mazes = [{"size": size, "anywhere": True} for size in anywhere] + [{"size": size} for size in from_corner]
-    return json.dumps({"weight": weight, "game_args": mazes, "twins": ["solo", "solo_halves"]})
+    return json.dumps({"weight": weight, "game_args": mazes, **shown})
 
 
-# Sized for a GPU, which it needs for some minutes.
+_BOTH_TWINS = ["solo", "solo_halves"]
 PRESETS["walk"] = {
     "model_name_or_path": PRESETS["cpu"]["model_name_or_path"],
     "level": "walk",
@@ -134,15 +134,21 @@ PRESETS["walk"] = {
             "halves": "Your map:\n$first\nSecond Map:\n$second",
         },
     },
-    "warm_start_steps": 560,
-    "warm_start_batch_size": 24,
+    "warm_start_steps": 600,
+    "warm_start_batch_size": 4,
     "warm_start_optim": "muon",
     "warm_start_learning_rate": 1e-3,
     "warm_start_solo_script": "searching",
     "warm_start_team_script": "searching",
     "warm_start_solo_share": 1.0,
     "warm_start_hard_share": 0.0,
-    "warm_start_curriculum": [_walks(1, [4, 5], []), _walks(6, [4, 5, 6, 7, 7], [5, 6, 6, 7])],
+    "warm_start_curriculum": [
+        # Naming walls and searching are the slow skills, and a row that ends with the plan is half as long.
+        _walks(12, [4, 4, 5], [], solo_messages=2),
+        _walks(27, [4, 5, 6, 7], [5, 6, 6], solo_messages=2),
+        _walks(8, [5, 6, 7], [6, 6], solo_messages=4, twins=_BOTH_TWINS),
+        _walks(13, [4, 5, 6, 7], [5, 6, 6, 7], twins=_BOTH_TWINS),
+    ],
     "credit": "episode",
     "hard_share": 0.5,
     "tasks_per_step": 16,

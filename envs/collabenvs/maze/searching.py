@@ -1,14 +1,17 @@
 """`searching`: a script that plans aloud, from any start to any goal, in steps that a 135M model can learn.
 
-It first writes out the map as it knows it. Then it names the walls, searches depth first with the goal's way preferred,
-and names one move a message. In a team, seat 0 plans once it has seen both halves, and seat 1 accepts its moves.
+It first surveys each map that it holds, and names the walls. Then it searches depth first with the goal's way preferred,
+and names one move a message. Open cells are only counted. So a whole name that has stood before, in anyone's message, is
+that of a wall or of a visited cell, and halves need no merging. In a team, seat 0 searches and seat 1 accepts.
 """
 
 import random
+import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 
-from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, Maps, assent, follow, grid_text, known_map, move_line
+from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, Maps, assent, follow, known_map, move_line
+from collabenvs.maze.frames import aligned
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.planning import find
 from collabenvs.maze.routes import Cell
@@ -16,42 +19,56 @@ from collabenvs.maze.rules import DOWN, LEFT, RIGHT, UP
 from collabtrain import Message
 
 NAMED_SIZE = 8  # some smaller maps are named as if they lay in the far corner of this one, so every name is practised
-SHIFTED_SHARE = 0.25
+SHIFTED_SHARE = 0.2
+_SURVEY = "Map:\n"
 _STEPS = STEPS.tolist()
 
 Route = list[tuple[Cell, int]]  # each cell, and the move out of it
 
 
 def searching(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-    grid = known_map(maps, seat, dialogue)
+    return aligned(_play)(maps, seat, [without_names(message) for message in dialogue], rng)
+
+
+def without_names(message: Message) -> Message:
+    """A survey as a plain map, which `read_grid` can read."""
+    is_survey = message.text.startswith(_SURVEY)
+    return message._replace(text=re.sub(r"(?m)^[A-L] |[a-l]?\d+", "", message.text)) if is_survey else message
+
+
+def _play(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+    name = _names(maps.grids[0])
     spoken = sum(message.seat == seat for message in dialogue)
-    if not spoken:
-        return "Map:\n" + grid_text(grid, spaced=True)
+    if spoken < len(maps.grids):
+        return _SURVEY + "\n".join(_rows(maps.grids[spoken], name))
     if seat == 1:
         return assent(maps, seat, dialogue, rng)
 
-    name = _names(grid)
+    grid = known_map(maps, seat, dialogue)
     tries, route = _search(grid, name)
-    made = spoken - 1 if maps.alone else len(follow(dialogue)[0])
+    made = spoken - len(maps.grids) if maps.alone else len(follow(dialogue)[0])
     step = f"At {name(route[made][0])}. {move_line(route[made][1])}" if made < len(route) else PASS
-    if spoken > 1:
+    if spoken > len(maps.grids):
         return step
     plan = [*(f"{name(cell)} {DIRECTIONS[move]}" for cell, move in route), name(find(grid, "*"))]
-    return "\n".join([*_rows(grid, name), f"Search: {' '.join(tries)}", f"Plan: {' '.join(plan)}", step])
+    return "\n".join([f"Search: {' '.join(tries)}", f"Plan: {' '.join(plan)}", step])
 
 
 def _names(grid: Grid) -> Callable[[Cell], str]:
-    """A letter for the row and a number for the column. They depend on the map alone, so later messages keep them."""
-    shifted = random.Random("".join(grid)).random() < SHIFTED_SHARE
+    """A letter for the row and a number for the column. They depend on the map alone, so later messages keep them.
+
+    A half is never shifted, since both halves need the same names.
+    """
+    symbols = "".join(grid)
+    shifted = "?" not in symbols and random.Random(symbols).random() < SHIFTED_SHARE
     shift = max(0, NAMED_SIZE - len(grid)) if shifted else 0
     return lambda cell: f"{string.ascii_lowercase[cell[0] + shift]}{cell[1] + shift}"
 
 
 def _rows(grid: Grid, name: Callable[[Cell], str]) -> Iterator[str]:
-    """Open cells are only counted. So a whole name that has stood before is that of a wall or of a visited cell."""
     for row, symbols in enumerate(grid):
         named = [(symbol, name((row, column))) for column, symbol in enumerate(symbols)]
-        cells = [f"{symbol} {cell}" if symbol in "#@*" else f".{cell[1:]}" for symbol, cell in named]
+        cells = [f"{symbol} {cell}" if symbol in "#@*" else symbol + cell[1:] for symbol, cell in named]
         yield " ".join([name((row, 0))[0].upper(), *cells])
 
 

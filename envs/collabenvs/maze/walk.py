@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 from collabenvs.maze import map_scripts
 from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Maps, move_line, proposal
-from collabenvs.maze.frames import aligned
 from collabenvs.maze.map import LEGEND, MapMaze
 from collabenvs.maze.offers import read_route
 from collabenvs.maze.rules import Rules, State
-from collabenvs.maze.searching import searching
+from collabenvs.maze.searching import searching, without_names
 from collabtrain import Chat, Message, Script, as_chat
 
 NOBODY = -1  # the seat of the word that asks a solo twin to go on
@@ -33,9 +32,7 @@ class WalkMaze(MapMaze):
     """So that solo play can teach the form of a move, with no partner shown."""
 
     level = "walk"
-    scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()} | {
-        "searching": aligned(searching)
-    }
+    scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()} | {"searching": searching}
     message_tokens = 384
     wording = MapMaze.wording | {
         "solo": f"Find a way through a maze. {LEGEND}\nYou may write anything. To make a move, close your message "
@@ -69,6 +66,9 @@ class WalkMaze(MapMaze):
 
     def reply_forms(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> str:
         return MOVE_FORMS
+
+    def facts(self, state: State, message: Message) -> list[bool]:
+        return super().facts(state, without_names(message))
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if not self.twin:
