@@ -41,7 +41,7 @@ class Deadline(TrainerCallback):
 
 
 class Record:
-    """An arm's episodes, and where and how far it was trained. All is written as it comes, beside what was kept before."""
+    """An arm's episodes, and where and how far it was trained. Each is added to its files as it comes."""
 
     def __init__(self, name: str) -> None:
         self.facts_file, self.episodes_file = RESULTS / f"{name}.json", RESULTS / f"{name}.jsonl.gz"

@@ -1,8 +1,8 @@
 """`searching`: a script that plans aloud, from any start to any goal, in steps that a 135M model can learn.
 
-It first surveys each map that it holds, and names the walls. Then it searches depth first with the goal's way preferred,
-and names one move a message. Open cells are only counted. So a whole name that has stood before, in anyone's message, is
-that of a wall or of a visited cell, and halves need no merging. In a team, seat 0 searches and seat 1 accepts.
+It first surveys each map that it holds, and names the walls. Then it searches depth first with the goal's way
+preferred, and names one move a message. Open cells are only counted. So a whole name that has stood before, in anyone's
+message, is that of a wall or of a visited cell, and halves need no merging. In a team, seat 0 searches and 1 accepts.
 """
 
 import random
