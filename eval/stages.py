@@ -3,6 +3,7 @@
 import gc
 import gzip
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -100,13 +101,15 @@ def tested(
     lineups = plan_lineups(game, player, controls=CONTROLS)
     tasks = tasks_to_play(game, split, 0, count, swapped=True)
     played = []
+    by_twin = defaultdict(list)
     for setting in settings:
-        lineup, matches = lineups[setting], []
+        lineup = lineups[setting]
         for number, start in enumerate(begin(lineup.game, tasks[:count])):
             start = replace(start, id=f"{stage}/{setting}/{start.task_id}", setting=f"{stage}/{setting}")
             if lineup.swapped_seat is not None:
                 start = swap_seat(start, lineup.swapped_seat, tasks[number + 1])
-            matches.append(Match(start, lineup.players, number))
-        for first in range(0, count, AT_ONCE):
-            played += rollout(lineup.game, matches[first : first + AT_ONCE], rewindable=False)
+            by_twin[lineup.game.twin].append(Match(start, lineup.players, number))
+    for twin, matches in by_twin.items():
+        for first in range(0, len(matches), AT_ONCE):
+            played += rollout(game.alone(twin), matches[first : first + AT_ONCE], rewindable=False)
     return [replace(episode.stored(tokens=False), players=()) for episode in played]
