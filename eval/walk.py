@@ -23,7 +23,7 @@ TOKENS = 300  # at the paper's size
 
 def _taught(runs: Path) -> Path:
     adapter = runs / "walk-lesson" / "warm_start" / "adapter"
-    return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", runs / "walk-lesson"))
+    return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], "--threads", 2))
 
 
 def _shown(runs: Path, seed: int) -> Path:

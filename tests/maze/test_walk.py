@@ -37,6 +37,17 @@ def test_a_solo_twin_moves_once_a_message_and_hears_no_partner():
     assert [message["content"] for message in player.requests[-1].chat[3::2]] == ["Go on."] * 4
 
 
+@pytest.mark.parametrize(("twin", "changes"), [("", False), ("solo", False), ("solo_halves", True)])
+def test_fog_leaves_the_twin_with_both_halves_only_the_first(twin, changes):
+    def opening(game):
+        player = Says(lambda request: "Hm.")
+        play(game, [player] * game.seats, turns=1)
+        return player.requests[0].chat[-1]["content"]
+
+    foggy = opening(WalkMaze(fog=True).alone(twin))
+    assert foggy == opening(WalkMaze() if changes else WalkMaze().alone(twin))
+
+
 def test_a_solo_twin_names_moves_in_its_own_frame():
     for episode in play(WalkMaze(frames=True).alone(), [Says(lambda request: "Move down")], count=8, turns=1):
         assert episode.actions == (true_move(DOWN, episode.task["frames"][0]),)

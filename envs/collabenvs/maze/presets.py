@@ -1,6 +1,7 @@
 """Training budgets for the maze. "ppo" holds what differs for PPO."""
 
 import json
+from collections.abc import Sequence
 
 from collabtrain import make_presets
 
@@ -115,9 +116,10 @@ PRESETS["cpu-long"] = {
 }
 
 
-def _walks(weight: float, anywhere: list[int], from_corner: list[int], **shown: object) -> str:
+def _walks(weight: float, anywhere: list[int], from_corner: list[int], in_fog: Sequence[int] = (), **shown: object) -> str:
     """A stage of solo play, on mazes of these sizes."""
     mazes = [{"size": size, "anywhere": True} for size in anywhere] + [{"size": size} for size in from_corner]
+    mazes += [{"size": size, "anywhere": True, "fog": True} for size in in_fog]
     return json.dumps({"weight": weight, "game_args": mazes, **shown})
 
 
@@ -134,7 +136,9 @@ PRESETS["walk"] = {
             "halves": "Your map:\n$first\nSecond Map:\n$second",
         },
     },
-    "warm_start_steps": 600,
+    "warm_start_bf16": True,
+    "cpu_bf16": True,
+    "warm_start_steps": 900,
     "warm_start_batch_size": 4,
     "warm_start_optim": "muon",
     "warm_start_learning_rate": 1e-3,
@@ -145,9 +149,10 @@ PRESETS["walk"] = {
     "warm_start_curriculum": [
         # Naming walls and searching are the slow skills, and a row that ends with the plan is half as long.
         _walks(12, [4, 4, 5], [], solo_messages=2),
-        _walks(27, [4, 5, 6, 7], [5, 6, 6], solo_messages=2),
-        _walks(8, [5, 6, 7], [6, 6], solo_messages=4, twins=_BOTH_TWINS),
-        _walks(13, [4, 5, 6, 7], [5, 6, 6, 7], twins=_BOTH_TWINS),
+        _walks(52, [4, 5, 6, 7], [5, 6, 6], solo_messages=2),
+        # Without fog, a hidden cell would always mean that a second map is there to be surveyed.
+        _walks(12, [5, 6, 7], [6, 6], [5, 6], solo_messages=4, twins=_BOTH_TWINS),
+        _walks(14, [4, 5, 6, 7], [5, 6, 6, 7], [4, 5, 6], twins=_BOTH_TWINS),
     ],
     "credit": "episode",
     "hard_share": 0.5,

@@ -8,7 +8,7 @@ from collabenvs.maze import map_scripts
 from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Maps, move_line, proposal
 from collabenvs.maze.map import LEGEND, MapMaze
 from collabenvs.maze.offers import read_route
-from collabenvs.maze.rules import Rules, State
+from collabenvs.maze.rules import HalfMap, Rules, State
 from collabenvs.maze.searching import searching, without_names
 from collabtrain import Chat, Message, Script, as_chat
 
@@ -41,6 +41,7 @@ class WalkMaze(MapMaze):
     }
 
     anywhere: bool = False  # the start need not be the top left corner, and the goal may be nearer
+    fog: bool = False  # the twin that would get both halves gets only the first
 
     @property
     def default_path_bounds(self) -> tuple[int, int]:
@@ -54,6 +55,9 @@ class WalkMaze(MapMaze):
     @property
     def _from_corner(self) -> bool:
         return not (self.frames or self.anywhere)
+
+    def view(self, observations: Sequence[HalfMap], seat: int) -> Maps:
+        return super().view(observations[:1] if self.fog and self.twin == "solo_halves" else observations, seat)
 
     def prompt(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> Chat:
         if not self.twin:
