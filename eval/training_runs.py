@@ -70,11 +70,13 @@ def without_data(record: Any, rows: Path) -> Any:
     return rows.name if record == str(rows) else record
 
 
-def run_parts(description: str, parts: Mapping[str, Callable[[Path, Sequence[int]], None]]) -> None:
+def run_parts(
+    description: str, parts: Mapping[str, Callable[[Path, Sequence[int]], None]], seeds: Sequence[int] = SEEDS
+) -> None:
     """The main of a script whose parts each take the folder of runs and the seeds."""
     parser = _parser(description)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seeds", nargs="+", type=int, choices=SEEDS, default=SEEDS)
+    parser.add_argument("--seeds", nargs="+", type=int, choices=seeds, default=seeds)
     flags = parser.parse_args()
     prepare_process(threads=1)
     for part in flags.parts:

@@ -1,24 +1,35 @@
-"""The paper's mazes after a general solo lesson: a pair that was shown no team play, and one shown four episodes.
+"""The paper's mazes after a general solo lesson: how much team play must be shown, and what RL adds to it.
 
-    python eval/walk.py --parts lesson team controls unshown solo others --seeds 42 43
+    python eval/walk.py
 
-The parts after `lesson` can run side by side, one seed each. None of them has RL.
+The parts after `lesson` take one thread each, and can run side by side with `--parts`. `walk_tables.py` prints the results.
 """
 
+import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from stages import Record, imitated, tested, trainer_for
+import yaml
+from stages import Record, imitated, reinforced, tested, trainer_for
 from training_runs import run_parts
 
 from collabenvs.maze import WalkMaze
 
 GAME = WalkMaze(**WalkMaze.presets["walk"]["game_args"])
-OTHERS = {"anywhere": replace(GAME, anywhere=True), "8x8": replace(GAME, size=8), "frames": replace(GAME, frames=True)}
+OTHERS = {  # and their numbers of episodes
+    "anywhere": (replace(GAME, anywhere=True), 50),
+    "8x8": (replace(GAME, size=8), 30),
+    "frames": (replace(GAME, frames=True), 20),
+}
+CONFIG = Path(__file__).parents[1] / "recipes" / "maze_shown.yaml"
+(SHOWN,) = yaml.safe_load(CONFIG.read_text())["warm_start_curriculum"]
 HINDERED = ["muted_0", "muted_1", "swapped_0", "swapped_1"]
-EPISODES, FEW = 50, 20
+SEEDS = (42, 43)
+EPISODES, FEW = 100, 20
 TOKENS = 300  # at the paper's size
+RL_STEPS = 6
 
 
 def _taught(runs: Path) -> Path:
@@ -26,18 +37,35 @@ def _taught(runs: Path) -> Path:
     return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], "--threads", 2))
 
 
-def _shown(runs: Path, seed: int) -> Path:
-    adapter = runs / f"walk-shown-{seed}" / "warm_start" / "adapter"
-    flags = ("--config", "recipes/maze_shown.yaml", "--init_adapter", _taught(runs), "--seed", seed)
+def _shown(runs: Path, seed: int, count: int = SHOWN["team_episodes"]) -> Path:
+    adapter = runs / f"walk-shown-{count}-{seed}" / "warm_start" / "adapter"
+    stage = json.dumps(SHOWN | {"team_episodes": count})
+    flags = ("--config", CONFIG, "--warm_start_curriculum", stage, "--init_adapter", _taught(runs), "--seed", seed)
     return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], *flags))
+
+
+def _before_and_after_rl(runs: Path, name: str, start: Path, size: int, tokens: int, episodes: int) -> None:
+    """RL plays smaller mazes than the test does."""
+    mazes = json.dumps({"size": size, "anywhere": True})
+    flags = ("--init_adapter", start, "--game_args", mazes, "--max_completion_length", tokens, "--max_steps", RL_STEPS)
+    trainer = trainer_for("maze", "walk", runs / f"walk-{name}-rl", *flags)
+    adapter = reinforced(trainer, 1400)
+    record = Record(f"walk_{name}")
+    record.add([], trainer)
+    record.add(tested("before", GAME, start, ["team", "silent"], episodes, TOKENS))
+    record.add(tested("after", GAME, adapter, ["team", "silent"], episodes, TOKENS))
 
 
 def lesson(runs: Path, seeds: Sequence[int]) -> None:
     _taught(runs)
 
 
-def unshown(runs: Path, seeds: Sequence[int]) -> None:
-    Record("walk_lesson").add(tested("6x6", GAME, _taught(runs), ["team", "silent"], FEW, TOKENS))
+def none_shown(runs: Path, seeds: Sequence[int]) -> None:
+    _before_and_after_rl(runs, "none_shown", _taught(runs), size=4, tokens=128, episodes=FEW)
+
+
+def one_shown(runs: Path, seeds: Sequence[int]) -> None:
+    _before_and_after_rl(runs, "one_shown", _shown(runs, SEEDS[0], 1), size=5, tokens=200, episodes=50)
 
 
 def team(runs: Path, seeds: Sequence[int]) -> None:
@@ -56,10 +84,11 @@ def solo(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def others(runs: Path, seeds: Sequence[int]) -> None:
-    for name, game in OTHERS.items():
+    for name, (game, episodes) in OTHERS.items():
         tokens = TOKENS * game.size // GAME.size
-        Record("walk_others").add(tested(name, game, _shown(runs, seeds[0]), ["team", "silent"], FEW, tokens))
+        Record("walk_others").add(tested(name, game, _shown(runs, SEEDS[0]), ["team", "silent"], episodes, tokens))
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, {part.__name__: part for part in (lesson, team, controls, unshown, solo, others)})
+    parts = (lesson, team, controls, solo, others, none_shown, one_shown)
+    run_parts(__doc__, {part.__name__: part for part in parts}, SEEDS)
