@@ -37,11 +37,14 @@ class Teaching:
         return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, answer_step)
 
     @property
+    def _was_warmed(self) -> bool:
+        return "imitated" in (self.earlier.get("warm_start") or "")
+
+    @property
     def gap_origin(self) -> GapOrigin:
         """The most that this run's warm start, or that of the adapter it began from, has shown."""
         # The first release recorded only a sentence, which always spoke of team play.
-        was_warmed = "imitated" in (self.earlier.get("warm_start") or "")
-        earlier = self.earlier.get("gap_origin") or ("demonstrated" if was_warmed else "pretrained")
+        earlier = self.earlier.get("gap_origin") or ("demonstrated" if self._was_warmed else "pretrained")
         if self.team_play or earlier == "demonstrated":
             return "demonstrated"
         return "solo_taught" if self.args.warm_start_steps else earlier
@@ -52,7 +55,9 @@ class Teaching:
         if self.args.init_adapter:
             notes += ["Training began from an existing adapter.", self.earlier.get("warm_start") or ""]
         if self.args.warm_start_steps:
-            notes.append(_warm_start_note(self.args, self.team_play, self.left_gap))
+            # Or "the warm start" would be said to have shown both no team play and some.
+            which = "A further" if self._was_warmed else "The"
+            notes.append(f"{which} warm start {_warm_start_note(self.args, self.team_play, self.left_gap)}")
         if self.answer_step:
             notes.append(ANSWER_STEP)
         sentences = re.split(r"(?<=\.) ", " ".join(filter(None, notes)))
@@ -76,4 +81,4 @@ def _warm_start_note(args: CollabConfig, team_play: bool, left_gap: bool | None)
             False: ", which is poor play on purpose, but it left no clear gap",
             None: ", which is poor play on purpose, so any gap that it left was induced",
         }[left_gap]
-    return f"The warm start imitated {shown}. Its gain over the base model is supervised."
+    return f"imitated {shown}. Its gain over the base model is supervised."

@@ -1,11 +1,13 @@
 """The main jobs' presets never train on, or even show, a message that a script sent to another seat."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from collabtrain import CollabTrainer, load_game, load_settings
 from collabtrain.players import Scripted
+from collabtrain.runs.teaching import Teaching
 from tests import tiny
 
 MARK = "~!~"
@@ -44,3 +46,19 @@ def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, n
     assert trainer.teaching.gap_origin == origin
     assert reinforced and not any(MARK in tiny.tokenizer().decode(row.ids) for row in reinforced)
     assert any(MARK in tiny.tokenizer().decode(row.ids) for row in imitated) == (preset == "induced")
+
+
+def test_the_shown_recipe_shows_four_team_episodes_and_says_so(marked_scripts, tmp_path):
+    config = Path(__file__).parents[2] / "recipes" / "maze_shown.yaml"
+    lesson, job = load_settings("maze", "walk", output_dir=str(tmp_path))
+    args, _ = load_settings("maze", "walk", config=str(config), output_dir=str(tmp_path))
+    game = load_game("maze", job.level, **job.game_args)
+    rows = {tiny.tokenizer().decode(row.ids) for row in tiny.shown(game, args, 60)}
+    assert sum(MARK in row for row in rows) == 4 * game.seats
+
+    first = Teaching.of(game, lesson, None)
+    earlier = {"warm_start": first.note, "gap_origin": first.gap_origin}
+    then = replace(Teaching.of(game, args, None), earlier=earlier)
+    assert (first.gap_origin, then.gap_origin) == ("solo_taught", "demonstrated")
+    assert first.note.startswith("The warm start imitated the searching script alone, and no team play.")
+    assert then.note.startswith("A further warm start imitated the searching script alone and the searching script as")
