@@ -2,7 +2,8 @@
 
     python eval/walk.py
 
-The parts after `lesson` take one thread each, and can run side by side with `--parts`. `walk_tables.py` prints the results.
+The parts after `lesson` take one thread each, and can run side by side with `--parts`, except two that train or test
+the same adapter. `walk_tables.py` prints the results.
 """
 
 import json
@@ -37,9 +38,9 @@ def _taught(runs: Path) -> Path:
     return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], "--threads", 2))
 
 
-def _shown(runs: Path, seed: int, count: int = SHOWN["team_episodes"]) -> Path:
-    adapter = runs / f"walk-shown-{count}-{seed}" / "warm_start" / "adapter"
-    stage = json.dumps(SHOWN | {"team_episodes": count})
+def _shown(runs: Path, seed: int, name: str = "4", **changes: object) -> Path:
+    adapter = runs / f"walk-shown-{name}-{seed}" / "warm_start" / "adapter"
+    stage = json.dumps(SHOWN | changes)
     flags = ("--config", CONFIG, "--warm_start_curriculum", stage, "--init_adapter", _taught(runs), "--seed", seed)
     return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], *flags))
 
@@ -49,7 +50,7 @@ def _before_and_after_rl(runs: Path, name: str, start: Path, size: int, tokens: 
     mazes = json.dumps({"size": size, "anywhere": True})
     flags = ("--init_adapter", start, "--game_args", mazes, "--max_completion_length", tokens, "--max_steps", RL_STEPS)
     trainer = trainer_for("maze", "walk", runs / f"walk-{name}-rl", *flags)
-    adapter = reinforced(trainer, 1400)
+    adapter = reinforced(trainer, math.inf)
     record = Record(f"walk_{name}")
     record.add([], trainer)
     record.add(tested("before", GAME, start, ["team", "silent"], episodes, TOKENS))
@@ -65,7 +66,8 @@ def none_shown(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def one_shown(runs: Path, seeds: Sequence[int]) -> None:
-    _before_and_after_rl(runs, "one_shown", _shown(runs, SEEDS[0], 1), size=5, tokens=200, episodes=50)
+    start = _shown(runs, SEEDS[0], "1", team_episodes=1)
+    _before_and_after_rl(runs, "one_shown", start, size=5, tokens=200, episodes=50)
 
 
 def team(runs: Path, seeds: Sequence[int]) -> None:
@@ -89,6 +91,13 @@ def others(runs: Path, seeds: Sequence[int]) -> None:
         Record("walk_others").add(tested(name, game, _shown(runs, SEEDS[0]), ["team", "silent"], episodes, tokens))
 
 
+def larger_shown(runs: Path, seeds: Sequence[int]) -> None:
+    adapter = _shown(runs, SEEDS[0], "larger", game_args={"size": 7, "anywhere": True})
+    game, episodes = OTHERS["8x8"]
+    tokens = TOKENS * game.size // GAME.size
+    Record("walk_larger_shown").add(tested("8x8", game, adapter, ["team", "silent"], episodes, tokens))
+
+
 if __name__ == "__main__":
-    parts = (lesson, team, controls, solo, others, none_shown, one_shown)
+    parts = (lesson, team, controls, solo, others, larger_shown, none_shown, one_shown)
     run_parts(__doc__, {part.__name__: part for part in parts}, SEEDS)

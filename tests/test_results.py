@@ -215,3 +215,44 @@ def test_the_xquad_rows_are_the_scripts_figures():
         scores = results["scores"]
         figures = [scores["solo"], scores["team"], scores["silent"], results["lead"]]
         assert row("", *figures, scores["swapped_0"], scores["swapped_1"])[2:] in page("docs/results.md")
+
+
+@pytest.fixture
+def walk_tables(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.syspath_prepend(ROOT / "eval")
+    return importlib.import_module("walk_tables")
+
+
+@pytest.mark.parametrize("name", ["seed_42", "seed_43", "others", "larger_shown", "none_shown", "one_shown"])
+def test_the_walks_scores_follow_from_messages_on_the_first_test_mazes(name):
+    for played in by_setting(read_episodes(ROOT / "eval" / "results" / f"walk_{name}.jsonl.gz")).values():
+        game = game_of(played[0])
+        drawn = [task_id(game.env, task) for task in draw_tasks(game.env, "test", 0, len(played))]
+        assert [episode.task_id for episode in played] == drawn
+        assert by_task(replay(game, played), METRIC) == pytest.approx(by_task(played, METRIC))
+
+
+def test_the_walks_tables_are_those_of_its_episodes(walk_tables):
+    for table in walk_tables.tables():
+        assert table in page("docs/results.md")
+
+
+@pytest.mark.parametrize("seed", [42, 43])
+def test_the_readme_shows_the_walks_figures(seed):
+    stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"walk_seed_{seed}.jsonl.gz"))
+    for setting in ("solo", "team", "silent"):
+        assert show(estimate(by_task(stored[f"6x6/{setting}"], METRIC))) in page("README.md")
+
+
+@pytest.mark.parametrize(
+    ("rows", "start", "goal", "must"),
+    [
+        (["...", ".#.", "..."], (0, 0), (2, 2), False),
+        (["...", "...", "..."], (0, 2), (2, 1), True),
+        (["...", "...", "..."], (2, 0), (1, 2), True),
+        ([".#.", "...", "..."], (0, 0), (0, 2), True),
+    ],
+)
+def test_which_mazes_must_go_up_or_left(rows, start, goal, must, walk_tables):
+    assert walk_tables.must_go_up_or_left([[cell == "#" for cell in row] for row in rows], start, goal) == must

@@ -116,7 +116,9 @@ PRESETS["cpu-long"] = {
 }
 
 
-def _walks(weight: float, anywhere: list[int], from_corner: list[int], in_fog: Sequence[int] = (), **shown: object) -> str:
+def _walks(
+    weight: float, anywhere: list[int], from_corner: list[int], in_fog: Sequence[int] = (), **shown: object
+) -> str:
     """A stage of solo play, on mazes of these sizes."""
     mazes = [{"size": size, "anywhere": True} for size in anywhere] + [{"size": size} for size in from_corner]
     mazes += [{"size": size, "anywhere": True, "fog": True} for size in in_fog]
