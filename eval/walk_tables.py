@@ -1,6 +1,7 @@
-"""Prints the tables of the episodes that `walk.py` stored."""
+"""Prints the figures of the episodes that `walk.py` stored."""
 
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 import numpy as np
 from stages import Record
@@ -8,6 +9,7 @@ from walk import GAME, HINDERED, SEEDS
 
 from collabtrain import Episode
 from collabtrain.evaluation.statistics import by_task, difference, estimate, show
+from collabtrain.files import read_json
 
 
 def must_go_up_or_left(walls: Sequence[Sequence[bool]], start: Sequence[int], goal: Sequence[int]) -> bool:
@@ -71,6 +73,29 @@ def _curve() -> Iterator[str]:
         yield _line(count, len(after), _mean(before), _mean(after), _less(after, before), _mean(played["after/silent"]))
 
 
+def causes() -> list[str]:
+    """The figures that the text gives for why 8×8 and RL fall short, in its words."""
+    (whole, surveys), (larger, _) = (_whole_surveys(f"walk_{name}") for name in ("others", "larger_shown"))
+    tied, cut = "frac_reward_zero_std", "completions/clipped_ratio"
+    return [
+        f"{whole} of the {surveys} have all eight rows",
+        f"{larger} do when the team episodes are 7×7",
+        f"{_logged('none', tied):.0%} of the groups tied",
+        f"cut off {_logged('none', cut):.0%} of the messages",
+        f"{_logged('one', tied):.0%} tied",
+    ]
+
+
+def _whole_surveys(name: str) -> tuple[int, int]:
+    """How many have a line for each row, and how many there are."""
+    lines = [turn.text.splitlines()[1:] for episode in Record(name).played["8x8/team"] for turn in episode.turns[:2]]
+    return sum(len(rows) == 8 for rows in lines), len(lines)
+
+
+def _logged(shown: str, key: str) -> float:
+    return fmean(step[key] for step in read_json(Record(f"walk_{shown}_shown").facts_file)["log"] if key in step)
+
+
 def tables() -> list[str]:
     by_seed = (head for seed in SEEDS for head in (f"Seed {seed}", "Less its team"))
     return [
@@ -81,4 +106,4 @@ def tables() -> list[str]:
 
 
 if __name__ == "__main__":
-    print("\n\n".join(tables()))
+    print(*tables(), "\n".join(causes()), sep="\n\n")

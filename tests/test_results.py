@@ -234,8 +234,8 @@ def test_the_walks_scores_follow_from_messages_on_the_first_test_mazes(name):
 
 
 def test_the_walks_tables_are_those_of_its_episodes(walk_tables):
-    for table in walk_tables.tables():
-        assert table in page("docs/results.md")
+    for text in [*walk_tables.tables(), *walk_tables.causes()]:
+        assert text in page("docs/results.md")
 
 
 @pytest.mark.parametrize("seed", [42, 43])
