@@ -90,6 +90,8 @@ def _check_seats(game: Game, args: CollabConfig) -> None:
     for name in ("roles", "seat_temperatures", "seat_max_tokens"):
         if len(getattr(args, name)) not in (0, game.seats):
             raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.")
+    if unknown := [role for role in args.warm_start_roles if role not in args.roles]:
+        raise UsageError(f"--warm_start_roles names {unknown[0]!r}, which no seat has. Give it a seat in --roles.")
     if not set(args.frozen_seats) <= set(range(game.seats)):
         raise UsageError(f"--frozen_seats takes seat numbers from 0 to {game.seats - 1}.")
     if len({*args.frozen_seats, *read_fixed_seats(args.fixed_seats, game.seats)}) == game.seats:

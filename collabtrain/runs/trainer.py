@@ -143,6 +143,7 @@ class CollabTrainer(RowTrainer):
         self._claimed = False
         if args.init_adapter:
             self.roles.load(model_folder(args.init_adapter))
+        self._untaught = self.roles.weights() if args.warm_start_roles else {}
         self._fingerprint = resuming.starting_fingerprint(self.model, args)
         if not args.warm_start_steps or args.probe:
             self._begin_reinforcement()
@@ -283,6 +284,9 @@ class CollabTrainer(RowTrainer):
     def _begin_reinforcement(self) -> None:
         args = self.args
         self.roles.split(seat_roles(args.roles, args.frozen_seats, self.game.seats), args.frozen_seats)
+        if args.warm_start_roles:
+            seats = [seat for seat, role in enumerate(args.roles) if role not in args.warm_start_roles]
+            self.roles.restore(seats, self._untaught)
         if args.init_adapter and self._saved_roles:
             self.roles.load(model_folder(args.init_adapter), saved_roles=self._saved_roles)
         for label in (START, SNAPSHOTS):

@@ -116,6 +116,7 @@ class CollabConfig(GRPOConfig):
     warm_start_bf16: bool = _setting(False, "Warm-start with bf16 products if the CPU has instructions for them.")
     warm_start_episodes: str | None = _setting(None, "An episodes.jsonl to imitate, in place of the scripts.")
     warm_start_best_share: float = _setting(0.5, "The share of that file's episodes, best first, that is imitated.")
+    warm_start_roles: list[str] = _setting([], "The roles that it teaches. Others stay as they began. Default: all.")
 
     validation_episodes: int = _setting(100, "Validation tasks, played every eval_steps.")
     test_episodes: int = _setting(200, "Test tasks, played before and after each stage.")

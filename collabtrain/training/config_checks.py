@@ -220,7 +220,7 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         ("a --lead_in", settings["lead_in"], ("window", "hard_skip")),
         ("episode or message credit", settings["algo"] != "ppo" and settings["credit"] != "listener", ("hard_skip",)),
         ("a --primer", settings["primer"], ("primer_turns", "primer_share")),
-        ("--warm_start_steps", settings["warm_start_steps"], ("warm_start_episodes",)),
+        ("--warm_start_steps", settings["warm_start_steps"], ("warm_start_episodes", "warm_start_roles")),
         ("scripts, and no --warm_start_episodes", not settings["warm_start_episodes"], ("warm_start_samples",)),
         ("--warm_start_episodes", settings["warm_start_episodes"], ("warm_start_best_share",)),
     )

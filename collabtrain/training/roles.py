@@ -1,9 +1,10 @@
 """Which adapter plays each seat, and the frozen copies that partners and the KL term use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from peft import PeftModel
+import torch
+from peft import PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 
 from collabtrain.models.adapter_weights import carries_embeddings, load_weights
 from collabtrain.models.adapters import DEFAULT, adapter_folder, adapter_names, copy_adapter
@@ -44,6 +45,15 @@ class Roles:
                 copy_adapter(self.model, DEFAULT, adapter, trainable)
             elif not trainable:
                 self.model.set_requires_grad(adapter, False)
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        """A copy of the default adapter's."""
+        weights = get_peft_model_state_dict(self.model, adapter_name=DEFAULT, save_embedding_layers=False)
+        return {name: weight.clone() for name, weight in weights.items()}
+
+    def restore(self, seats: Iterable[int], weights: dict[str, torch.Tensor]) -> None:
+        for adapter in {self.adapters[seat] for seat in seats}:
+            set_peft_model_state_dict(self.model, weights, adapter_name=adapter)
 
     def keep(self, label: str) -> None:
         """Makes a frozen copy of the policy as it is now."""

@@ -40,6 +40,21 @@ def test_every_role_moves_and_a_frozen_seat_does_not(tmp_path, frozen, beta):
     assert torch.equal(after[1], after[2]) == (2 not in frozen) and not torch.equal(after[1], after[3])
 
 
+@pytest.mark.parametrize("frozen", [[], [2]])
+@pytest.mark.parametrize("taught", [["a"], ["b"], ["a", "c"]])
+def test_a_warm_start_changes_only_the_roles_that_it_names(tmp_path, taught, frozen):
+    """The second trainer finds the warm start on disk, as a resumed run does."""
+    settings = {"roles": ROLES, "frozen_seats": frozen, "warm_start_steps": 2, "warm_start_roles": taught}
+    first, resumed = (tiny.trainer(Chorus(), tmp_path, beta=0.1, **settings) for _ in range(2))
+    before = by_seat(first)
+    first.warm_start()
+    resumed.warm_start()
+    after = by_seat(first)
+    assert (after != before).any(1).tolist() == [role in taught for role in ROLES]
+    assert torch.equal(by_seat(resumed), after)
+    assert torch.equal(torch.stack([weights(first.model, name) for name in first.roles.copies("start")]), after)
+
+
 def test_recomputing_activations_gives_each_role_the_same_gradient(tmp_path):
     """Recomputation must run the adapter of the forward pass. The roles differ by the second step."""
     results = []
@@ -132,6 +147,9 @@ def test_a_warm_start_never_imitates_held_out_tasks(local, tmp_path):
         ({"frozen_seats": [0, 1, 2, 3], "partners": ["start"]}, "no seat is left to train"),
         ({"frozen_seats": [4]}, "from 0 to 3"),
         ({"roles": ["a"]}, "each of the 4 seats"),
+        ({"roles": ROLES, "warm_start_steps": 1, "warm_start_roles": ["d"]}, "'d', which no seat has"),
+        ({"warm_start_steps": 1, "warm_start_roles": ["a"]}, "Give it a seat in --roles"),
+        ({"roles": ROLES, "warm_start_roles": ["a"]}, "no effect without --warm_start_steps"),
         ({"partners": ["self=0"]}, "weight above 0"),
         ({"partners": ["scripted:nobody"]}, "careless"),
         ({"primer": "human"}, "cannot sit in training"),
