@@ -1,38 +1,51 @@
-"""CRAFT's `build` with no team play shown: `train` runs the preset `solo-taught-build`, and `before` tests its start.
+"""CRAFT's `build` with no team play shown: recipes/craft_build.yaml, from the adapter of `mini`.
 
-It needs a GPU, or many hours.
+Each part takes one thread. `before` needs only the warm start, and `after` tests the last step.
 """
 
-import argparse
-import math
+from collections.abc import Sequence
 from pathlib import Path
 
-from stages import Record, imitated, reinforced, tested, trainer_for
+import yaml
+from stages import reinforced, trainer_for
+from training_runs import ONE_THREAD, RESULTS, keep_episodes, run_parts
+from transfer_starts import solo_taught
 
-from collabtrain import load_game
+from collabtrain import CollabTrainer, evaluate, load_game, load_player
+from collabtrain.files import write_json
 
-PRESET = load_game("craft").presets["solo-taught-build"]
-GAME = load_game("craft", PRESET["level"], **PRESET["game_args"])
-SIZES = PRESET["test_episodes"], PRESET["max_completion_length"]
+CONFIG = Path(__file__).parents[1] / "recipes" / "craft_build.yaml"
+SETTINGS = yaml.safe_load(CONFIG.read_text())
+GAME = load_game("craft", SETTINGS["level"], **SETTINGS["game_args"])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["train", "before"])
-    parser.add_argument("--seconds", type=float, default=math.inf, help="ends RL early")
-    parser.add_argument("--runs", type=Path, default=Path("runs"))
-    flags = parser.parse_args()
-    folder, record = flags.runs / "craft-build", Record(f"craft_build_{flags.part}")
-    if flags.part == "before":
-        record.add(tested("warm_start", GAME, folder / "warm_start" / "adapter", ["solo", "team", "silent"], *SIZES))
-        return
-    trainer = trainer_for("craft", "solo-taught-build", folder, "--tokens_per_batch", 8192, "--save_strategy", "no")
-    imitated(trainer)
-    adapter = reinforced(trainer, flags.seconds)
-    record.add([], trainer)
-    record.add(tested("final", GAME, adapter, ["team"], *SIZES))
-    record.add(tested("final", GAME, adapter, ["solo"], *SIZES))
+def _trainer(runs: Path) -> CollabTrainer:
+    flags = ("--config", CONFIG, "--init_adapter", solo_taught(runs, "craft"), "--log_completions", *ONE_THREAD)
+    return trainer_for("craft", "solo-taught", runs / "craft-build", *flags)
+
+
+def _test(stage: str, adapter: Path, runs: Path) -> None:
+    player = load_player(str(adapter))
+    player.name = stage
+    folder = runs / f"craft-build-{stage}"
+    results = evaluate(GAME, player, episodes=SETTINGS["test_episodes"], output_dir=folder, report=False)
+    write_json(RESULTS / f"craft_build_{stage}.json", results)
+    keep_episodes(f"craft_build_{stage}", folder)
+
+
+def train(runs: Path, seeds: Sequence[int]) -> None:
+    trainer = _trainer(runs)
+    reinforced(trainer)
+    write_json(RESULTS / "craft_build_log.json", {"log": trainer.state.log_history})
+
+
+def before(runs: Path, seeds: Sequence[int]) -> None:
+    _test("before", runs / "craft-build" / "start", runs)
+
+
+def after(runs: Path, seeds: Sequence[int]) -> None:
+    _test("after", runs / "craft-build" / "adapter", runs)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, {part.__name__: part for part in (train, before, after)}, seeds=(42,))

@@ -12,7 +12,6 @@ from statistics import fmean
 import torch
 from peft import LoraConfig
 from training_runs import RESULTS
-from transformers import TrainerCallback
 
 from collabtrain import CollabTrainer, Episode, Game, load_game, load_player, parse_arguments, read_episodes
 from collabtrain.episode import episode_lines
@@ -26,19 +25,6 @@ from collabtrain.rollout import Match, begin, rollout, swap_seat
 BEGAN = time.monotonic()
 AT_ONCE = 50  # episodes
 CACHED_TOKENS = 2400  # for each of them
-
-
-class Deadline(TrainerCallback):
-    """Ends training when another step like the last would pass so many seconds since this process began."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
-
-    def on_step_begin(self, args, state, control, **unused):
-        self.step_began = time.monotonic()
-
-    def on_step_end(self, args, state, control, **unused):
-        control.should_training_stop |= 2 * time.monotonic() - self.step_began > BEGAN + self.seconds
 
 
 class Record:
@@ -81,9 +67,8 @@ def imitated(trainer: CollabTrainer) -> Path:
     return Path(trainer.args.output_dir, "warm_start", "adapter")
 
 
-def reinforced(trainer: CollabTrainer, seconds: float) -> Path:
+def reinforced(trainer: CollabTrainer) -> Path:
     """The last step's adapter. No checkpoint is chosen."""
-    trainer.add_callback(Deadline(seconds))
     trainer.train()
     trainer.save_adapter(adapter := Path(trainer.args.output_dir, "adapter"))
     return adapter

@@ -7,7 +7,6 @@ the same adapter. `walk_tables.py` prints the results.
 """
 
 import json
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +37,7 @@ def _taught(runs: Path) -> Path:
     return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], "--threads", 2))
 
 
-def _shown(runs: Path, seed: int, name: str = "4", **changes: object) -> Path:
+def shown(runs: Path, seed: int, name: str = "4", **changes: object) -> Path:
     adapter = runs / f"walk-shown-{name}-{seed}" / "warm_start" / "adapter"
     stage = json.dumps(SHOWN | changes)
     flags = ("--config", CONFIG, "--warm_start_curriculum", stage, "--init_adapter", _taught(runs), "--seed", seed)
@@ -50,7 +49,7 @@ def _before_and_after_rl(runs: Path, name: str, start: Path, size: int, tokens: 
     mazes = json.dumps({"size": size, "anywhere": True})
     flags = ("--init_adapter", start, "--game_args", mazes, "--max_completion_length", tokens, "--max_steps", RL_STEPS)
     trainer = trainer_for("maze", "walk", runs / f"walk-{name}-rl", *flags)
-    adapter = reinforced(trainer, math.inf)
+    adapter = reinforced(trainer)
     record = Record(f"walk_{name}")
     record.add([], trainer)
     record.add(tested("before", GAME, start, ["team", "silent"], episodes, TOKENS))
@@ -66,33 +65,33 @@ def none_shown(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def one_shown(runs: Path, seeds: Sequence[int]) -> None:
-    start = _shown(runs, SEEDS[0], "1", team_episodes=1)
+    start = shown(runs, SEEDS[0], "1", team_episodes=1)
     _before_and_after_rl(runs, "one_shown", start, size=5, tokens=200, episodes=50)
 
 
 def team(runs: Path, seeds: Sequence[int]) -> None:
     for seed in seeds:
-        Record(f"walk_seed_{seed}").add(tested("6x6", GAME, _shown(runs, seed), ["team", "silent"], EPISODES, TOKENS))
+        Record(f"walk_seed_{seed}").add(tested("6x6", GAME, shown(runs, seed), ["team", "silent"], EPISODES, TOKENS))
 
 
 def controls(runs: Path, seeds: Sequence[int]) -> None:
     for seed in seeds:
-        Record(f"walk_seed_{seed}").add(tested("6x6", GAME, _shown(runs, seed), HINDERED, FEW, TOKENS))
+        Record(f"walk_seed_{seed}").add(tested("6x6", GAME, shown(runs, seed), HINDERED, FEW, TOKENS))
 
 
 def solo(runs: Path, seeds: Sequence[int]) -> None:
     for seed in seeds:
-        Record(f"walk_seed_{seed}").add(tested("6x6", GAME, _shown(runs, seed), ["solo"], FEW, TOKENS))
+        Record(f"walk_seed_{seed}").add(tested("6x6", GAME, shown(runs, seed), ["solo"], FEW, TOKENS))
 
 
 def others(runs: Path, seeds: Sequence[int]) -> None:
     for name, (game, episodes) in OTHERS.items():
         tokens = TOKENS * game.size // GAME.size
-        Record("walk_others").add(tested(name, game, _shown(runs, SEEDS[0]), ["team", "silent"], episodes, tokens))
+        Record("walk_others").add(tested(name, game, shown(runs, SEEDS[0]), ["team", "silent"], episodes, tokens))
 
 
 def larger_shown(runs: Path, seeds: Sequence[int]) -> None:
-    adapter = _shown(runs, SEEDS[0], "larger", game_args={"size": 7, "anywhere": True})
+    adapter = shown(runs, SEEDS[0], "larger", game_args={"size": 7, "anywhere": True})
     game, episodes = OTHERS["8x8"]
     tokens = TOKENS * game.size // GAME.size
     Record("walk_larger_shown").add(tested("8x8", game, adapter, ["team", "silent"], episodes, tokens))

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any, cast
 
@@ -46,8 +47,11 @@ def read_summary(folder: Path) -> Summary:
 
 
 def is_game_of(game: Game, address: str, level: str, game_args: Mapping[str, Any]) -> bool:
-    """Whether a stored record with these keys was played in `game`."""
-    return (address_of(game), game.level, json.loads(json.dumps(game.args))) == (address, level, game_args)
+    """Whether a stored record with these keys was played in `game`. A setting newer than it had its default."""
+    defaults = {field.name: field.default for field in fields(game) if field.name in game.args}
+    played = {name: default for name, default in defaults.items() if default is not MISSING} | dict(game_args)
+    own, stored = json.loads(json.dumps([game.args, played]))
+    return (address_of(game), game.level, own) == (address, level, stored)
 
 
 def finished_episodes(folder: Path) -> list[Episode]:

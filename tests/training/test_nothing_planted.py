@@ -48,6 +48,19 @@ def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, n
     assert any(MARK in tiny.tokenizer().decode(row.ids) for row in imitated) == (preset == "induced")
 
 
+def test_the_build_recipe_shows_no_scripted_talk(marked_scripts, tmp_path):
+    config = Path(__file__).parents[2] / "recipes" / "craft_build.yaml"
+    small = {"tasks_per_step": 2, "num_generations": 2, "max_completion_length": 3}
+    args, job = load_settings("craft", "solo-taught", config=str(config), output_dir=str(tmp_path), threads=1, **small)
+    game = load_game("craft", job.level, **job.game_args)
+    trainer = CollabTrainer(tiny.adapted("llama"), game, args, processing_class=tiny.tokenizer())
+    imitated, reinforced = tiny.shown(game, args, 10), trainer.collect(0)
+
+    assert trainer.teaching.gap_origin == "solo_taught"
+    assert imitated and {row.seat for row in reinforced} == set(range(game.seats))
+    assert not any(MARK in tiny.tokenizer().decode(row.ids) for row in [*imitated, *reinforced])
+
+
 def test_the_shown_recipe_shows_four_team_episodes_and_says_so(marked_scripts, tmp_path):
     config = Path(__file__).parents[2] / "recipes" / "maze_shown.yaml"
     lesson, job = load_settings("maze", "walk", output_dir=str(tmp_path))

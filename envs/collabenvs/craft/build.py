@@ -1,10 +1,12 @@
 """The `build` level: the whole game, with no candidates and nothing that the directors cannot see."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from collabenvs.craft import diagnosis
+from collabenvs.craft import diagnosis, methodical
 from collabenvs.craft.game import Craft
-from collabenvs.craft.rules import Rules
+from collabenvs.craft.rules import BUILDER, Rules, State
+from collabtrain import Message, UsageError
 
 BLOCKS = (
     "Blocks are green, blue, red, yellow or orange. A small one fills one cell, and a large one two neighbouring "
@@ -23,6 +25,7 @@ class BuildCraft(Craft):
 
     level = "build"
     message_tokens = 64
+    scripts = {**Craft.scripts, "methodical": methodical.play}
     wording = {
         "director": f"{DIRECTING} Ask for one change in a sentence: its size, colour, layer, and place as you see it.",
         "sight": "Your wall should be:\n$wanted\nIt is now:\n$built",
@@ -46,7 +49,19 @@ class BuildCraft(Craft):
     full_message_tokens = 192
 
     turns: int = 24  # a target of small blocks alone takes 21
+    key_script: str = "expert"  # whose reply is the answer key; a builder that imitated one should be asked for it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.key_script not in ("expert", "methodical"):
+            raise UsageError(f"key_script must be expert or methodical, not {self.key_script!r}.")
 
     @property
     def env(self) -> Rules:
         return Rules(layers=3, turns=self.turns, speakers="all")
+
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        if seat != BUILDER or self.key_script == "expert":
+            return super().answer_key(state, seat, dialogue)
+        scene = self._scene(state)
+        return methodical.command(scene.yard, methodical.layers_of(scene.wanted))

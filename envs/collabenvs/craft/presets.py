@@ -41,22 +41,3 @@ PRESETS["solo-taught"] = PRESETS["cpu"] | {
     "validation_episodes": 10,
     "test_episodes": 60,
 }
-# Sized for a GPU. The warm start teaches the rules, so the prompts need not.
-PRESETS["solo-taught-build"] = PRESETS["solo-taught"] | {
-    "level": "build",
-    "game_args": {
-        "prompts": {
-            "director": "Tell the builder about your wall.",
-            "builder": "Build what the walls show, one move a turn.",
-        }
-    },
-    "warm_start_steps": 240,
-    "warm_start_batch_size": 24,
-    "max_completion_length": 56,
-    "max_steps": 20,
-    "eval_steps": 20,
-    "test_episodes": 40,
-    "tokens_per_batch": 16_384,
-    "activation_checkpointing": False,
-    "cache_tokens": 200_000,
-}

@@ -75,13 +75,17 @@ def yard_of(board: Blocks, candidates: Any) -> Yard:
     return Yard(board.codes.shape[1], stacks_of(board.codes), board.partners.tolist(), moves)
 
 
-def wall_text(wall: Wall) -> str:
+def layer_text(codes: Sequence[int]) -> str:
     def face(code: int) -> str:
         return f"{'large' if is_large(code) else 'small'} {colour_of(code)}" if code else "empty"
 
+    return ", ".join(map(face, codes))
+
+
+def wall_text(wall: Wall) -> str:
     if len(wall) == 1:
         return ", ".join(f"{place} {colour_of(code)}" for place, code in zip(PLACES, wall[0], strict=True))
-    return "\n".join(f"{name} layer: {', '.join(map(face, row))}" for name, row in zip(LAYERS, wall, strict=True))
+    return "\n".join(f"{name} layer: {layer_text(row)}" for name, row in zip(LAYERS, wall, strict=True))
 
 
 def walls_text(walls: Sequence[Wall]) -> str:

@@ -1,0 +1,24 @@
+# CRAFT's `build`, from the adapter that the preset solo-taught trains on `mini`. docs/craft.md describes the levels.
+#
+#     accelerate launch recipes/grpo_craft.py --preset solo-taught --config recipes/craft_build.yaml \
+#         --init_adapter runs/craft-solo-taught
+output_dir: runs/craft-build
+level: build
+game_args:
+  key_script: methodical
+  prompts:  # the warm start teaches the rules, so the prompts need not
+    director: Tell the builder about your wall.
+    builder: Build what the walls show, one move a turn.
+roles: [builder, director, director, director]
+warm_start_roles: [builder]  # the directors keep what they learnt on `mini`
+warm_start_solo_script: methodical  # 2,000 rows of `expert` taught the notation, but not which block to place
+lead_in: methodical
+warm_start_steps: 190
+warm_start_batch_size: 6
+max_completion_length: 48
+tasks_per_step: 5
+max_steps: 24
+eval_steps: 12
+save_steps: 2
+validation_episodes: 4
+test_episodes: 20
