@@ -11,11 +11,11 @@ game_args:
     builder: Build what the walls show, one move a turn.
 roles: [builder, director, director, director]
 warm_start_roles: [builder]  # the directors keep what they learnt on `mini`
-warm_start_solo_script: methodical  # 2,000 rows of `expert` taught the notation, but not which block to place
+warm_start_solo_script: methodical  # a small model learns the notation from `expert`, but not which move is due
 lead_in: methodical
 warm_start_steps: 190
 warm_start_batch_size: 6
-max_completion_length: 48
+seat_max_tokens: [96, 40, 40, 40]
 tasks_per_step: 5
 max_steps: 24
 eval_steps: 12

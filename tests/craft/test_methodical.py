@@ -24,12 +24,17 @@ def test_it_builds_every_structure_and_its_replies_are_the_key(twin):
         assert key == (None if turn.seat else turn.text)
 
 
-def test_it_names_the_slot_and_repeats_its_layer_before_the_move():
+def test_it_counts_the_stacks_and_repeats_the_layer_before_the_move():
     small_red, large_blue = code_of("red"), code_of("blue", large=True)
     stacks = [[] if cell in (4, 7) else [small_red] for cell in range(9)]
     yard = Yard(3, stacks, [[NO_CELL] * 3] * 9)
     assert methodical.command(yard, {(1, 1): [large_blue, large_blue, small_red]}) == (
+        "(1,0)=1 (0,1)=1 (1,2)=1 (0,0)=1 (2,0)=1 (0,2)=1 (2,2)=1\n"
         "second layer, D1 middle: large blue, large blue, small red\nPLACE:bl:(1,0):1:(0,0):CONFIRM"
+    )
+    stacks[1] = []
+    assert methodical.command(yard, {(2, 0): [small_red] * 3}) == (
+        "(1,0)=1 (0,1)=0\nbottom layer, D2 middle: small red, small red, small red\nPLACE:rs:(0,1):0:CONFIRM"
     )
 
 

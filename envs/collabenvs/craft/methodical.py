@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from collabenvs.craft.board import WALLS, is_large
 from collabenvs.craft.instructions import LAYERS, PLACES, Instruction
-from collabenvs.craft.notation import COLOUR, code_of, colour_of, long_form
+from collabenvs.craft.notation import COLOUR, cell_name, code_of, colour_of, long_form
 from collabenvs.craft.scripts import this_turn
 from collabenvs.craft.views import Sight, Wall, Yard, layer_text
 from collabtrain import Message
@@ -22,16 +22,21 @@ Layers = Mapping[tuple[int, int], Sequence[int]]  # codes by place, for a direct
 
 
 def command(yard: Yard, known: Layers) -> str:
-    """Names the lowest free slot, repeats its wall's layer, and fills it. It never mends a mistake."""
-    heights = [len(yard.stacks[WALLS[director - 1, place]]) for director, place in ORDER]
+    """Counts the stacks up to the lowest, repeats its wall's layer, and fills the slot. It never mends a mistake."""
+    cells = [int(WALLS[director - 1, place]) for director, place in ORDER]
+    heights = [len(yard.stacks[cell]) for cell in cells]
     layer = min(heights)
-    director, place = ORDER[heights.index(layer)]
+    lowest = heights.index(layer)
+    director, place = ORDER[lowest]
     if not (codes := known.get((director, layer))):
         return STUCK
     large = is_large(codes[place])
     halves = [other for other in range(3) if other != place and large and is_large(codes[other])]
     move = yard.placement(director, Instruction((place, *halves[:1]), colour_of(codes[place]), large, layer))
-    return f"{LAYERS[layer]} layer, D{director} {PLACES[place]}: {layer_text(codes)}\n{long_form(move)}:CONFIRM"
+    counted = cells[: lowest + 1] if lowest else cells  # a new layer is due only once all the stacks are counted
+    counts = " ".join(f"{cell_name(cell)}={len(yard.stacks[cell])}" for cell in counted)
+    slot = f"{LAYERS[layer]} layer, D{director} {PLACES[place]}"
+    return f"{counts}\n{slot}: {layer_text(codes)}\n{long_form(move)}:CONFIRM"
 
 
 def layers_of(walls: Sequence[Wall]) -> Layers:
