@@ -45,5 +45,5 @@ STARTS = {
     "drills": lambda runs: solo_taught(runs, "drills"),
     "mix": mixed,
 }
-# Those that are trained here. The others' own games have results of their own.
-OWN_GAMES = {"craft": ["craft"], "drills": ["drills"], "mix": list(MIXED_PRESETS)}
+# `walk.py` tests the maze's adapter.
+OWN_GAMES = {"ask": ["ask"], "craft": ["craft"], "drills": ["drills"], "mix": list(MIXED_PRESETS)}

@@ -204,9 +204,37 @@ def test_the_referees_accuracy_follows_from_the_labelled_messages(monkeypatch):
         assert f"| {' | '.join(map(str, cells))} |" in page("docs/referees.md")
 
 
-@pytest.mark.parametrize("name", ["chat_models", "transfer"])
-def test_a_table_of_players_is_the_commands_own(name):
-    assert page(f"eval/results/{name}.md").partition("\n\n")[0] in page("docs/results.md")
+def test_the_chat_models_table_is_the_commands_own():
+    assert page("eval/results/chat_models.md").partition("\n\n")[0] in page("docs/results.md")
+
+
+@pytest.fixture
+def in_eval(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.syspath_prepend(ROOT / "eval")
+    monkeypatch.syspath_prepend(ROOT / "docs" / "tutorial")
+
+
+def test_the_transfer_tables_are_those_of_its_results(in_eval):
+    for text in importlib.import_module("transfer_tables").tables():
+        assert text in page("docs/results.md")
+
+
+@pytest.mark.parametrize("start", ["pretrained", "ask", "maze", "craft", "drills", "mix"])
+def test_a_starts_parcel_scores_follow_from_its_messages(start, in_eval):
+    folder, game = ROOT / "eval" / "results" / "transfer" / f"{start}-parcel", load_game("parcel:Parcel")
+    stored = by_setting(read_episodes(folder / "episodes.jsonl.gz"))
+    for setting, score in json.loads((folder / "results.json").read_text())["scores"].items():
+        rescored = by_task(replay(game.alone(stored[setting][0].twin), stored[setting]), game.metric)
+        assert statistics.estimate(rescored, bounds=game.score_range) == pytest.approx(score)
+
+
+@pytest.mark.parametrize(
+    ("solo", "team", "lead", "met"), [(0.4, 0.3, 0.2, True), (0.5, 0.3, 0.2, False), (0.16, 0.14, 0.11, False)]
+)
+def test_the_target_on_xquad_needs_both_a_lead_and_most_of_solo(solo, team, lead, met, in_eval):
+    results = {"scores": {"solo": {"mean": solo}, "team": {"mean": team}}, "lead": {"mean": lead}}
+    assert importlib.import_module("transfer").meets_target(results) == met
 
 
 def test_the_xquad_rows_are_the_scripts_figures():
@@ -218,9 +246,7 @@ def test_the_xquad_rows_are_the_scripts_figures():
 
 
 @pytest.fixture
-def walk_tables(monkeypatch):
-    monkeypatch.chdir(ROOT)
-    monkeypatch.syspath_prepend(ROOT / "eval")
+def walk_tables(in_eval):
     return importlib.import_module("walk_tables")
 
 
