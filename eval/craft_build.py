@@ -1,6 +1,6 @@
 """CRAFT's `build` with no team play shown: recipes/craft_build.yaml, from the adapter of `mini`.
 
-Each part takes one thread. `before` needs only the warm start, and `after` tests the last step.
+Each part takes one thread. `before` tests the team as `train` begins RL, and `after` its last step.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from stages import reinforced, trainer_for
 from training_runs import ONE_THREAD, RESULTS, keep_episodes, run_parts
-from transfer_starts import solo_taught
+from transfer_starts import last_step
 
 from collabtrain import CollabTrainer, evaluate, load_game, load_player
 from collabtrain.files import write_json
@@ -20,7 +20,7 @@ GAME = load_game("craft", SETTINGS["level"], **SETTINGS["game_args"])
 
 
 def _trainer(runs: Path) -> CollabTrainer:
-    flags = ("--config", CONFIG, "--init_adapter", solo_taught(runs, "craft"), "--log_completions", *ONE_THREAD)
+    flags = ("--config", CONFIG, "--init_adapter", last_step(runs, "craft"), "--log_completions", *ONE_THREAD)
     return trainer_for("craft", "solo-taught", runs / "craft-build", *flags)
 
 

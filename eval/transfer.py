@@ -14,7 +14,7 @@ from pathlib import Path
 from stages import trainer_for
 from training_runs import ONE_THREAD, RESULTS, keep_episodes, without_data
 from transfer_starts import OWN_GAMES, STARTS
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState
 from xquad import GAME_ARGS, game_on
 
 from collabtrain import CollabTrainer, Game, evaluate, load_game, load_player
@@ -68,7 +68,7 @@ class XquadTests(TrainerCallback):
     def __init__(self, tests: Tests, trainer: CollabTrainer) -> None:
         self.tests, self.trainer = tests, trainer
 
-    def on_step_end(self, args, state, control, **unused):
+    def on_step_end(self, args: object, state: TrainerState, control: TrainerControl, **unused: object) -> None:
         if state.global_step % TEST_STEPS == 0:
             start, test = self.tests.start, f"xquad-{state.global_step}"
             self.tests.play(test, self.trainer.game, self.trainer.policy(0.0, start), EPISODES["xquad"])

@@ -19,7 +19,8 @@ MIX = (
 )
 
 
-def solo_taught(runs: Path, game: str) -> Path:
+def last_step(runs: Path, game: str) -> Path:
+    """Of the `solo-taught` preset, without the recipe's tests or its choice of a checkpoint."""
     adapter = runs / f"transfer-start-{game}" / "adapter"
     return adapter if adapter.exists() else reinforced(trainer_for(game, "solo-taught", adapter.parent, *ONE_THREAD))
 
@@ -41,8 +42,8 @@ STARTS = {
     "pretrained": lambda runs: MODEL,
     "ask": lambda runs: direct(runs, SEEDS[0]) / "adapter",
     "maze": lambda runs: walk.shown(runs, SEEDS[0]),
-    "craft": lambda runs: solo_taught(runs, "craft"),
-    "drills": lambda runs: solo_taught(runs, "drills"),
+    "craft": lambda runs: last_step(runs, "craft"),
+    "drills": lambda runs: last_step(runs, "drills"),
     "mix": mixed,
 }
 # `walk.py` tests the maze's adapter.

@@ -1,4 +1,4 @@
-"""A script for `build` that decides one thing at a time, aloud, so that a small model can learn it."""
+"""A script for `build` that decides one thing at a time, aloud, as a lesson for a small model."""
 
 import random
 import re
