@@ -25,6 +25,8 @@ OTHERS = {  # and their numbers of episodes
 }
 CONFIG = Path(__file__).parents[1] / "recipes" / "maze_shown.yaml"
 (SHOWN,) = yaml.safe_load(CONFIG.read_text())["warm_start_curriculum"]
+ORIENTED = CONFIG.with_name("maze_oriented.yaml")
+FRAMED = replace(GAME, **yaml.safe_load(ORIENTED.read_text())["game_args"])
 HINDERED = ["muted_0", "muted_1", "swapped_0", "swapped_1"]
 SEEDS = (42, 43)
 EPISODES, FEW = 100, 20
@@ -97,6 +99,16 @@ def larger_shown(runs: Path, seeds: Sequence[int]) -> None:
     Record("walk_larger_shown").add(tested("8x8", game, adapter, ["team", "silent"], episodes, tokens))
 
 
+def oriented(runs: Path) -> Path:
+    adapter = runs / "walk-oriented" / "warm_start" / "adapter"
+    flags = ("--config", ORIENTED, "--init_adapter", shown(runs, SEEDS[0]))
+    return adapter if adapter.exists() else imitated(trainer_for("maze", "walk", adapter.parents[1], *flags))
+
+
+def frames_shown(runs: Path, seeds: Sequence[int]) -> None:
+    Record("walk_frames_shown").add(tested("frames", FRAMED, oriented(runs), ["team", "silent"], EPISODES, TOKENS))
+
+
 if __name__ == "__main__":
-    parts = (lesson, team, controls, solo, others, larger_shown, none_shown, one_shown)
+    parts = (lesson, team, controls, solo, others, larger_shown, frames_shown, none_shown, one_shown)
     run_parts(__doc__, {part.__name__: part for part in parts}, SEEDS)

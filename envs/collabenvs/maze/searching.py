@@ -20,7 +20,7 @@ from collabtrain import Message
 
 NAMED_SIZE = 8  # some smaller maps are named as if they lay in the far corner of this one, so every name is practised
 SHIFTED_SHARE = 0.2
-_SURVEY = "Map:\n"
+SURVEY = "Map:\n"
 _STEPS = STEPS.tolist()
 
 Route = list[tuple[Cell, int]]  # each cell, and the move out of it
@@ -32,37 +32,48 @@ def searching(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Ra
 
 def without_names(message: Message) -> Message:
     """A survey as a plain map, which `read_grid` can read."""
-    is_survey = message.text.startswith(_SURVEY)
-    return message._replace(text=re.sub(r"(?m)^[A-L] |[a-l]?\d+", "", message.text)) if is_survey else message
+    is_survey = message.text.startswith(SURVEY)
+    return (
+        message._replace(text=re.sub(r"(?m)^[A-L] |[a-l]?\d+|(?<=[.?])[a-l]", "", message.text))
+        if is_survey
+        else message
+    )
 
 
 def _play(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     name = _names(maps.grids[0])
     spoken = sum(message.seat == seat for message in dialogue)
     if spoken < len(maps.grids):
-        return _SURVEY + "\n".join(_rows(maps.grids[spoken], name))
+        return SURVEY + "\n".join(_rows(maps.grids[spoken], name))
     if seat == 1:
         return assent(maps, seat, dialogue, rng)
 
-    grid = known_map(maps, seat, dialogue)
-    tries, route = _search(grid, name)
+    thoughts, route = search_aloud(known_map(maps, seat, dialogue), name)
     made = spoken - len(maps.grids) if maps.alone else len(follow(dialogue)[0])
     step = f"At {name(route[made][0])}. {move_line(route[made][1])}" if made < len(route) else PASS
-    if spoken > len(maps.grids):
-        return step
+    return step if spoken > len(maps.grids) else f"{thoughts}\n{step}"
+
+
+def cell_name(cell: Cell) -> str:
+    """A letter for the row and a number for the column."""
+    return f"{string.ascii_lowercase[cell[0]]}{cell[1]}"
+
+
+def search_aloud(grid: Grid, name: Callable[[Cell], str]) -> tuple[str, Route]:
+    tries, route = _search(grid, name)
     plan = [*(f"{name(cell)} {DIRECTIONS[move]}" for cell, move in route), name(find(grid, "*"))]
-    return "\n".join([f"Search: {' '.join(tries)}", f"Plan: {' '.join(plan)}", step])
+    return f"Search: {' '.join(tries)}\nPlan: {' '.join(plan)}", route
 
 
 def _names(grid: Grid) -> Callable[[Cell], str]:
-    """A letter for the row and a number for the column. They depend on the map alone, so later messages keep them.
+    """Names depend on the map alone, so later messages keep them.
 
     A half is never shifted, since both halves need the same names.
     """
     symbols = "".join(grid)
     shifted = "?" not in symbols and random.Random(symbols).random() < SHIFTED_SHARE
     shift = max(0, NAMED_SIZE - len(grid)) if shifted else 0
-    return lambda cell: f"{string.ascii_lowercase[cell[0] + shift]}{cell[1] + shift}"
+    return lambda cell: cell_name((cell[0] + shift, cell[1] + shift))
 
 
 def _rows(grid: Grid, name: Callable[[Cell], str]) -> Iterator[str]:

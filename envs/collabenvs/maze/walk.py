@@ -8,6 +8,7 @@ from collabenvs.maze import map_scripts
 from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Maps, move_line, proposal
 from collabenvs.maze.map import LEGEND, MapMaze
 from collabenvs.maze.offers import read_route
+from collabenvs.maze.orienting import orienting
 from collabenvs.maze.rules import HalfMap, Rules, State
 from collabenvs.maze.searching import searching, without_names
 from collabtrain import Chat, Message, Script, as_chat
@@ -32,7 +33,8 @@ class WalkMaze(MapMaze):
     """So that solo play can teach the form of a move, with no partner shown."""
 
     level = "walk"
-    scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()} | {"searching": searching}
+    scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()}
+    scripts |= {"searching": searching, "orienting": orienting}
     message_tokens = 384
     wording = MapMaze.wording | {
         "solo": f"Find a way through a maze. {LEGEND}\nYou may write anything. To make a move, close your message "
