@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
-from stages import reinforced, trainer_for
+from stages import imitated, reinforced, trainer_for
 from training_runs import ONE_THREAD, RESULTS, keep_episodes, run_parts
 from transfer_starts import last_step
 
@@ -15,12 +15,21 @@ from collabtrain import CollabTrainer, evaluate, load_game, load_player
 from collabtrain.files import write_json
 
 CONFIG = Path(__file__).parents[1] / "recipes" / "craft_build.yaml"
+FIRST_LESSON = ("--warm_start_steps", 190, "--warm_start_optim", "adamw", "--warm_start_curriculum", "{}", "--seed", 42)
 SETTINGS = yaml.safe_load(CONFIG.read_text())
 GAME = load_game("craft", SETTINGS["level"], **SETTINGS["game_args"])
 
 
+def _taught(runs: Path) -> Path:
+    adapter = runs / "craft-build-lesson" / "warm_start" / "adapter"
+    if adapter.exists():
+        return adapter
+    flags = ("--config", CONFIG, *FIRST_LESSON, "--init_adapter", last_step(runs, "craft"), *ONE_THREAD)
+    return imitated(trainer_for("craft", "solo-taught", adapter.parents[1], *flags))
+
+
 def _trainer(runs: Path) -> CollabTrainer:
-    flags = ("--config", CONFIG, "--init_adapter", last_step(runs, "craft"), "--log_completions", *ONE_THREAD)
+    flags = ("--config", CONFIG, "--init_adapter", _taught(runs), "--log_completions", *ONE_THREAD)
     return trainer_for("craft", "solo-taught", runs / "craft-build", *flags)
 
 

@@ -13,7 +13,12 @@ roles: [builder, director, director, director]
 warm_start_roles: [builder]  # the directors keep what they learnt on `mini`
 warm_start_solo_script: methodical  # a small model learns the notation from `expert`, but not which move is due
 lead_in: methodical
-warm_start_steps: 190
+warm_start_steps: 120
+warm_start_optim: muon
+warm_start_learning_rate: 1.0e-3
+warm_start_curriculum:
+  - {game_args: [{turns: 8}, {turns: 24}]}  # more early boards, since an early mistake spoils the rest
+seed: 43  # or the second lesson would repeat the first one's boards
 warm_start_batch_size: 6
 seat_max_tokens: [96, 40, 40, 40]
 tasks_per_step: 5

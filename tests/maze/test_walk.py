@@ -132,7 +132,11 @@ def test_orienting_names_cells_upright_and_moves_in_its_own_frame():
     for _ in range(3):
         dialogue.append(Message(0, orienting(maps, 0, dialogue, None)))
     assert "\n".join(message.text for message in dialogue).splitlines() == [
-        "Start C2 by 01, goal A0 by 10, rows kept: up is down, down is up, left is right, right is left",
+        "Cells:",
+        "A * A0 ? A1 . A2",
+        "B . B0 # B1 ? B2",
+        "C ? C0 . C1 @ C2",
+        "From @ C2 to * A0 by C1 . B2 ? A1 ? B0 . rows kept: up is down, down is up, left is right, right is left",
         "Map:",
         "C * c2 ?1 .0",
         "B .2 # b1 ?0",

@@ -15,6 +15,7 @@ import numpy as np
 from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, Maps, move_line, read_grid
 from collabenvs.maze.frames import FRAMES, true_move, turn, turn_grid
 from collabenvs.maze.planning import find
+from collabenvs.maze.routes import Cell
 from collabenvs.maze.searching import SURVEY, cell_name, search_aloud, without_names
 from collabtrain import Message
 
@@ -31,18 +32,27 @@ class Half(NamedTuple):
         """The turn that sets it upright."""
         turned = {frame: self._replace(grid=turn_grid(self.grid, frame)) for frame in range(FRAMES)}
         upright = [frame for frame, half in turned.items() if half.way[0] >= half.way[1] >= 0]
-        return min(upright, key=lambda frame: (turned[frame].seers("@"), turned[frame].seers("*"), frame & 1))
+        return min(upright, key=lambda frame: (turned[frame].hidden, frame & 1))
 
     @property
     def way(self) -> np.ndarray:
         return np.subtract(find(self.grid, "*"), find(self.grid, "@"))
 
-    def seers(self, end: str) -> list[int]:
-        """The seats that see the next cell in this end's row and in its column, towards the other end."""
-        row, column = find(self.grid, end)
-        down, across = np.sign(self.way if end == "@" else -self.way)
-        beside = self.grid[row][column + across], self.grid[row + down][column]
-        return [self.seat ^ (symbol == "?") for symbol in beside]
+    @property
+    def beside(self) -> list[Cell]:
+        """The two cells by the start that lie towards the goal, then those by the goal that lie towards the start.
+
+        What one seat sees the other does not, so seat 1 lists each pair backwards, and one rule serves both.
+        """
+        cells = []
+        for end, (down, across) in zip("@*", np.sign([self.way, -self.way]).tolist(), strict=True):
+            row, column = find(self.grid, end)
+            cells += [(row, column + across), (row + down, column)][:: -1 if self.seat else 1]
+        return cells
+
+    @property
+    def hidden(self) -> list[bool]:
+        return [self.grid[row][column] == "?" for row, column in self.beside]
 
 
 def orienting(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
@@ -79,9 +89,21 @@ def _step(cell: str, move: int, half: Half) -> str:
 
 
 def _bearings(half: Half) -> str:
-    start, goal = ("{} by {}{}".format(cell_name(find(half.grid, end)).upper(), *half.seers(end)) for end in "@*")
+    """It reads out the whole map first, since a small model cannot tell where a cell lies without counting up to it."""
+    rows = [
+        " ".join([_own_name((row, 0))[0], *(f"{symbol} {_own_name((row, at))}" for at, symbol in enumerate(symbols))])
+        for row, symbols in enumerate(half.grid)
+    ]
+    start, goal = (_own_name(find(half.grid, end)) for end in "@*")
+    beside = " ".join(f"{_own_name((row, column))} {half.grid[row][column]}" for row, column in half.beside)
     legend = ", ".join(_legend(move, half) for move in range(len(DIRECTIONS)))
-    return f"Start {start}, goal {goal}, rows {'swapped' if half.frame & 1 else 'kept'}: {legend}"
+    turned = "swapped" if half.frame & 1 else "kept"
+    return "\n".join(["Cells:", *rows, f"From @ {start} to * {goal} by {beside} rows {turned}: {legend}"])
+
+
+def _own_name(cell: Cell) -> str:
+    """In capitals, or the search would take it for a wall."""
+    return cell_name(cell).upper()
 
 
 def _survey(half: Half) -> str:
