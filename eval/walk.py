@@ -106,7 +106,7 @@ def oriented(runs: Path) -> Path:
 
 
 def frames_shown(runs: Path, seeds: Sequence[int]) -> None:
-    Record("walk_frames_shown").add(tested("frames", FRAMED, oriented(runs), ["team", "silent"], EPISODES, TOKENS))
+    Record("walk_frames_shown").add(tested("frames", FRAMED, oriented(runs), ["team", "silent"], 60, TOKENS))
 
 
 if __name__ == "__main__":
