@@ -1,6 +1,7 @@
 """CRAFT's `build` with no team play shown: recipes/craft_build.yaml, from the adapter of `mini`.
 
-Each part takes one thread. `before` tests the team as `train` begins RL, and `after` its last step.
+Each part takes one thread. The recipe's warm start goes on from `FIRST_LESSON`.
+`before` tests the team as `train` begins RL, and `after` its last step.
 """
 
 from collections.abc import Sequence

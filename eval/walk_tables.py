@@ -56,6 +56,8 @@ def _mazes() -> Iterator[str]:
     larger = Record("walk_larger_shown").played
     yield _team_line("The same, shown 7×7 in place of 5×5", larger["8x8/team"], larger["8x8/silent"])
     yield _team_line("`frames`, never trained", played["frames/team"], played["frames/silent"])
+    framed = Record("walk_frames_shown").played
+    yield _team_line("`frames`, after imitating `orienting`", framed["frames/team"], framed["frames/silent"])
 
 
 def _controls() -> Iterator[str]:

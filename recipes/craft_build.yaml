@@ -1,7 +1,7 @@
-# CRAFT's `build`, from the adapter that the preset solo-taught trains on `mini`. docs/craft.md describes the levels.
+# CRAFT's `build`, after the preset solo-taught on `mini` and a first lesson for the builder. docs/craft.md describes
+# the levels. This trains all three in turn, and leaves the team in runs/craft-build/adapter:
 #
-#     accelerate launch recipes/grpo_craft.py --preset solo-taught --config recipes/craft_build.yaml \
-#         --init_adapter runs/craft-solo-taught
+#     python eval/craft_build.py --parts train
 output_dir: runs/craft-build
 level: build
 game_args:

@@ -162,6 +162,27 @@ def test_a_solo_taught_row_follows_from_its_messages(name, stage, label):
     assert row(label, *figures) in page("docs/results.md")
 
 
+@pytest.mark.parametrize(("stage", "label"), [("before", "Taught to build alone"), ("after", "Then listener credit")])
+def test_a_row_of_crafts_build_follows_from_its_messages(stage, label):
+    stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"craft_build_{stage}.jsonl.gz"))
+    game = game_of(stored["team"][0])
+    solo, team, silent = (
+        by_task(replay(game.alone(stored[name][0].twin), stored[name]), game.metric)
+        for name in ("solo", "team", "silent")
+    )
+    means = [statistics.estimate(scores, bounds=game.score_range) for scores in (solo, team, silent)]
+    assert row(label, *means, statistics.difference(team, silent, bounds=game.score_range)) in page("docs/results.md")
+    assert show(means[1]) in page("README.md")
+
+
+def test_the_diagnosis_of_crafts_build_is_the_stored_one():
+    results = (json.loads(page(f"eval/results/craft_build_{stage}.json")) for stage in ("before", "after"))
+    stages = [each["details"]["team"]["diagnosis"]["failure_class"]["labels"] for each in results]
+    for label in set().union(*stages):
+        shares = [show(labels[label]) if label in labels else "none" for labels in stages]
+        assert f"| `{label}` | {' | '.join(shares)} |" in page("docs/results.md")
+
+
 @pytest.mark.parametrize(
     ("name", "stage", "label"),
     [
@@ -250,7 +271,9 @@ def walk_tables(in_eval):
     return importlib.import_module("walk_tables")
 
 
-@pytest.mark.parametrize("name", ["seed_42", "seed_43", "others", "larger_shown", "none_shown", "one_shown"])
+@pytest.mark.parametrize(
+    "name", ["seed_42", "seed_43", "others", "larger_shown", "frames_shown", "none_shown", "one_shown"]
+)
 def test_the_walks_scores_follow_from_messages_on_the_first_test_mazes(name):
     for played in by_setting(read_episodes(ROOT / "eval" / "results" / f"walk_{name}.jsonl.gz")).values():
         game = game_of(played[0])
