@@ -165,7 +165,7 @@ def test_a_solo_taught_row_follows_from_its_messages(name, stage, label):
 @pytest.mark.parametrize(("stage", "label"), [("before", "Taught to build alone"), ("after", "Then listener credit")])
 def test_a_row_of_crafts_build_follows_from_its_messages(stage, label):
     stored = by_setting(read_episodes(ROOT / "eval" / "results" / f"craft_build_{stage}.jsonl.gz"))
-    game = game_of(stored["team"][0])
+    game = load_game("craft", "build", **stored["team"][0].game_args)
     solo, team, silent = (
         by_task(replay(game.alone(stored[name][0].twin), stored[name]), game.metric)
         for name in ("solo", "team", "silent")
