@@ -16,6 +16,7 @@ from collabtrain.rollout import replay
 from collabtrain.tasks import draw_tasks, task_id
 
 ROOT = Path(__file__).parents[1]
+PAGES = ("docs/results.md", "docs/controls.md", "docs/baselines.md")
 METRIC = "weighted_outcome"
 STAGES = {"base": "Base model", "warm_start": "Warm start", "final": "Final", "8x8": "8×8", "frames": "`frames`"}
 CONTROLS = {f"{how}_{seat}": f"Seat {seat} {how}" for how in ("muted", "swapped") for seat in (0, 1)}
@@ -33,6 +34,10 @@ def row(label, *figures):
 
 def page(name):
     return (ROOT / name).read_text().replace("−0", "-0")
+
+
+def published():
+    return "\n".join(map(page, PAGES))
 
 
 @pytest.fixture(scope="module")
@@ -69,28 +74,28 @@ def test_a_stages_row(stage, scores, rescored):
     solo, halves, team, silent = (scores[f"{stage}/{name}"] for name in ("solo", "solo_halves", "team", "silent"))
     success = estimate(by_task(rescored[f"{stage}/team"], "success"))
     means = map(estimate, (solo, halves, team, silent))
-    assert row(STAGES[stage], *means, difference(team, silent), success) in page("docs/results.md")
+    assert row(STAGES[stage], *means, difference(team, silent), success) in published()
 
 
 @pytest.mark.parametrize("control", CONTROLS)
 def test_a_controls_row(control, scores):
     hindered, team, silent = (scores[f"final/{name}"] for name in (control, "team", "silent"))
     figures = estimate(hindered), difference(team, hindered), difference(hindered, silent)
-    assert row(CONTROLS[control], *figures) in page("docs/results.md")
+    assert row(CONTROLS[control], *figures) in published()
 
 
 def test_the_pair_solves_the_mazes_that_its_script_solves(rescored, tmp_path):
     evaluate(game_of(rescored["final/team"][0]), "scripted:worked", output_dir=tmp_path, report=False)
     solved = by_task(by_setting(read_episodes(tmp_path / "episodes.jsonl"))["team"], "success")
     assert by_task(rescored["final/team"], "success") == solved
-    assert f"exactly the {sum(solved.values()):.0f} mazes" in page("docs/results.md")
+    assert f"exactly the {sum(solved.values()):.0f} mazes" in published()
 
 
 def test_the_gap_and_the_gain_of_rl(scores):
     gap = difference(scores["final/solo"], scores["final/team"])
     gain = difference(scores["final/team"], scores["warm_start/team"])
-    assert f"gap is {show(gap)}" in page("docs/results.md")
-    assert f"gain over the warm start is {show(gain)}" in page("docs/results.md")
+    assert f"gap is {show(gap)}" in published()
+    assert f"gain over the warm start is {show(gain)}" in published()
     assert ("result is supervised" in page("README.md")) == (gain["low"] <= 0 <= gain["high"])
     assert json.loads(page("eval/results/map_summary.json"))["team_gain"] == pytest.approx(gain)
 
@@ -103,7 +108,7 @@ def test_the_readme_shows_these_figures_and_a_real_dialogue(scores, stored):
         assert all(line.strip() in readme for line in turn.text.splitlines())
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/results.md"])
+@pytest.mark.parametrize("name", ["README.md", *PAGES])
 def test_no_published_interval_lacks_width(name):
     intervals = re.findall(r"\d \[([-\d.]+), ([-\d.]+)\]", page(name))
     assert intervals and all(float(low) < float(high) for low, high in intervals)
@@ -126,23 +131,23 @@ def test_the_two_hops_figures_follow_from_their_messages(seed):
     game = load_game("ask", "hops")
     start, talking = stage_rows(f"ask_hops_seed_{seed}", game, ["base", "final"])
     ((solo, team, _, lead),) = stage_rows(f"ask_hops_outcome_seed_{seed}", game, ["final"])
-    assert row(str(seed), start[1], talking[1], team, solo, lead) in page("docs/results.md")
+    assert row(str(seed), start[1], talking[1], team, solo, lead) in published()
     means = json.loads(page("eval/results/ask_hops_seeds.json"))["figures"]
     for name, figure in {"final/team": team, "final/solo": solo}.items():
         assert means[name]["by_run"][seed - 42] == pytest.approx(figure["mean"])
-        assert show(means[name]) in page("docs/results.md") and show(means[name]) in page("README.md")
+        assert show(means[name]) in published() and show(means[name]) in page("README.md")
 
 
 @pytest.mark.parametrize("seed", [42, 43, 44])
 def test_the_solo_taught_mazes_figures_follow_from_its_messages(seed):
     before, after = stage_rows(f"maze_seed_{seed}", load_game("maze"), ["warm_start", "final"])
-    assert row(f"Seed {seed}, taught solo play", *before) in page("docs/results.md")
-    assert row(f"Seed {seed}, after GRPO", *after) in page("docs/results.md")
+    assert row(f"Seed {seed}, taught solo play", *before) in published()
+    assert row(f"Seed {seed}, after GRPO", *after) in published()
     means = json.loads(page("eval/results/maze_seeds.json"))["figures"]
     for name, figure in zip(("solo", "team", "silent", "lead"), after, strict=True):
         mean = means[f"final/{name}"]
         assert mean["by_run"][seed - 42] == pytest.approx(figure["mean"])
-        assert show(mean) in page("docs/results.md") and show(mean) in page("README.md")
+        assert show(mean) in published() and show(mean) in page("README.md")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +164,7 @@ def test_the_solo_taught_mazes_figures_follow_from_its_messages(seed):
 def test_a_solo_taught_row_follows_from_its_messages(name, stage, label):
     game = load_game(name.partition("_")[0])
     (figures,) = stage_rows(name, game, [stage])
-    assert row(label, *figures) in page("docs/results.md")
+    assert row(label, *figures) in published()
 
 
 @pytest.mark.parametrize(("stage", "label"), [("before", "Taught to build alone"), ("after", "Then listener credit")])
@@ -171,7 +176,7 @@ def test_a_row_of_crafts_build_follows_from_its_messages(stage, label):
         for name in ("solo", "team", "silent")
     )
     means = [statistics.estimate(scores, bounds=game.score_range) for scores in (solo, team, silent)]
-    assert row(label, *means, statistics.difference(team, silent, bounds=game.score_range)) in page("docs/results.md")
+    assert row(label, *means, statistics.difference(team, silent, bounds=game.score_range)) in published()
     assert show(means[1]) in page("README.md")
 
 
@@ -180,7 +185,7 @@ def test_the_diagnosis_of_crafts_build_is_the_stored_one():
     stages = [each["details"]["team"]["diagnosis"]["failure_class"]["labels"] for each in results]
     for label in set().union(*stages):
         shares = [show(labels[label]) if label in labels else "none" for labels in stages]
-        assert f"| `{label}` | {' | '.join(shares)} |" in page("docs/results.md")
+        assert f"| `{label}` | {' | '.join(shares)} |" in published()
 
 
 @pytest.mark.parametrize(
@@ -195,7 +200,7 @@ def test_the_diagnosis_of_crafts_build_is_the_stored_one():
 def test_an_alem_row_follows_from_the_stored_scores(name, stage, label):
     team = by_setting(read_episodes(ROOT / "eval" / "results" / f"{name}.jsonl.gz"))[f"{stage}team"]
     figures = (statistics.estimate(by_task(team, metric)) for metric in ("coordination", "total"))
-    assert row(label, *figures) in page("docs/results.md")
+    assert row(label, *figures) in published()
 
 
 @pytest.mark.parametrize("seed", [42, 43, 44])
@@ -211,7 +216,7 @@ def test_asks_figures_follow_from_its_messages(seed):
             for played in (stored[f"{stage}/{name}"] for name in ("solo", "team", "silent"))
         )
         figures = [*map(estimate, (solo, team, silent)), difference(team, silent)]
-        assert row(label, *figures) in page("docs/results.md")
+        assert row(label, *figures) in published()
         if seed == 42:
             assert all(turn.text in page("README.md") for turn in stored[f"{stage}/team"][0].turns)
 
@@ -226,7 +231,7 @@ def test_the_referees_accuracy_follows_from_the_labelled_messages(monkeypatch):
 
 
 def test_the_chat_models_table_is_the_commands_own():
-    assert page("eval/results/chat_models.md").partition("\n\n")[0] in page("docs/results.md")
+    assert page("eval/results/chat_models.md").partition("\n\n")[0] in published()
 
 
 @pytest.fixture
@@ -238,7 +243,7 @@ def in_eval(monkeypatch):
 
 def test_the_transfer_tables_are_those_of_its_results(in_eval):
     for text in importlib.import_module("transfer_tables").tables():
-        assert text in page("docs/results.md")
+        assert text in published()
 
 
 @pytest.mark.parametrize("start", ["pretrained", "ask", "maze", "craft", "drills", "mix"])
@@ -263,7 +268,7 @@ def test_the_xquad_rows_are_the_scripts_figures():
     for results in (preset["stages"]["final"], further):
         scores = results["scores"]
         figures = [scores["solo"], scores["team"], scores["silent"], results["lead"]]
-        assert row("", *figures, scores["swapped_0"], scores["swapped_1"])[2:] in page("docs/results.md")
+        assert row("", *figures, scores["swapped_0"], scores["swapped_1"])[2:] in published()
 
 
 @pytest.fixture
@@ -284,7 +289,7 @@ def test_the_walks_scores_follow_from_messages_on_the_first_test_mazes(name):
 
 def test_the_walks_tables_are_those_of_its_episodes(walk_tables):
     for text in [*walk_tables.tables(), *walk_tables.causes()]:
-        assert text in page("docs/results.md")
+        assert text in published()
 
 
 @pytest.mark.parametrize("seed", [42, 43])
