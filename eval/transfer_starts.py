@@ -10,7 +10,12 @@ from training_runs import MODEL, ONE_THREAD, SEEDS
 from collabtrain import parse_arguments
 from collabtrain.runs.parts import collectors_for
 
-MIXED_PRESETS = {"ask": "cpu", "craft": "solo-taught", "drills": "solo-taught", "maze": "cpu"}
+MIXED_PRESETS = {
+    "ask": ("cpu",),
+    "craft": ("solo-taught",),
+    "drills": ("solo-taught",),
+    "maze": ("cpu", "--hard_share", "0.4"),
+}
 # The maze's rows and starts are the cheapest, and its own preset needs the most of them.
 MIX = (
     *("--mix", "craft/mini", "drills", "maze/local=3", "--credit", "message", "--tasks_per_step", 24),
@@ -32,7 +37,7 @@ def mixed(runs: Path) -> Path:
         return adapter
     trainer = trainer_for("ask", "cpu", adapter.parent, *MIX, *ONE_THREAD)
     for entry in trainer.mix:
-        own, _ = parse_arguments(entry.game.name, ["--preset", MIXED_PRESETS[entry.game.name], *map(str, ONE_THREAD)])
+        own, _ = parse_arguments(entry.game.name, ["--preset", *MIXED_PRESETS[entry.game.name], "--threads", "1"])
         trainer.collectors |= collectors_for([entry], own, trainer.rewards, credit=None, starts=None)
     trainer.teaching.answer_step = True
     return reinforced(trainer)

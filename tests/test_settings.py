@@ -364,6 +364,12 @@ def test_the_mazes_hard_skip_gives_way_where_it_does_not_fit(flags):
     assert [load_settings("maze", "cpu", **given)[0].hard_skip for given in ({}, flags)] == [1, 0]
 
 
+@pytest.mark.parametrize("flags", [{"algo": "ppo"}, {"adam_beta2": 0.95}, {"optim": "AdamW_Torch"}])
+def test_the_mazes_muon_gives_way_to_adam(flags):
+    assert load_settings("maze", "cpu")[0].optim == "muon"
+    assert load_settings("maze", "cpu", **flags)[0].optim.startswith("adamw")
+
+
 def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():
     assert load_settings("maze", "cpu", threads=1)[0].warm_start_solo_share == 1
     assert load_settings("maze", "cpu", threads=1, warm_start_team_script="expert")[0].warm_start_solo_share < 1

@@ -31,7 +31,7 @@ from collabtrain.runs.values import as_switch, read_values
 from collabtrain.tasks import at_most, listed_tasks
 from collabtrain.terminal import say
 from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, recorded_job, whole_rollouts
-from collabtrain.training.config_checks import find_faults, idle_settings
+from collabtrain.training.config_checks import ADAM_SETTINGS, find_faults, idle_settings
 
 
 def load_settings(
@@ -208,6 +208,8 @@ def _fit_given(implied: Flags, given: Flags) -> Flags:
     shapes_team_rows = given.keys() & {"warm_start_team_script", "warm_start_hard_share"}
     if shapes_team_rows and fitted.get("warm_start_solo_share") == 1:
         del fitted["warm_start_solo_share"]
+    if given.keys() & ADAM_SETTINGS and fitted.get("optim") == "muon":
+        del fitted["optim"]
     if given.get("wording") == "full":
         fitted.pop("max_completion_length", None)
     if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes

@@ -31,7 +31,7 @@ _SWITCHED: dict[str, dict[bool, str | None]] = {
 }
 _MAY_BE_NONE = ("lead_in", "resume_from_checkpoint")
 _ALWAYS_SET = ("level", "model_name_or_path", "num_iterations")  # for these, None leaves the choice to the preset
-_ANY_CASE = ("algo", "credit", "level", "preset", "roles", "warm_start_optim")
+_ANY_CASE = ("algo", "credit", "level", "optim", "preset", "roles", "warm_start_optim")
 # Older TRL recipes have these, and the nearest name would mislead.
 _FORMER = {
     "torch_dtype": "It is now called dtype.",

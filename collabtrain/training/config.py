@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
+from transformers.training_args import OptimizerNames
 from trl import GRPOConfig
 
 from collabtrain.errors import refuse_all
@@ -17,6 +18,7 @@ from collabtrain.terminal import say
 from collabtrain.training.config_checks import find_faults
 
 ITERATIONS = {"grpo": 1, "ppo": 2}  # the default of `num_iterations`
+OPTIMISERS = ("muon", *(name.value for name in OptimizerNames))
 CADENCES = ("save_steps", "eval_steps")
 
 
@@ -134,6 +136,10 @@ class CollabConfig(GRPOConfig):
     max_steps: int = _setting(100, "Steps of reinforcement learning.")
     num_iterations: int = _setting(None, "Updates on each rollout. Default: 1, or 2 under PPO.")
     learning_rate: float = _setting(1e-5, "The peak learning rate of reinforcement learning.")
+    optim: str = field(
+        default=GRPOConfig.optim,
+        metadata={"help": "The optimiser: one of Transformers', or 'muon'.", "choices": OPTIMISERS},
+    )
     beta: float = _setting(0.0, "The weight of the KL from the policy that reinforcement learning began with.")
     max_completion_length: int | None = _setting(None, "Tokens in one message. Default: the game's limit.")
     per_device_train_batch_size: int = _setting(256, "The most rows in one forward and backward pass.")
@@ -178,8 +184,11 @@ class CollabConfig(GRPOConfig):
         # TRL wants a batch to hold whole groups. Ours are formed after the advantages, so they need not.
         rows = self.per_device_train_batch_size
         self.per_device_train_batch_size = self.num_generations
+        is_muon = self.optim == "muon"  # which Transformers does not know
+        self.optim = DEFAULTS["optim"] if is_muon else self.optim
         super().__post_init__()
         self.per_device_train_batch_size = rows
+        self.optim = "muon" if is_muon else self.optim
 
     @property
     def sampling(self) -> Sampling:

@@ -91,6 +91,8 @@ _TRAINER_REFUSED = (
 _GRPO_ONLY = {field.name for field in fields(GRPOConfig)} - {field.name for field in fields(TrainingArguments)}
 UNSUPPORTED = frozenset(_GRPO_ONLY.difference(_GRPO_HONOURED).union(_TRAINER_REFUSED))
 
+ADAM_SETTINGS = ("adam_beta1", "adam_beta2", "adam_epsilon", "optim_args", "optim_target_modules")
+
 _STEP_SIZE = "Set the size of a step with --tasks_per_step, and its memory with --tokens_per_batch."
 _SOFTMAX = "The loss assumes samples from the plain softmax; use --temperature."
 _FIXES = {
@@ -216,6 +218,7 @@ def idle_settings(settings: Settings) -> dict[str, str]:
             settings["credit"] == "listener",
             ("listener_outcome_weight", "listener_message_weight", "listener_answer_weight", "listener_cut_penalty"),
         ),
+        ("another --optim than muon", settings["optim"] != "muon", ADAM_SETTINGS),
         ("--push_to_hub", settings["push_to_hub"], ("hub_model_id", "hub_private_repo")),
         ("a --lead_in", settings["lead_in"], ("window", "hard_skip")),
         ("episode or message credit", settings["algo"] != "ppo" and settings["credit"] != "listener", ("hard_skip",)),

@@ -27,6 +27,7 @@ from collabtrain.training.batching import collate, even_batches
 from collabtrain.training.checkpoints import disk_errors
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.guards import FiniteGuard, SaveOnSigterm
+from collabtrain.training.muon import Muon
 from collabtrain.training.progress import show_progress
 from collabtrain.training.roles import Roles
 from collabtrain.training.trl_private import ScoringTrainer
@@ -39,6 +40,7 @@ class RowTrainer(ScoringTrainer):
     """Trains an adapter for each role on the rows that a subclass collects. `options` are those of `GRPOTrainer`."""
 
     args: CollabConfig
+    optimizer: torch.optim.Optimizer | None
 
     def __init__(self, model: PreTrainedModel, args: CollabConfig, seats: int, budget: int, **options: Any) -> None:
         set_seed(args.seed)
@@ -85,6 +87,12 @@ class RowTrainer(ScoringTrainer):
         self._rows = None
         with self._sigterm.listening(), self._finite.watching(self):
             return super().train(resume_from_checkpoint, **options)
+
+    def create_optimizer(self, model: PreTrainedModel | None = None) -> torch.optim.Optimizer:
+        if self.optimizer is None and self.args.optim == "muon":
+            trained = [weight for weight in self.model.parameters() if weight.requires_grad]
+            self.optimizer = Muon(trained, self.args.learning_rate, self.args.weight_decay)
+        return super().create_optimizer(model)
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         """A step's rows follow from the seed and the step's number, so the loader has only to count."""

@@ -23,9 +23,9 @@ from collabtrain.rl.rows import Row
 from collabtrain.training.checkpoints import WEIGHTS, last_whole_checkpoint, state_of
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.guards import FiniteGuard, SaveOnSigterm
+from collabtrain.training.muon import Muon
 from collabtrain.training.progress import show_progress
 from collabtrain.training.trl_private import WholeCheckpoints
-from collabtrain.warm_start.muon import Muon
 
 FOLDER = "warm_start"
 SAVE_STEPS = 50

@@ -33,7 +33,10 @@ LEARNING = {"max_steps": 30, "learning_rate": 8e-3, "temperature": 0.3, "max_com
 LEARNING |= {"tasks_per_step": 4, "num_generations": 8}
 
 
-@pytest.mark.parametrize("settings", [{"credit": "episode", "num_iterations": 2}, {"credit": "message"}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"credit": "episode", "num_iterations": 2}, {"credit": "message"}, {"credit": "message", "optim": "muon"}],
+)
 def test_reward_rises(tmp_path, settings):
     trainer = tiny.trainer(Chorus(), tmp_path, **LEARNING, **settings)
     trainer.train()

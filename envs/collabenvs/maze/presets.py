@@ -32,15 +32,17 @@ _SOLO_TAUGHT = _LOCAL | {
     "warm_start_steps": 220,
     "warm_start_bf16": True,
     "cpu_bf16": True,
-    "hard_share": 0.4,
+    "hard_share": 0.25,  # with many more, the opener learns to shun what it cannot see
     "hard_skip": 1,
-    "tasks_per_step": 36,  # whether an open way leads closer is partly luck, which a large batch averages out
+    "tasks_per_step": 32,  # whether an open way leads closer is partly luck, which a large batch averages out
     "num_generations": 16,
-    "temperature": 1.2,
+    "temperature": 1.4,
     "max_forks": 3,
-    "max_steps": 45,
-    "eval_steps": 15,
-    "learning_rate": 2.5e-4,
+    "max_steps": 120,
+    "eval_steps": 60,
+    "save_steps": 10,
+    "optim": "muon",
+    "learning_rate": 5e-4,  # at twice this, the pair settles on turning back before it has tried detours
     # PPO has only been tuned on the induced gap.
     "ppo": {
         "warm_start_solo_share": 0.3,
@@ -51,6 +53,7 @@ _SOLO_TAUGHT = _LOCAL | {
         "warm_start_bf16": False,
         "cpu_bf16": False,
         "temperature": 1.0,
+        "optim": "adamw_torch_fused",
         **_INDUCED_PPO,
     },
 }
