@@ -88,7 +88,7 @@ def hops(runs: Path, seeds: Sequence[int]) -> None:
 
 
 def hops_timing(runs: Path, seeds: Sequence[int]) -> None:
-    """The two commands as a user gives them, on every core. Nothing else should be running."""
+    """The two commands as a user gives them, on every core that this process may use."""
     if not (runs / "ask-hops-timed").exists():
         direct(runs, SEEDS[0])
         began = time.monotonic()
