@@ -42,7 +42,7 @@ _SOLO_TAUGHT = _LOCAL | {
     "eval_steps": 60,
     "save_steps": 10,
     "optim": "muon",
-    "learning_rate": 5e-4,  # at twice this, the pair settles on turning back before it has tried detours
+    "learning_rate": 5e-4,  # at twice this, groups tie sooner and more games end at the move limit
     # PPO has only been tuned on the induced gap.
     "ppo": {
         "warm_start_solo_share": 0.3,
