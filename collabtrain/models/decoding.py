@@ -23,6 +23,7 @@ from collabtrain.models.tree import leaf_inputs, tree_inputs, use_trees
 
 CPU_CACHE_BYTES = 1 << 30
 GPU_CACHE_SHARE = 0.4  # of the memory that is free when sampling starts
+COPY_ROWS = 512  # copies of a prompt cost nothing until they draw differently, so a batch with them may be this large
 
 _NextLogits = Callable[[list[int]], tuple[torch.Tensor, list[int]]]  # live rows -> logits, and each row's line in them
 
@@ -139,14 +140,16 @@ class ModelSampler:
         prompts = [continuation.prompt for continuation in continuations]
         costs = new_tokens(prompts) if self.share_prefixes else list(map(len, prompts))
         batch: list[Continuation] = []
-        tokens = width = 0
+        tokens = width = distinct = 0
         for continuation, cost in zip(continuations, costs, strict=True):
             width = max(width, len(continuation.prompt))
             too_wide = not self.share_prefixes and width * (len(batch) + 1) > self.prefill_tokens
-            if batch and (tokens + cost + continuation.budget > capacity or len(batch) == self.batch_rows or too_wide):
+            full = distinct + bool(cost) > self.batch_rows or len(batch) >= max(self.batch_rows, COPY_ROWS)
+            if batch and (tokens + cost + continuation.budget > capacity or full or too_wide):
                 yield batch
                 batch = []
-                tokens, width = 0, len(continuation.prompt)
+                tokens, width, distinct = 0, len(continuation.prompt), 0
+            distinct += bool(cost) or not batch
             tokens += (cost if batch else len(continuation.prompt)) + continuation.budget
             batch.append(continuation)
         if batch:
@@ -287,9 +290,14 @@ def _pick(
         chosen_lines = torch.tensor([lines[row] for row in rows], device=logits.device)
         log_softmax = (logits.float() / (temperature or 1.0)).log_softmax(-1)
         if temperature:
-            cumulative = log_softmax.exp().cumsum(-1)[chosen_lines]
-            targets = cumulative.new_tensor([[draws[row]] for row in rows]) * cumulative[:, -1:]
-            chosen = torch.searchsorted(cumulative, targets)[:, 0].clamp(max=logits.shape[1] - 1)
+            # The draws of one line stand side by side, so that its distribution is not copied for each.
+            places = defaultdict[int, Iterator[int]](itertools.count)
+            columns = [next(places[lines[row]]) for row in rows]
+            cumulative = log_softmax.exp().cumsum(-1)
+            targets = cumulative.new_zeros(len(logits), max(columns) + 1)
+            targets[chosen_lines, columns] = cumulative.new_tensor([draws[row] for row in rows])
+            found = torch.searchsorted(cumulative, targets * cumulative[:, -1:])
+            chosen = found[chosen_lines, columns].clamp(max=logits.shape[1] - 1)
         else:
             chosen = log_softmax.argmax(-1)[chosen_lines]
         for row, token, logprob in zip(rows, chosen.tolist(), log_softmax[chosen_lines, chosen].tolist(), strict=True):

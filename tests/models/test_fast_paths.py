@@ -108,6 +108,21 @@ def test_a_sample_does_not_depend_on_its_batch_or_on_the_path():
     assert [each.ids for each in together] == [each.ids for each in alone] == [each.ids for each in padded]
 
 
+def test_copies_of_a_prompt_share_a_batch_and_draw_as_they_would_alone():
+    model, prompts = tiny.adapted(), branching()[:4] * 6
+    together, alone = continuations(prompts), continuations(prompts)
+    for each in alone:
+        ModelSampler(model).sample([each])
+    counts, sampler = count_tokens(model), ModelSampler(model)
+    sampler.batch_rows = 100
+    sampler.sample(continuations(prompts))
+    passes_of_one_batch = len(counts)
+    counts.clear()
+    sampler.batch_rows = 4
+    sampler.sample(together)  # its prompts are cached, so it needs one pass for them, as before
+    assert [each.ids for each in together] == [each.ids for each in alone] and len(counts) == passes_of_one_batch
+
+
 def test_no_token_is_computed_twice_across_turns():
     model, prompts = tiny.adapted(), branching()[:-2]
     counts, sampler = count_tokens(model), ModelSampler(model)
