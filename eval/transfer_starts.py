@@ -14,7 +14,7 @@ MIXED_PRESETS = {
     "ask": ("cpu",),
     "craft": ("solo-taught",),
     "drills": ("solo-taught",),
-    "maze": ("cpu", "--hard_share", "0.4"),
+    "maze": ("cpu", "--hard_share", "0.4", "--num_generations", "16", "--max_forks", "3"),
 }
 # The maze's rows and starts are the cheapest, and its own preset needs the most of them.
 MIX = (

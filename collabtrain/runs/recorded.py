@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -46,7 +46,9 @@ FREE_SETTINGS = (
 HARDWARE_SETTINGS = ("use_cpu", "bf16", "fp16", "tf32")
 
 
-def recorded_settings(folder: PathLike, levels: Mapping[str, type[Game]]) -> dict[str, Any]:
+def recorded_settings(
+    folder: PathLike, levels: Mapping[str, type[Game]], preset_rewards: Sequence[str]
+) -> dict[str, Any]:
     """A value for each setting that decides what the run learns. Empty if `folder` holds no run on these levels.
 
     A setting that is newer than the run gets its plain default, which is how the run has behaved so far.
@@ -62,8 +64,9 @@ def recorded_settings(folder: PathLike, levels: Mapping[str, type[Game]]) -> dic
     settings["model_name_or_path"] = job.get("model")
     settings["level"] = job["level"]
     settings["game_args"] = _changed_game_args(job.get("game_args", {}), levels[job["level"]])
-    if not job.get("reward_funcs"):  # of others only the names are recorded, so they must be given again
-        settings["reward_funcs"] = []
+    # Only the names of rewards are recorded, so the user's own must be given again.
+    paid = job.get("reward_funcs") or ()
+    settings["reward_funcs"] = [address for address in preset_rewards if address.rpartition(":")[2] in paid]
     if not settings["init_adapter"]:
         flags = LORA_FLAGS | {"revision": "model_revision"}
         settings |= {flags[keyword]: value for keyword, value in job.get("adapter", {}).items() if keyword in flags}

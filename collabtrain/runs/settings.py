@@ -78,7 +78,8 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
 
     flags = presets.get(preset, {})
     folder = given.get("output_dir") or _default_folder(game, preset, flags, given)
-    recorded = recorded_settings(folder, levels) if given.get("resume_from_checkpoint") else {}
+    resuming = given.get("resume_from_checkpoint")
+    recorded = recorded_settings(folder, levels, flags.get("reward_funcs", ())) if resuming else {}
     if recorded and given.get("preset") and (began_with := recorded_job(folder).get("preset")) not in (None, preset):
         raise UsageError(f"{folder} holds a run of the preset {began_with}, not {preset}. Choose another --output_dir.")
     implied = _for_algorithm(flags, given.get("algo", recorded.get("algo", "grpo")))
@@ -188,6 +189,8 @@ def _fit_level(implied: Flags, name: str | None, levels: Mapping[str, type[Game]
     prompts = fitted["game_args"].pop("prompts", {})
     if not implied.get("level"):  # a preset that names its level has worded that level's rules
         fitted["game_args"]["prompts"] = {key: text for key, text in prompts.items() if key in level.wording}
+    else:
+        fitted.pop("reward_funcs", None)
     for setting in ("lead_in", "warm_start_solo_script", "warm_start_team_script"):
         if fitted.get(setting) not in (*level.scripts, "self"):
             fitted.pop(setting, None)
@@ -210,6 +213,9 @@ def _fit_given(implied: Flags, given: Flags) -> Flags:
         del fitted["warm_start_solo_share"]
     if given.keys() & ADAM_SETTINGS and fitted.get("optim") == "muon":
         del fitted["optim"]
+    # A preset's rewards are scaled to its credit, and weights that come alone are for rewards that a program passes.
+    if given.get("reward_weights") or given.get("credit", fitted.get("credit")) != fitted.get("credit"):
+        fitted.pop("reward_funcs", None)
     if given.get("wording") == "full":
         fitted.pop("max_completion_length", None)
     if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes

@@ -34,12 +34,13 @@ _SOLO_TAUGHT = _LOCAL | {
     "cpu_bf16": True,
     "hard_share": 0.25,  # with many more, the opener learns to shun what it cannot see
     "hard_skip": 1,
+    "reward_funcs": ["collabenvs.maze.rewards:no_pay_for_turning_back"],
     "tasks_per_step": 32,  # whether an open way leads closer is partly luck, which a large batch averages out
-    "num_generations": 16,
+    "num_generations": 32,
     "temperature": 1.4,
-    "max_forks": 3,
-    "max_steps": 120,
-    "eval_steps": 60,
+    "max_forks": 4,
+    "max_steps": 160,
+    "eval_steps": 40,
     "save_steps": 10,
     "optim": "muon",
     "learning_rate": 5e-4,  # at twice this, groups tie sooner and more games end at the move limit
@@ -53,6 +54,7 @@ _SOLO_TAUGHT = _LOCAL | {
         "warm_start_bf16": False,
         "cpu_bf16": False,
         "temperature": 1.0,
+        "reward_funcs": [],
         "optim": "adamw_torch_fused",
         **_INDUCED_PPO,
     },
