@@ -119,7 +119,7 @@ def test_copies_of_a_prompt_share_a_batch_and_draw_as_they_would_alone():
     passes_of_one_batch = len(counts)
     counts.clear()
     sampler.batch_rows = 4
-    sampler.sample(together)  # its prompts are cached, so it needs one pass for them, as before
+    sampler.sample(together)  # its prompts are cached, so one pass reads them even in small chunks
     assert [each.ids for each in together] == [each.ids for each in alone] and len(counts) == passes_of_one_batch
 
 
