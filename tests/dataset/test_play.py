@@ -117,3 +117,11 @@ def test_a_users_function_gives_the_score(tmp_path):
         play(game, [Says(lambda request: "four")], split="all")
     with pytest.raises(UsageError, match="function of `reply` and `answers`"):
         game_on(tmp_path / "one.csv", scorer="os.path:join")
+
+
+@pytest.mark.parametrize(("name", "level"), [("a.csv", "3"), ("a.jsonl", 3), ("a.json", 3)])
+def test_an_episode_gives_the_users_own_row(name, level, tmp_path):
+    game = game_on(tmp_path / name, [row | {"Hard_Level": 3} for row in ROWS[:3]]).alone()
+    episodes = play(game, [Says(lambda request: re.search(r"w\d", told(request))[0])], 3, "all")
+    for episode in episodes:
+        assert game.columns(episode.world.state) == ROWS[int(episode.turns[0].text[1])] | {"Hard_Level": level}

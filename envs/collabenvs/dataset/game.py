@@ -192,6 +192,10 @@ class DatasetGame(Game):
                 return sentence
         return f"{self.say('lead_in')} {row.answers[0].removesuffix('.')}.".strip()
 
+    def columns(self, state: State) -> Mapping[str, object]:
+        """The user's own row, with the columns that the game does not read."""
+        return self.env.stock.original(key_of(state.task.row))
+
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
         """The state is only hashes, which would tell a critic nothing."""
         talk = self._talk(self._seats_at(self._row(state)))

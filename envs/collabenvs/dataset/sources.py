@@ -42,6 +42,7 @@ class Part:
     table: datasets.Dataset
     columns: Columns
     decode: Callable[[Sequence[Any]], Record | None]  # the table's cells to values by label, or None for a blank row
+    original: Callable[[int], Record]  # a row with all its columns, under the user's own names
     unit: str = "row"
     first: int = 0  # of the table's rows, the first that holds data
 
@@ -173,7 +174,11 @@ def _csv_part(path: Path, name: str, split: str, delimiter: str, columns: Column
         skip_blank_lines=False,  # so that rows are numbered as a spreadsheet shows them
         skipinitialspace=delimiter != " ",
     )
-    return Part(name, split, table, columns, functools.partial(_csv_record, header), first=number + 1)
+
+    def original(index: int) -> Record:
+        return dict(zip(header, table[index].values(), strict=False))
+
+    return Part(name, split, table, columns, functools.partial(_csv_record, header), original, first=number + 1)
 
 
 def _header(lines: Sequence[str], delimiter: str, columns: Columns) -> tuple[int, list[str]]:
@@ -231,7 +236,11 @@ def _json_part(path: Path, name: str, split: str, columns: Columns) -> Part:
     if not keys:
         raise UsageError(faults[0] if faults else f"{name} is empty. Give a file that has rows.")
     columns = columns.require(list(keys.values()), name)
-    return Part(name, split, table, columns, functools.partial(_json_record, columns.used), unit)
+
+    def original(index: int) -> Record:
+        return json.loads(table[index]["typed" if is_list else "text"].lstrip("\ufeff"))
+
+    return Part(name, split, table, columns, functools.partial(_json_record, columns.used), original, unit)
 
 
 def _list_items(batch: Mapping[str, list[str]], name: str) -> dict[str, list[str]]:
@@ -242,7 +251,8 @@ def _list_items(batch: Mapping[str, list[str]], name: str) -> dict[str, list[str
         raise UsageError(f"{name}, line {error.lineno}: cut or malformed JSON ({error.msg}). Mend it.") from error
     except BadRow as fault:
         raise UsageError(f"{name} has an object that cannot be read: {fault}. Keep one.") from fault
-    return {"text": list(map(json.dumps, items)) or [""]}
+    typed = json.loads(batch["text"][0])
+    return {"text": list(map(json.dumps, items)) or [""], "typed": list(map(json.dumps, typed)) or [""]}
 
 
 def _json_object(line: str) -> Record:
@@ -272,6 +282,7 @@ def _json_record(used: Sequence[str], cells: Sequence[str]) -> Record | None:
 
 def _table_part(table: datasets.Dataset, name: str, split: str, columns: Columns) -> Part:
     columns = columns.require(table.column_names, name)
+    original = table.__getitem__
     table = table.select_columns([column for column in table.column_names if label(column) in (*columns.used, SPLIT)])
     classes = {
         label(column): feature.names
@@ -279,7 +290,7 @@ def _table_part(table: datasets.Dataset, name: str, split: str, columns: Columns
         if isinstance(feature, datasets.ClassLabel) and not isinstance(columns.first_choice, int)
     }
     decode = functools.partial(_table_record, list(map(label, table.column_names)), classes)
-    return Part(name, split, table, columns, decode)
+    return Part(name, split, table, columns, decode, original)
 
 
 def _table_record(labels: Sequence[str], classes: Mapping[str, Sequence[str]], cells: Sequence[Any]) -> Record | None:

@@ -93,6 +93,10 @@ class Stock:
             for number, (part, index) in zip(numbers, places, strict=True)
         ]
 
+    def original(self, key: int) -> Record:
+        part, index = self._locate(self._places[self.number_of(key)])
+        return part.original(index)
+
     def _read(self, key: int) -> Row:
         return _row_at(*self._locate(self._places[self.number_of(key)]))
 
