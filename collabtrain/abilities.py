@@ -94,6 +94,10 @@ class Training:
         """
         return None
 
+    def columns(self, state: State) -> Mapping[str, object]:
+        """The task's dataset columns, which TRL-style reward functions get as keywords. No player sees them."""
+        return {}
+
     def situation(self, state: State) -> Hashable:
         """The kind of decision that is due. Starts can be drawn evenly over the kinds, or from those that teach."""
         return None
