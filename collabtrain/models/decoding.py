@@ -14,7 +14,7 @@ from transformers import PretrainedConfig, PreTrainedModel
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.cache import PrefixCache
 from collabtrain.models.likelihood import PromptAndReply, reply_logprobs
-from collabtrain.models.merged import Forwards, lean_forwards, merged_forwards, replaced_forwards
+from collabtrain.models.merged import Forwards, lean_forwards, packed_forwards, replaced_forwards
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.sampler import Continuation
@@ -109,9 +109,9 @@ class ModelSampler:
         try:
             with torch.no_grad(), active_adapter(self.model, self.adapter):
                 if self._forwards is None:
-                    # One of several adapters is not merged, so that they all share one copy of the base model.
-                    merged = {} if self.adapter else merged_forwards(self.model, self.cpu_bf16)
-                    self._forwards = merged or lean_forwards(self.model)
+                    # One of several adapters is not packed, so that they all share one copy of the base model.
+                    packed = {} if self.adapter else packed_forwards(self.model, self.cpu_bf16)
+                    self._forwards = packed or lean_forwards(self.model)
                 with replaced_forwards(self._forwards), cpu_autocast(self.cpu_bf16):
                     yield
         finally:

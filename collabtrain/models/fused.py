@@ -9,16 +9,16 @@ from typing import Any
 
 import torch
 from peft import PeftModel
-from peft.tuners import lora
 
-from collabtrain.models.merged import MAX_BYTES, Forwards, plain_linears
+from collabtrain.models.merged import MAX_BYTES, Forwards, lora_factors, plain_linears
 
 
 def fused_forwards(model: PeftModel, bf16: bool) -> Forwards:
     """A replacement for each layer that can have one. It follows the active adapter, and is valid while the base is."""
-    if model.dtype != torch.float32 or (bf16 and 4 * model.num_parameters() > MAX_BYTES):
+    is_copied = bf16 and model.dtype != torch.bfloat16
+    if model.dtype == torch.float16 or (is_copied and 4 * model.num_parameters() > MAX_BYTES):
         return {}
-    dtype = torch.bfloat16 if bf16 else torch.float32
+    dtype = torch.bfloat16 if bf16 else model.dtype
     return {
         layer: functools.partial(_forward, layer, base.weight.detach().to(dtype), base.bias)
         for layer, base in plain_linears(model)
@@ -27,15 +27,11 @@ def fused_forwards(model: PeftModel, bf16: bool) -> Forwards:
 
 
 def _forward(layer: Any, weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> Any:
-    active = [name for name in layer.active_adapters if name in layer.lora_A] if isinstance(layer, lora.Linear) else []
-    if len(active) > 1 or getattr(layer, "disable_adapters", False):
-        return type(layer).forward(layer, inputs)
     dtype = weight.dtype
-    if not active:
+    factors = lora_factors(layer, dtype)
+    if factors is None:
         return torch.nn.functional.linear(inputs.to(dtype), weight, bias)
-    (name,) = active
-    down, up = layer.lora_A[name].weight, layer.lora_B[name].weight * layer.scaling[name]
-    outputs = _LoraProduct.apply(inputs.flatten(0, -2).to(dtype), weight, down.to(dtype), up.to(dtype))
+    outputs = _LoraProduct.apply(inputs.flatten(0, -2).to(dtype), weight, *factors)
     outputs = outputs.unflatten(0, inputs.shape[:-1])
     return outputs if bias is None else outputs + bias.to(dtype)
 
@@ -47,7 +43,7 @@ class _LoraProduct(torch.autograd.Function):
     def forward(ctx: Any, inputs: torch.Tensor, weight: torch.Tensor, down: torch.Tensor, up: torch.Tensor) -> Any:
         narrow = inputs @ down.T
         ctx.save_for_backward(inputs, weight, down, up, narrow)
-        return (inputs @ weight.T).addmm_(narrow, up.T)
+        return (narrow @ up.T).addmm_(inputs, weight.T)  # in this order, bf16 rounds only the sum
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> Any:

@@ -1,7 +1,10 @@
-"""Faster sampling. On a CPU, that is from a copy of each linear layer with its adapter merged in.
+"""Faster linear layers for sampling. The model's own weights are never touched.
 
-Decoding multiplies few rows by large matrices. PyTorch's default kernel repacks the matrix on every call, and a
-LoRA layer adds two more calls. The copy is packed once, for oneDNN, and the model's own weights are never touched.
+Decoding multiplies few rows by large matrices, and on a CPU PyTorch's default kernel repacks the matrix on every call.
+So each is packed once, for oneDNN. In fp32 its adapter is merged in first, which saves two more calls.
+
+In bf16 nothing is merged: a small update, added to a value that is already rounded, is rounded away. For the same
+reason the adapter's product comes first, and the kernel adds the base layer's to it before it rounds.
 """
 
 import functools
@@ -19,9 +22,10 @@ from transformers import PreTrainedModel
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
 
 Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
+Factors = tuple[torch.Tensor, torch.Tensor]
 
 
-def merged_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
+def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
     """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
     has_kernel = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -31,34 +35,54 @@ def merged_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> F
     forwards: Forwards = {}
     for layer, base in plain_linears(model):
         weight = base.weight
-        if isinstance(layer, lora.Linear):
-            for name in filter(layer.lora_A.__contains__, layer.active_adapters):
-                weight = weight.addmm(layer.lora_B[name].weight, layer.lora_A[name].weight, alpha=layer.scaling[name])
+        factors = lora_factors(layer, dtype)
+        if factors and not bf16:
+            down, up = factors
+            weight, factors = weight.addmm(up, down), None
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 16)
-        forwards[layer] = functools.partial(_linear, packed, None if base.bias is None else base.bias.to(dtype))
+        bias = None if base.bias is None else base.bias.to(dtype)
+        forwards[layer] = functools.partial(_packed, packed, bias, factors)
     return forwards
 
 
 def lean_forwards(model: PreTrainedModel | PeftModel) -> Forwards:
-    """Where nothing is merged: LoRA in two more calls a layer, with its factors scaled and converted beforehand.
-
-    Small models on a GPU are bound by the number of calls, and merging into bf16 would round a small update away.
-    """
-    forwards: Forwards = {}
-    for layer, base in plain_linears(model):
-        active = (
-            [name for name in layer.active_adapters if name in layer.lora_A] if isinstance(layer, lora.Linear) else []
-        )
-        if len(active) == 1:
-            down, up = layer.lora_A[active[0]].weight, layer.lora_B[active[0]].weight * layer.scaling[active[0]]
-            forwards[layer] = functools.partial(_adapted, base, down.to(base.weight.dtype), up.T.to(base.weight.dtype))
-    return forwards
+    """Where nothing is packed: LoRA with its factors scaled and converted beforehand, since calls bound a GPU."""
+    return {
+        layer: functools.partial(_adapted, base, factors)
+        for layer, base in plain_linears(model)
+        if (factors := lora_factors(layer, base.weight.dtype))
+    }
 
 
-def _adapted(base: torch.nn.Linear, down: torch.Tensor, up: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:
+def lora_factors(layer: Any, dtype: torch.dtype) -> Factors | None:
+    """`down` and `up`, whose product is what the layer's active adapters add to its weight. None if it has none."""
+    if not isinstance(layer, lora.Linear) or layer.disable_adapters:
+        return None
+    active = [name for name in layer.active_adapters if name in layer.lora_A]
+    if not active:
+        return None
+    down = torch.cat([layer.lora_A[name].weight for name in active])
+    up = torch.cat([layer.lora_B[name].weight * layer.scaling[name] for name in active], dim=1)
+    return down.to(dtype), up.to(dtype)
+
+
+def _packed(weight: torch.Tensor, bias: torch.Tensor | None, factors: Factors | None, inputs: torch.Tensor) -> Any:
+    if not inputs.numel():
+        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0], dtype=weight.dtype)
+    inputs = inputs.to(weight.dtype)
+    if factors is None:
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    down, up = factors
+    update = functional.linear(functional.linear(inputs, down), up)
+    return torch.ops.mkldnn._linear_pointwise.binary(inputs, update, weight, bias, "add")
+
+
+def _adapted(base: torch.nn.Linear, factors: Factors, inputs: torch.Tensor) -> torch.Tensor:
+    down, up = factors
     rows = inputs.flatten(0, -2)
-    outputs = torch.addmm(functional.linear(rows, base.weight, base.bias), functional.linear(rows, down), up)
-    return outputs.unflatten(0, inputs.shape[:-1])
+    update = functional.linear(functional.linear(rows, down), up)
+    outputs = torch.addmm(update, rows, base.weight.T).unflatten(0, inputs.shape[:-1])
+    return outputs if base.bias is None else outputs + base.bias.to(outputs.dtype)
 
 
 def plain_linears(model: torch.nn.Module) -> Iterator[tuple[Any, torch.nn.Linear]]:
@@ -90,9 +114,3 @@ def _outermost_linears(module: torch.nn.Module) -> Iterator[Any]:
     elif not isinstance(module, BaseTunerLayer):  # other adapters may swap the weight of the layer that they wrap
         for child in module.children():
             yield from _outermost_linears(child)
-
-
-def _linear(weight: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
-    if not inputs.numel():
-        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0], dtype=weight.dtype)
-    return torch.ops.mkldnn._linear_pointwise(inputs.to(weight.dtype), weight, bias, "none", [], "")

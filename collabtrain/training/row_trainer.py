@@ -65,7 +65,8 @@ class RowTrainer(ScoringTrainer):
         self.max_completion_length = budget  # what Dr. GRPO divides by
         self.share_prefixes = args.share_prefixes and use_trees(self.model)
         self.cpu_bf16 = args.cpu_bf16 and args.use_cpu and cpu_has_bf16()
-        fuses = self.cpu_bf16 or (args.device.type == "cpu" and not (args.bf16 or args.fp16))
+        in_bf16 = self.cpu_bf16 or (self.model.dtype == torch.bfloat16 and not args.fp16)
+        fuses = in_bf16 or (args.device.type == "cpu" and not (args.bf16 or args.fp16))
         self._fused = fused_forwards(self.model, self.cpu_bf16) if fuses else {}
         if args.rollout_server:
             self.correct_for_sampler()

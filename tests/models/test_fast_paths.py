@@ -1,16 +1,17 @@
-"""Prefix trees, the cache and merged weights give what the plain model gives."""
+"""Prefix trees, the cache and packed weights give what the plain model gives."""
 
 import logging
 import random
 
 import pytest
 import torch
+from peft import get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 
 from collabenvs.maze import MapMaze
 from collabtrain.models import tree
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.fused import fused_forwards
-from collabtrain.models.merged import merged_forwards, replaced_forwards
+from collabtrain.models.merged import replaced_forwards
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.models.prefixes import new_tokens
 from collabtrain.models.sampler import Continuation
@@ -201,9 +202,15 @@ def test_a_padded_prefill_is_bounded_by_tokens():
     assert 150 < max(counts) <= 300
 
 
-def test_bf16_products_stay_close_to_fp32(monkeypatch):
-    monkeypatch.setattr("collabtrain.models.decoding.cpu_has_bf16", lambda: True)
-    monkeypatch.setattr("collabtrain.models.decoding.merged_forwards", merged_if_native)
+@pytest.fixture
+def bf16_on_any_cpu(monkeypatch):
+    """Without the instructions there is no packed kernel, and autocast does the products."""
+    if not cpu_has_bf16():
+        monkeypatch.setattr("collabtrain.models.decoding.cpu_has_bf16", lambda: True)
+        monkeypatch.setattr("collabtrain.models.decoding.packed_forwards", lambda model, bf16: {})
+
+
+def test_bf16_products_stay_close_to_fp32(bf16_on_any_cpu):
     model, ids = tiny.adapted("qwen2"), branching()[0]
     expected = plain_logprobs(model, ids)
     (rounded,) = ModelSampler(model, cpu_bf16=True).reply_logprobs([(ids[:1], ids[1:])], 1.0)
@@ -215,5 +222,33 @@ def test_bf16_products_stay_close_to_fp32(monkeypatch):
     assert 0 < (fused - plain).norm() < 0.05 * plain.norm()
 
 
-def merged_if_native(model, bf16):
-    return merged_forwards(model, bf16) if cpu_has_bf16() else {}
+@pytest.mark.parametrize("family", ["llama", "qwen2"])  # without and with biases
+@pytest.mark.parametrize("path", ["fp32", "cpu_bf16", "cpu_bf16 with roles", "bf16 weights"])
+def test_the_sampler_moves_as_far_as_the_trainer_after_a_small_update(bf16_on_any_cpu, path, family):
+    """Published weights are exact in bf16, so merging a small update and rounding gives the base model back."""
+    exact, model = (
+        get_peft_model(tiny.model(family).bfloat16().to(dtype), tiny.lora())
+        for dtype in (torch.float32, torch.bfloat16 if path == "bf16 weights" else torch.float32)
+    )
+    ids = torch.randint(500, (1, 40), generator=torch.Generator().manual_seed(0)).repeat(96, 1)
+    ids[:, 0] = torch.arange(96)  # so that each row rounds differently, and that noise averages out
+    wanted = torch.arange(40).expand(96, -1) > 0
+    cpu_bf16 = path.startswith("cpu_bf16")
+
+    def by_trainer(model, cpu_bf16):
+        with replaced_forwards(fused_forwards(model, cpu_bf16)), cpu_autocast(cpu_bf16):
+            return token_logprobs(model, ids, torch.ones_like(ids), wanted, 1.0, tree=False)[0][wanted].mean()
+
+    def means():
+        sampler = ModelSampler(model, adapter="default" if "roles" in path else None, cpu_bf16=cpu_bf16)
+        by_sampler = torch.tensor(sampler.reply_logprobs([(row[:1], row[1:]) for row in ids.tolist()], 1.0)).mean()
+        return torch.stack([by_trainer(exact, False), by_trainer(model, cpu_bf16), by_sampler]).detach()
+
+    before = means()
+    optimizer = torch.optim.Adam([weight for weight in exact.parameters() if weight.requires_grad], 2e-4)
+    (-by_trainer(exact, False)).backward()
+    optimizer.step()
+    set_peft_model_state_dict(model, get_peft_model_state_dict(exact))
+    in_fp32, trainer, sampler = (means() - before).tolist()
+    assert sampler == pytest.approx(trainer, rel=0.1)
+    assert sampler == pytest.approx(in_fp32, rel=0.1)
