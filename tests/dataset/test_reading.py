@@ -1,9 +1,12 @@
 """Files as people save them, their splits, and their faults."""
 
+import datetime
 import gzip
 import json
+import os
 
 import datasets
+import openpyxl
 import pytest
 
 from collabenvs.dataset import stock
@@ -68,7 +71,13 @@ def test_another_separator_needs_the_setting(tmp_path):
         ("a.csv", "", "is empty"),
         ("a.jsonl", json.dumps(ROWS[0]) + '\n{"question": "a", "con', "line 2: it is not one whole JSON object"),
         ("a.jsonl", json.dumps(ROWS[0] | {"answer": {"text": []}}), "line 1: its 'answer' is empty"),
-        ("a.xlsx", "PK", "Save it as one of .csv"),
+        ("a.xlsx", "PK", "Check that it is whole"),
+        ("a.xls", "PK", "Save it as one of .csv"),
+        ("a.csv", HEADER + 'a,b,c\nd,"e,f\ng,h,i\nj,"k, l",m\n', "row 3 opens a quote"),
+        ("a.csv", HEADER + 'a,"b,c\nd,say "e" now,f\n', "row 2 opens a quote"),
+        ("a.json", json.dumps({"version": 1, "data": ROWS}), '"field": "data"'),
+        ("a.json", json.dumps({"rows": ROWS}, indent=1), '"field": "rows"'),
+        ("a.json", json.dumps({"data": [{"title": "t", "paragraphs": [{"qas": []}]}]}), "SQuAD's own format"),
     ],
 )
 def test_a_fault_is_named_with_its_place(name, content, message, tmp_path):
@@ -98,7 +107,9 @@ def test_the_right_choice_is_its_text_letter_or_number(answer, first_choice, tmp
 
 def test_a_group_stays_in_one_split_when_rows_are_added(tmp_path):
     rows = [row | {"topic": f"t{number // 2}"} for number, row in enumerate(ROWS)]
-    some, every = (game_on(tmp_path / f"{count}.csv", rows[:count], group="topic") for count in (25, 40))
+    some, every = (
+        game_on(tmp_path / f"{count}.csv", rows[:count], group="topic", validation_share=0.1) for count in (25, 40)
+    )
     groups = [{row.group for row in rows_of(every, split)} for split in stock.SPLITS]
     assert all(groups) and sum(map(len, groups)) == 20
     assert all(set(rows_of(some, split)) <= set(rows_of(every, split)) for split in stock.SPLITS)
@@ -120,3 +131,61 @@ def test_a_second_start_reads_only_the_rows_that_it_plays(tmp_path):
     game = load_game("dataset", dataset_name=str(tmp_path / "a.csv"))
     assert len(draw_tasks(game.env, "test", 0, 5)) == 5 and game.args == first.args
     assert sorted(datasets.config.HF_DATASETS_CACHE.rglob("*.arrow")) == cached
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("a", '"b', "c"), ("d", "e", "f"), ("g", "h", "i")],
+        [("a", '"b', "c"), ("d", "e", "f"), ("g", 'a 5"', "i")],
+        [("a", '"Hamlet" is a play', "c"), ("d", '"e', 'f"')],
+    ],
+)
+def test_a_stray_quote_in_a_tsv_is_text(rows, tmp_path):
+    content = HEADER.replace(",", "\t") + "".join("\t".join(row) + "\n" for row in rows)
+    assert texts(loaded(tmp_path / "a.tsv", content)) == rows
+
+
+def test_quotes_that_enclose_a_cell_are_not_text(tmp_path):
+    name = write(tmp_path / "a.tsv", LITERAL, delimiter="\t")
+    assert texts(load_game("dataset", dataset_name=name)) == [tuple(row.values()) for row in LITERAL]
+    game = loaded(tmp_path / "a.csv", HEADER + '"a, b" ,"Hamlet" is a play,c\n')
+    assert texts(game) == [("a, b", '"Hamlet" is a play', "c")]
+
+
+def test_the_rows_of_a_json_object_are_under_its_field(tmp_path):
+    game = loaded(tmp_path / "a.json", json.dumps({"all": {"data": LITERAL}}), field="all.data")
+    assert texts(game) == [tuple(row.values()) for row in LITERAL]
+    with pytest.raises(UsageError, match="no list under 'data'"):
+        load_game("dataset", dataset_name=tmp_path / "a.json", field="data")
+
+
+def test_a_spreadsheet_is_read_as_it_is_shown(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on these questions"])
+    sheet = book.create_sheet("Rows")
+    rows = [["007", "NA", 42], ["b", datetime.date(1969, 7, 20), 0.25], ["c", 0.1 + 0.2, 7]]
+    for row in [["A title"], [], ["Question", "Context", "Answer"], *rows]:
+        sheet.append(row)
+    sheet["C5"].number_format, sheet["C6"].number_format = "0%", "000"
+    book.save(tmp_path / "a.xlsx")
+    game = load_game("dataset", dataset_name=tmp_path / "a.xlsx")
+    assert texts(game) == [("007", "NA", "42"), ("b", "1969-07-20", "25%"), ("c", "0.3", "007")]
+    assert "the sheet 'Sheet' is not read" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json", "a.jsonl.gz", "a.parquet"])
+def test_a_file_that_changes_but_keeps_its_size_and_time_is_read_again(name, tmp_path):
+    path, sizes = tmp_path / name, set()
+    for answer in ("cat", "dog"):
+        rows = [ROWS[0] | {"answer": answer}]
+        if name.endswith(".gz"):
+            path.write_bytes(gzip.compress(json.dumps(rows[0]).encode(), compresslevel=0))
+        elif name.endswith(".parquet"):
+            datasets.Dataset.from_list(rows).to_parquet(path)
+        else:
+            write(path, rows)
+        os.utime(path, (1e9, 1e9))
+        sizes.add(path.stat().st_size)
+        assert rows_of(load_game("dataset", dataset_name=path))[0].answers == (answer,)
+    assert len(sizes) == 1

@@ -1,25 +1,27 @@
-"""Which columns a game reads, and what one record's cells mean."""
+"""Which columns a game reads, and the row that they make."""
 
-import ast
-import contextlib
-import datetime
-import decimal
-import functools
-import json
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from collabenvs.dataset.cells import BadRow, answers_of, cell_of, label, options_of, passages_of, text_of, view_of
 from collabtrain import UsageError
 
 SPLIT = "split"  # a column of this name assigns rows to splits
-_LISTED = re.compile(r"""\[\s*["'].*\]|\{\s*["'](text|answer_start|label)["'].*\}""", re.DOTALL)
-
-
-class BadRow(Exception):
-    """What is wrong with one row, as a sentence that goes on from the row's number."""
+_REFERS_TO_OTHERS = re.compile(
+    r"""\b(?:the|listed|options?|choices?|answers?|all|none|both)\ (?:of\ )?
+        (?:above|below|preceding|previous|foregoing|following|former|latter)\b
+    | \b(?:all|none|both|neither|either|any)\ of\ (?:these|those|them)\b
+    | \b(?:options?|choices?|answers?)\ \(?[a-h1-9]\b
+    | \b(?:first|second|last)\ (?:two|three|options?|choices?|answers?)\b
+    | (?:^|\b(?:both|neither|either|only)\ )\(?[a-h]\)?(?:,\ ?|\ ?[&+/]\ ?|\ (?:and|n?or|but\ not)\ )\(?[a-h]\b
+    | \b(?:both|neither|either)\ \(?[1-9]\)?\ (?:and|n?or)\ \(?[1-9]\b
+    | ^\(?[1-9]\)?(?:,\ [1-9])*\ (?:and|&)\ \(?[1-9]\b
+    | ^(?:only\ \(?[a-h]\)?|\(?[a-h]\)?\ only)\.?$
+    | 以上""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class Row(NamedTuple):
@@ -28,12 +30,7 @@ class Row(NamedTuple):
     choices: tuple[str, ...]
     answers: tuple[str, ...]  # with choices, the options that are right
     group: str
-
-
-@functools.lru_cache(maxsize=4096)
-def label(column: str) -> str:
-    """What a column is matched by, and called in prompts."""
-    return re.sub(r"[\s_-]+", " ", column).strip().casefold()
+    labels: tuple[str, ...] = ()  # of choices that refer to each other, and so keep their order
 
 
 @dataclass(frozen=True)
@@ -51,14 +48,20 @@ class Columns:
     def used(self) -> tuple[str, ...]:
         return (*self.views, self.answer[0], *self.shared, *self.choices, *self.group)
 
+    @property
+    def aliases(self) -> str:
+        """The column of other accepted answers, which need not exist."""
+        return f"{self.answer[0]} aliases"
+
+    def reads(self, column: str) -> bool:
+        return any(_is_in(name, [column]) for name in (*self.used, self.aliases, SPLIT))
+
     def among(self, header: Sequence[str]) -> Self:
         """With the answer column that this header has."""
-        labels = set(map(label, header))
-        return replace(self, answer=(next((name for name in self.answer if name in labels), self.answer[0]),))
+        return replace(self, answer=(next((name for name in self.answer if _is_in(name, header)), self.answer[0]),))
 
     def missing_from(self, header: Sequence[str]) -> list[str]:
-        labels = set(map(label, header))
-        return [name for name in dict.fromkeys(self.among(header).used) if name not in labels]
+        return [name for name in dict.fromkeys(self.among(header).used) if not _is_in(name, header)]
 
     def require(self, header: Sequence[str], source: str) -> Self:
         """As `among`, but refuses a header that lacks a column, or has it twice."""
@@ -77,100 +80,81 @@ class Columns:
     def read(self, record: Mapping[str, Any]) -> Row:
         """`record` has labels for keys."""
         views = self._views(record)
-        answers = tuple(filter(None, _items(record.get(self.answer[0]), self.answer[0])))
+        shared = tuple([view_of(cell_of(record, name), name) for name in self.shared])
+        answers = answers_of(cell_of(record, self.answer[0]), self.answer[0])
         if not answers:
             raise BadRow(f"its {self.answer[0]!r} is empty")
-        choices: tuple[str, ...] = ()
-        if self.choices:
-            options = self._options(record)
-            answers = tuple(self._right_option(answer, options) for answer in answers)
-            choices = tuple(dict.fromkeys(filter(None, options)))
         group = _filled(record, self.group[0]) if self.group else ""
-        return Row(views, tuple([_text(record.get(name), name) for name in self.shared]), choices, answers, group)
+        if not self.choices:
+            if record.get(self.aliases) not in (None, "[]"):
+                answers += [alias for alias in answers_of(record[self.aliases], self.aliases) if alias not in answers]
+            return Row(views, shared, (), tuple(answers), group)
+
+        options, labels = self._options(record)
+        right = tuple(self._right_option(answer, options, labels) for answer in answers)
+        choices = tuple(dict.fromkeys(filter(None, options)))
+        shown = _labels_to_show(options, labels)
+        kept_labels = tuple(shown[options.index(choice)] for choice in choices) if shown else ()
+        return Row(views, shared, choices, right, group, kept_labels)
 
     def _views(self, record: Mapping[str, Any]) -> tuple[str, ...]:
         if len(self.views) > 1:
             return tuple([_filled(record, name) for name in self.views])
-        items = _items(record.get(self.views[0]), self.views[0], always_list=True)
+        items = passages_of(cell_of(record, self.views[0]), self.views[0])
         if len(items) < 2:
             raise BadRow(f"its {self.views[0]!r} is the only view, so it must be a list of two items or more")
         if "" in items:
             raise BadRow(f"item {items.index('') + 1} of its {self.views[0]!r} is empty")
         return tuple(items)
 
-    def _options(self, record: Mapping[str, Any]) -> list[str]:
+    def _options(self, record: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+        labels: list[str] = []
         if len(self.choices) > 1:
-            options = [_text(record.get(name), name) for name in self.choices]
+            options = [text_of(cell_of(record, name), name) for name in self.choices]
         else:
-            options = _items(record.get(self.choices[0]), self.choices[0], always_list=True)
+            options, labels = options_of(cell_of(record, self.choices[0]), self.choices[0])
         if len(set(options) - {""}) < 2:
             raise BadRow("""it needs two choices or more, in a list like ["yes", "no"] or in a column each""")
-        return options
+        return options, labels
 
-    def _right_option(self, answer: str, options: Sequence[str]) -> str:
+    def _right_option(self, answer: str, options: Sequence[str], labels: Sequence[str]) -> str:
         first = self.first_choice
+        by_label = dict(zip(map(str.upper, labels), options, strict=False))
+        if option := by_label.get(answer.upper()):
+            return option
         if first is None:
             if answer in options:
                 return answer
             if alike := [option for option in options if option.casefold() == answer.casefold()]:
                 return alike[0]
-        if isinstance(first, int):
-            marks = [str(first + place) for place in range(len(options))]
-        else:
-            marks = [chr(ord("A") + place) for place in range(len(options))]
-        if option := dict(zip(marks, options, strict=True)).get(answer.upper()):
-            return option
+        if isinstance(first, int) or not labels:
+            by_mark = dict(zip(_marks(first, len(options)), options, strict=True))
+            if option := by_mark.get(answer.upper()):
+                return option
         hint = " (for answers that number them, set first_choice to 0 or 1)" if answer.isdigit() else ""
         raise BadRow(f"its answer {answer[:40]!r} is none of its choices{hint}")
 
 
+def _is_in(name: str, header: Sequence[str]) -> bool:
+    return any(name == column or name.startswith(f"{column}.") for column in map(label, header))
+
+
 def _filled(record: Mapping[str, Any], column: str) -> str:
-    if text := _text(record.get(column), column):
+    if text := view_of(cell_of(record, column), column):
         return text
     raise BadRow(f"its {column!r} is empty")
 
 
-def _text(value: object, column: str) -> str:
-    if isinstance(value, str):  # what looks the same must hash and tokenise the same
-        text = value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
-        return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).strip()
-    if value is None or value != value:  # NaN is how tables leave a number out
-        return ""
-    if isinstance(value, list):
-        return "\n".join(filter(None, (_text(item, column) for item in value)))
-    if isinstance(value, dict):
-        return "\n".join(f"{key}: {text}" for key, item in value.items() if (text := _text(item, column)))
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    if isinstance(value, int | decimal.Decimal | datetime.date | datetime.time):
-        return str(value).removesuffix(" 00:00:00")
-    raise BadRow(f"its {column!r} holds {type(value).__name__}, and not text")
+def _marks(first: int | str | None, count: int) -> list[str]:
+    if isinstance(first, int):
+        return [str(first + place) for place in range(count)]
+    return [chr(ord("A") + place) for place in range(count)]
 
 
-def _items(value: object, column: str, always_list: bool = False) -> list[str]:
-    """The texts of a cell that may be one text, a list of them, or SQuAD's {"text": [...]}."""
-    if isinstance(value, str):
-        text = _text(value, column)
-        if not (_LISTED.fullmatch(text) or (always_list and text.startswith("["))):
-            return [text]
-        value = _parsed(text, column)
-    if isinstance(value, dict):
-        parts = {label(str(key)): part for key, part in value.items()}
-        if "text" not in parts:
-            raise BadRow(f'its {column!r} is an object with no "text"')
-        value = parts["text"]
-    items = value if isinstance(value, list) else [value]
-    return [_text(item.get("text", item) if isinstance(item, dict) else item, column) for item in items]
-
-
-def _parsed(text: str, column: str) -> object:
-    """A list in a CSV cell, as JSON or as Python prints it."""
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(text, parse_int=str, parse_float=str)
-    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        value = ast.literal_eval(text)
-        if repr(value).replace(" ", "") == text.replace(" ", ""):  # NumPy's ['a' 'b'] would be read as ['ab']
-            return value
-    raise BadRow(f"""its {column!r} looks like a list, but is not valid JSON, such as ["a", "b"]""")
+def _labels_to_show(options: Sequence[str], labels: Sequence[str]) -> Sequence[str]:
+    """None, unless an option such as "Both A and B" refers to others."""
+    references = [found[0] for option in options if (found := _REFERS_TO_OTHERS.search(option))]
+    if not references:
+        return ()
+    by_number = any(reference[-1].isdigit() for reference in references)
+    return labels or _marks(1 if by_number else "A", len(options))

@@ -10,17 +10,31 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from collabenvs.dataset import scoring
-from collabenvs.dataset.columns import Columns, Row, label
+from collabenvs.dataset.cells import BadRow, label
+from collabenvs.dataset.columns import Columns, Row
 from collabenvs.dataset.presets import PRESETS
 from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
-from collabtrain import Chat, Game, Message, UsageError, as_chat, unwrap
+from collabenvs.dataset.splits import SPLITS, Division
+from collabtrain import Chat, Game, Message, UsageError, as_chat
 
 MAX_SEATS = 16
 MAX_MESSAGES = 200
 LONGEST_ROWS = 32  # that are measured against a model's context
 NOBODY = -1  # the seat of all that a player is told
 HOLDER_KEYS = ("answer", "sentence")
-TEXTS = ("dataset_name", "dataset_config", "answer", "group", "delimiter", "scorer", "data_hash")
+BY_CONTEXT = "auto"  # in place of a column, as the setting `group`
+ANSWERS = ("answer", "answers", "answerkey", "answer key")
+TEXTS = (
+    "dataset_name",
+    "dataset_config",
+    "dataset_revision",
+    "field",
+    "answer",
+    "group",
+    "delimiter",
+    "scorer",
+    "data_hash",
+)
 
 Names = str | Sequence[str] | None
 
@@ -31,6 +45,7 @@ class Briefing(NamedTuple):
     sections: tuple[tuple[str, str], ...]  # a column's label, and its text
     choices: tuple[str, ...]
     seats: int  # that take part in this row
+    labels: tuple[str, ...] = ()  # of the choices, if they refer to each other
 
 
 class _Built(NamedTuple):
@@ -50,6 +65,7 @@ class DatasetGame(Game):
     level = "rows"
     presets = PRESETS
     message_tokens = 64
+    untrained_tokens = 512
     wording = {
         "asker": "Only your partner has the $theirs.",
         "holder": "Answer your partner from your $yours.",
@@ -71,18 +87,22 @@ class DatasetGame(Game):
     answer: str | None = None
     shared: Names = None
     choices: Names = None
-    group: str | None = None
+    group: str | None = BY_CONTEXT
     delimiter: str | None = None
     seats: int = None  # type: ignore[assignment]  # once built, how many play, as in every game
     messages: int | None = None
     first_choice: int | str | None = None
     scorer: str | None = None
     holder_key: str = "answer"
-    validation_share: float = 0.1
+    validation_share: float | None = None
     test_share: float = 0.2
     max_bytes: int | None = None
     skip_bad_rows: bool = False
     data_hash: str | None = None
+    dataset_revision: str | None = None
+    field: str | None = None
+    splits: Mapping[str, Names] | None = None
+    scorer_digest: str | None = None  # only recorded, so that a folder's job is told from one with an edited scorer
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,17 +113,26 @@ class DatasetGame(Game):
         by_data = scoring.BY_CHOICE if columns.choices else scoring.BY_WORDS
         scorer = scoring.by_function(self.scorer) if self.scorer else by_data
 
-        from collabenvs.dataset.stock import Selection, load_stock  # `datasets` is slow to import
+        # `datasets` is slow to import.
+        from collabenvs.dataset.sources import Source
+        from collabenvs.dataset.stock import Selection, load_stock
 
-        source = (self.dataset_name, self.dataset_config, self.delimiter)
-        shares = (self.validation_share, self.test_share)
-        stock = load_stock(Selection(*source, columns, *shares, self.max_bytes, self.skip_bad_rows))
+        origin = (self.dataset_name, self.dataset_config, self.dataset_revision)
+        source = Source(*origin, self.delimiter, self.field, columns)
+        division = Division(self._chosen_splits(), self.validation_share, self.test_share, self.group == BY_CONTEXT)
+        stock = load_stock(Selection(source, division, self.max_bytes, self.skip_bad_rows))
         if self.data_hash not in (None, stock.hash):
             raise UsageError(
                 f"{self.dataset_name} is not the data that was recorded: its rows or splits differ (data_hash "
-                f"{stock.hash}, not {self.data_hash}). Restore the data and its settings, or start a new job."
+                f"{stock.hash}, not {self.data_hash}). Restore the data, its settings and the release of "
+                "collabtrain that read it, or start a new job."
             )
-        rules = Rules(stock, self._table_size(columns, stock.most_views), scorer.names)
+        metric = named if isinstance(named := type(self).metric, str) else scorer.names[0]  # a subclass may name one
+        if metric not in scorer.names:
+            raise UsageError(
+                f"The metric {metric!r} would not be rewarded. Name one of {scorer.names}, or give a scorer."
+            )
+        rules = Rules(stock, self._table_size(columns, stock.most_views), scorer.names, metric)
         object.__setattr__(self, "_built", _Built(columns, scorer, rules, self.seats))
         object.__setattr__(self, "seats", 1 if self.twin else rules.seats)
 
@@ -113,11 +142,17 @@ class DatasetGame(Game):
 
     @property
     def metric(self) -> str:  # type: ignore[override]
-        return self._built.scorer.names[0]
+        return self.env.metric
 
     @property
     def args(self) -> dict[str, Any]:
-        return super().args | {"seats": self._built.seats_setting, "data_hash": self.env.stock.hash}
+        stock = self.env.stock
+        found = {
+            "data_hash": stock.hash,
+            "dataset_revision": stock.revision,
+            "scorer_digest": self._built.scorer.digest,
+        }
+        return super().args | {"seats": self._built.seats_setting} | found
 
     @property
     def advisers(self) -> Sequence[int]:
@@ -146,13 +181,15 @@ class DatasetGame(Game):
             sections += [self._private(row, holder, seats) for holder in (*range(1, seats), 0)]
         elif seat < seats:
             sections.append(self._private(self.env.stock.row(key_of(observations[seat].view_row)), seat, seats))
+        if row.labels:
+            return Briefing(tuple(sections), row.choices, seats, row.labels)
         rng = random.Random(int(np.asarray(task.order)))
         return Briefing(tuple(sections), tuple(sorted(sorted(row.choices), key=lambda _: rng.random())), seats)
 
     def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
         lines = [self.say("section", column=column.capitalize(), text=text) for column, text in view.sections]
         if view.choices:
-            lines.append(self.say("choices", choices="\n".join(f"- {choice}" for choice in view.choices)))
+            lines.append(self._choices_text(view))
         told = []
         for place, message in enumerate(dialogue):
             text = " ".join(message.text.split())  # on one line, so that no message can pass for another seat's
@@ -168,18 +205,22 @@ class DatasetGame(Game):
         row = self._row(state)
         if not row.choices or self.scorer or len(dialogue) < self._talk(self._seats_at(row)):
             return True
-        return scoring.chosen(self._answer(text, row), row.choices) is not None
+        return scoring.choice_of(scoring.read_answer(text, row, self.say("lead_in")), row) is not None
 
     def reply_forms(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> str:
-        return self.say("choices", choices="\n".join(f"- {choice}" for choice in view.choices))
+        return self._choices_text(view)
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[np.ndarray]:
         row = self._row(state)
         if len(messages) <= self._talk(self._seats_at(row)):
             return []
         # A user's function gets the marks too, since they may be part of an answer.
-        answer = self._answer(messages[-1].text, row, bare=not self.scorer)
-        return [np.array(self._built.scorer.score(answer, row), np.float32)]
+        answer = scoring.read_answer(messages[-1].text, row, self.say("lead_in"), keep_markup=bool(self.scorer))
+        try:
+            return [np.array(self._built.scorer.score(answer, row), np.float32)]
+        except BadRow as fault:
+            place = self.env.stock.place(key_of(state.task.row))
+            raise UsageError(f"{place}: {fault}. Mend the scorer or the row.") from fault
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         """The first accepted answer, worded as the seat would say it. Only seat 0's final one is taught."""
@@ -212,14 +253,20 @@ class DatasetGame(Game):
 
     def caveat(self, job: Mapping[str, Any]) -> str:
         stock = self.env.stock
-        skipped = f" Rows skipped: {stock.skipped}." if stock.skipped else ""
-        return f"Data: {stock}, hash {stock.hash}.{skipped}"
+        sentences = [f"Data: {stock}, hash {stock.hash}."]
+        if stock.revision:
+            sentences.append(f"Revision: {stock.revision}.")
+        if stock.skipped:
+            sentences.append(f"Rows skipped: {stock.skipped}.")
+        if stock.overlap:
+            tests = len(stock.by_split["test"])
+            sentences.append(f"Overlap: {stock.overlap} of {tests} test rows share a context with a training row.")
+        return " ".join(sentences)
 
-    def _answer(self, reply: str, row: Row, bare: bool = True) -> str:
-        stated = scoring.stated_answer(reply, self.say("lead_in"))
-        if not bare or stated in row.choices:
-            return stated
-        return scoring.stated_answer(unwrap(reply), self.say("lead_in"))
+    def _choices_text(self, view: Briefing) -> str:
+        marks = [f"{mark}." for mark in view.labels] or ["-"] * len(view.choices)
+        lines = [f"{mark} {choice}" for mark, choice in zip(marks, view.choices, strict=True)]
+        return self.say("choices", choices="\n".join(lines))
 
     def _row(self, state: State) -> Row:
         return self.env.stock.row(key_of(state.task.row))
@@ -259,7 +306,7 @@ class DatasetGame(Game):
             if not isinstance(value := getattr(self, name), str | None):
                 raise UsageError(f"The setting {name} of dataset must be text, not {value!r:.60}.")
         if not self.dataset_name:
-            raise UsageError("Name the rows with --dataset_name: a CSV, JSON or Parquet file, a folder or a Hub id.")
+            raise UsageError("Name the rows with --dataset_name: a file of them, a folder or a Hub id.")
         if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
             raise UsageError(
                 f'The delimiter must be one ASCII character, such as ";" or "\\t", not {self.delimiter!r}.'
@@ -268,7 +315,8 @@ class DatasetGame(Game):
             raise UsageError('first_choice goes with choices, and says what answers call the first: 0, 1 or "A".')
         if self.holder_key not in HOLDER_KEYS:
             raise UsageError(f"holder_key must be {' or '.join(HOLDER_KEYS)}, not {self.holder_key!r:.60}.")
-        self.check_range("validation_share", 0.0, 0.5)
+        if self.validation_share is not None:
+            self.check_range("validation_share", 0.0, 0.5)
         self.check_range("test_share", 0.0, 0.5)
         for name, low, high in (("seats", 2, MAX_SEATS), ("messages", 2, MAX_MESSAGES), ("max_bytes", 1, 1 << 40)):
             if getattr(self, name) is not None:
@@ -276,13 +324,29 @@ class DatasetGame(Game):
 
     def _read_columns(self) -> Columns:
         views, shared, choices = (self._labels(name) for name in ("views", "shared", "choices"))
-        answer = self._labels("answer") or ("answer", "answers")
+        answer = self._labels("answer") or ANSWERS
         if not 1 <= len(views) <= MAX_SEATS:
             raise UsageError(f"views takes a column for each of 2 to {MAX_SEATS} seats, or one column of lists.")
         told = [*views, *shared, answer[0]]
         if twice := [name for name in told if told.count(name) > 1]:
             raise UsageError(f"The column {twice[0]!r} is named twice among views, shared and answer. Name it once.")
-        return Columns(views, answer, shared, choices, self._labels("group"), self.first_choice)
+        group = () if self.group == BY_CONTEXT else self._labels("group")
+        return Columns(views, answer, shared, choices, group, self.first_choice)
+
+    def _chosen_splits(self) -> tuple[tuple[str, int], ...]:
+        fault = UsageError(
+            """The setting splits gives the data's names for train, validation or test, each name once, as in """
+            """{"train": "train_sft", "test": ["test_matched", "test_mismatched"]}."""
+        )
+        if not isinstance(self.splits, Mapping | None):
+            raise fault
+        chosen: dict[str, int] = {}
+        for split, value in (self.splits or {}).items():
+            for name in value if isinstance(value, list | tuple) else [value]:
+                if split not in SPLITS or not isinstance(name, str | int) or str(name) in chosen:
+                    raise fault
+                chosen[str(name)] = SPLITS.index(split)
+        return tuple(chosen.items())
 
     def _labels(self, setting: str) -> tuple[str, ...]:
         value = getattr(self, setting)

@@ -52,7 +52,7 @@ class Rules(Environment[Task, State]):
 
     Observation: which rows a seat's shared and private text come from.
     Action: the answer's scores, in the order of `score_names`.
-    Reward: the first of them.
+    Reward: the one that is the game's metric.
     """
 
     endings = ("", "answered")
@@ -60,6 +60,7 @@ class Rules(Environment[Task, State]):
     stock: "Stock"
     table_size: int
     score_names: tuple[str, ...]
+    metric: str
 
     def __str__(self) -> str:
         return str(self.stock)
@@ -90,7 +91,7 @@ class Rules(Environment[Task, State]):
 
     def step(self, state: State, action: Array) -> tuple[State, Array]:
         scores = action.astype(jnp.float32)
-        return state._replace(answered=jnp.int32(1), scores=scores), scores[0]
+        return state._replace(answered=jnp.int32(1), scores=scores), scores[self.score_names.index(self.metric)]
 
     def observe(self, state: State, seat: int) -> Observation:
         return Observation(state.task, state.view_rows[seat])

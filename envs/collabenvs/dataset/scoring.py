@@ -4,31 +4,57 @@ import inspect
 import numbers
 import pkgutil
 import re
-import string
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from collabenvs.dataset.cells import BadRow
 from collabenvs.dataset.columns import Row
+from collabenvs.dataset.words import respelt, with_plain_numbers, words_of
 from collabtrain import UsageError, read_choice, unwrap
+from collabtrain.fingerprint import source_digest
 
-_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_MARKER = r"\banswer\**(?: is\b\**:?|:)\**"
+_BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
+# These options are also the small words of any sentence. They count where no word follows, or one of these does.
+_VERDICTS = "is|seems|because|since|and|or|nor|but"
+_SMALL_WORDS = dict.fromkeys(["a", "i", "an", "it", "in", "on", "so", "me", "us", "am", "one", "all"], _VERDICTS)
+_SMALL_WORDS["no"] = f"{_VERDICTS}|it|he|she|they|there|that|this|the|i|we|you"
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)\s+(?![a-z])|\n")  # but not after an initial
 
 
 class Scoring(NamedTuple):
     names: tuple[str, ...]  # the first is the metric
     score: Callable[[str, Row], tuple[float, ...]]
+    digest: str | None = None  # of a user's source
+
+
+def read_answer(reply: str, row: Row, lead_in: str, keep_markup: bool = False) -> str:
+    """What a final message gives as its answer."""
+    whole = reply.strip()
+    rest = whole.removeprefix(lead_in).strip()
+    stated = stated_answer(whole, lead_in)
+    # A key or an option may itself look like markup, a greeting or a lead-in.
+    for text in (whole, rest.removesuffix("."), rest, stated):
+        if text in row.answers or text in row.choices:
+            return text
+    return stated if keep_markup else _bare_answer(reply, lead_in)
 
 
 def stated_answer(reply: str, lead_in: str) -> str:
     """What follows the last "answer is", "Answer:" or `lead_in`, without a full stop. Otherwise the whole reply."""
-    markers = r"\banswer\**(?: is\b\**:?|:)\**" + (rf"|^\s*{re.escape(lead_in)}" if lead_in else "")
+    markers = _MARKER + (rf"|^\s*{re.escape(lead_in)}" if lead_in else "")
     *before, stated = re.split(markers, reply, flags=re.IGNORECASE)
     return stated.strip().removesuffix(".") if before else reply.strip()
+
+
+def _bare_answer(reply: str, lead_in: str) -> str:
+    """The last box or stated answer, without its wrapping."""
+    if not re.search(_MARKER, reply.rpartition("\\boxed")[2], re.IGNORECASE):
+        reply = _BOX.sub(r"<answer>\1</answer>", reply)  # `unwrap` keeps the last of these outside any reasoning
+    return stated_answer(unwrap(respelt(reply)), lead_in)
 
 
 def sentence_with(answer: str, text: str) -> str | None:
@@ -41,19 +67,23 @@ def sentence_with(answer: str, text: str) -> str | None:
     return text[start:end]
 
 
-def _words(text: str) -> list[str]:
-    """As SQuAD counts them: in lower case, with no punctuation or articles. A text of those alone keeps them."""
-    text = unicodedata.normalize("NFC", text).lower()
-    bare = text.translate(_NO_PUNCTUATION)
-    return re.sub(r"\b(a|an|the)\b", " ", bare).split() or bare.split() or text.split()
-
-
 def _by_words(reply: str, row: Row) -> tuple[float, float, float]:
-    said = _words(reply)
-    accepted = list(map(_words, row.answers))
-    f1 = max(2 * (Counter(said) & Counter(words)).total() / (len(said) + len(words)) for words in accepted)
-    contains = any(f" {' '.join(words)} " in f" {' '.join(said)} " for words in accepted)
-    return f1, float(said in accepted), float(contains)
+    # A key that is a whole message, such as "The answer is 42.", is read as a reply is.
+    messages = [key for key in row.answers if _BOX.search(key) or re.search(_MARKER, key, re.IGNORECASE)]
+    keys = [*row.answers, *(_bare_answer(message, "") for message in messages)]
+    words = words_of(reply)
+    said = words.tokens
+    accepted = [key.tokens for key in map(words_of, keys) if key.tokens and not key.contradicts(words)]
+    f1s = [2 * (Counter(said) & Counter(key)).total() / (len(said) + len(key)) for key in accepted]
+    contains = any(f" {' '.join(key)} " in f" {' '.join(said)} " for key in accepted)
+    return max(f1s, default=0.0), float(said in accepted), float(contains)
+
+
+def choice_of(reply: str, row: Row) -> str | None:
+    """The option that a reply names, by its text or by the label that it was shown with."""
+    if (choice := chosen(reply, row.choices)) or not row.labels:
+        return choice
+    return dict(zip(row.labels, row.choices, strict=True)).get(chosen(reply, row.labels) or "")
 
 
 def chosen(reply: str, choices: Sequence[str]) -> str | None:
@@ -64,7 +94,7 @@ def chosen(reply: str, choices: Sequence[str]) -> str | None:
         for spell in (_whole, _parts):
             options = _by_spelling({choice: spell(choice) for choice in choices})
             # The longest comes first, so that "Mr. X's son" does not also name "Mr. X".
-            pattern = "|".join(map(_phrase, sorted(options, key=len, reverse=True)))
+            pattern = "|".join(map(_mention, sorted(options, key=len, reverse=True)))
             if options and re.search(pattern, text):
                 return read_choice(text, pattern, lambda found, options=options: options[found[0]])  # type: ignore[misc]
     fragment = _plain(reply)  # such as a reply that the token limit cut off
@@ -73,7 +103,7 @@ def chosen(reply: str, choices: Sequence[str]) -> str | None:
 
 
 def _plain(text: str) -> str:
-    text = unwrap(unicodedata.normalize("NFC", text)).casefold()
+    text = with_plain_numbers(unwrap(respelt(text)).casefold())
     return " ".join(text.split()).rstrip(".") or text
 
 
@@ -94,13 +124,24 @@ def _by_spelling(spellings: dict[str, set[str]]) -> dict[str, str]:
 
 
 def _phrase(text: str) -> str:
-    """Neither inside a word nor inside a number: "5" is not in "-5", "1.5" or "5,000"."""
-    sign = "(?<!-)" if text[0].isdigit() else ""
-    return rf"(?<!\w)(?<!\d[.,]){sign}{re.escape(text)}(?!\w|[.,]\d)"
+    """Neither inside a word nor inside a number: "5" is not in "-5", "1.5" or "5/8", nor "C" in "C++"."""
+    if text[0].isdigit():
+        start = r"(?<![\w<>≤≥-])(?<!\d[^\w\s])(?<!\d\^-)"
+    else:
+        start = r"(?<!\w)(?<!\w')" + (r"(?<!\w\.)" if len(text) == 1 else "")
+    end = r"(?![^\w\s]{1,2}\d)" if text[-1].isdigit() else r"(?!['.]\w)" if len(text) == 1 else ""
+    return rf"{start}{re.escape(text)}(?![\w+#]){end}"
+
+
+def _mention(option: str) -> str:
+    """ "I have no idea" does not say "no", and "I need a hint" names neither "I" nor "A"."""
+    if option not in _SMALL_WORDS:
+        return _phrase(option)
+    return rf"{_phrase(option)}(?!-\w| (?!(?:{_SMALL_WORDS[option]})\b)\w)"
 
 
 def _by_choice(reply: str, row: Row) -> tuple[float, float]:
-    choice = chosen(reply, row.choices)
+    choice = choice_of(reply, row)
     return float(choice in row.answers), float(choice is not None)
 
 
@@ -124,9 +165,12 @@ def by_function(address: str) -> Scoring:
         ) from error
 
     def score(reply: str, row: Row) -> tuple[float]:
-        value = function(reply=reply, answers=list(row.answers))
+        try:
+            value = function(reply=reply, answers=list(row.answers))
+        except Exception as error:
+            raise BadRow(f"the scorer {address} raised {error!r:.200} for the reply {reply!r:.60}") from error
         if not isinstance(value, numbers.Real | np.bool_) or not 0 <= float(value) <= 1:
-            raise UsageError(f"The scorer {address} must return a number from 0 to 1, not {value!r:.60}.")
+            raise BadRow(f"the scorer {address} must return a number from 0 to 1, not {value!r:.60}")
         return (float(value),)
 
-    return Scoring(("score",), score)
+    return Scoring(("score",), score, source_digest(function))

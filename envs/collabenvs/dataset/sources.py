@@ -1,73 +1,98 @@
-"""Opening a file, a folder or a Hub dataset with `datasets`.
-
-Text files are loaded as text. Left to guess, the loaders would make 7 of "007", nothing of "None", and a timestamp of
-"1969-07-20".
-"""
+"""Finding the parts of a file, a folder or a Hub dataset, and the name that each has for its split."""
 
 import csv
-import functools
-import glob
-import gzip
-import itertools
-import json
+import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
 
 import datasets
 
-from collabenvs.dataset.columns import SPLIT, BadRow, Columns, label
+from collabenvs.dataset.columns import Columns
+from collabenvs.dataset.formats import KINDS, Part, kind_of, open_file, table_part
 from collabtrain import UsageError
 
-DELIMITERS = {".csv": ",", ".tsv": "\t"}
-JSON_KINDS = (".jsonl", ".json", ".ndjson")
-TABLE_KINDS = (".parquet", ".arrow")
-KINDS = (*DELIMITERS, *JSON_KINDS, *TABLE_KINDS)
-HEAD = 100  # rows in which a file's columns are looked for
-ENCODING = "utf-8-sig"
-
-Record = dict[str, Any]
+# What the Hub, `save_to_disk` and Excel leave beside the data.
+_NO_DATA = re.compile(r"(README|LICEN[SC]E)(\.\w+)?|(config|state|dataset_(dict|infos?))\.json|cache-\w+\.arrow|~\$.*")
+_SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
 
 
 @dataclass(frozen=True)
-class Part:
-    """One file, or one split of a Hub dataset."""
-
+class Source:
     name: str
-    split: str  # its own name for it, if it has one
-    table: datasets.Dataset
+    config: str | None
+    revision: str | None
+    delimiter: str | None
+    field: str | None
     columns: Columns
-    decode: Callable[[Sequence[Any]], Record | None]  # the table's cells to values by label, or None for a blank row
-    original: Callable[[int], Record]  # a row with all its columns, under the user's own names
-    unit: str = "row"
-    first: int = 0  # of the table's rows, the first that holds data
 
-    def place(self, index: int) -> str:
-        return f"{self.name}, {self.unit} {index + 1}"
+    @property
+    def path(self) -> Path:
+        return Path(self.name).expanduser()
 
-
-def open_parts(name: str, config: str | None, delimiter: str | None, columns: Columns) -> list[Part]:
-    """Call this under `reading`."""
-    path = Path(name).expanduser()
-    if path.is_file():
-        if config:
-            raise UsageError(f"{name} is one file, which has no configs. Leave out --dataset_config.")
-        return [_open_file(path, name, "", delimiter, columns)]
-    if path.is_dir():
-        files = datasets.load_dataset_builder(str(path), config).config.data_files
+    def files(self) -> list[Path]:
+        """All that could hold its rows. None for a dataset on the Hub."""
+        if self.path.is_file():
+            return [self.path]
         return [
-            _open_file(Path(file), str(Path(name, Path(file).name)), str(split), delimiter, columns)
-            for split, paths in files.items()
-            for file in paths
+            file
+            for file in sorted(self.path.rglob("*"))
+            if file.is_file()
+            and not _NO_DATA.fullmatch(file.name)
+            and not any(step.startswith((".", "__")) for step in file.relative_to(self.path).parts)
         ]
-    if _kind(path) in KINDS or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+
+
+def open_parts(source: Source) -> tuple[list[Part], str | None]:
+    """The parts, and the commit of a dataset on the Hub. Call this under `reading`."""
+    name, path = source.name, source.path
+    if path.is_file():
+        if source.config:
+            raise UsageError(f"{name} is one file, which has no configs. Leave out --dataset_config.")
+        return open_file(path, name, source.columns, source.delimiter, source.field), None
+    if path.is_dir():
+        return list(_folder_parts(source)), None
+    if kind_of(path) in KINDS or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
         raise UsageError(f"There is no file {name}. Give --dataset_name a file, a folder or a Hub id.")
-    tables = datasets.load_dataset(name, config, **({"delimiter": delimiter} if delimiter else {}))
-    return [_table_part(table, f"{name} ({split})", str(split), columns) for split, table in tables.items()]
+    options = {key: value for key, value in (("delimiter", source.delimiter), ("field", source.field)) if value}
+    builder = datasets.load_dataset_builder(name, source.config, revision=source.revision, **options)
+    builder.download_and_prepare()
+    tables = builder.as_dataset().items()
+    return [table_part(table, f"{name} ({split})", source.columns, str(split)) for split, table in tables], builder.hash
+
+
+def _folder_parts(source: Source) -> Iterator[Part]:
+    files = _declared_files(source) or _named_files(source)
+    if not files:
+        raise UsageError(f"{source.name} holds no data. Give it files that end in one of {', '.join(KINDS)}.")
+    for file, split in files:
+        name = str(Path(source.name, file.relative_to(source.path) if file.is_relative_to(source.path) else file.name))
+        for part in open_file(file, name, source.columns, source.delimiter, source.field):
+            yield replace(part, split=f"{split}/{part.split}" if part.split else split)
+
+
+def _declared_files(source: Source) -> list[tuple[Path, str]]:
+    """Those that the folder's dataset card lists, as on the Hub."""
+    card = source.path / "README.md"
+    if not source.config and not (card.exists() and re.search(rb"(?m)^configs:", card.read_bytes())):
+        return []
+    files = datasets.load_dataset_builder(str(source.path), source.config).config.data_files
+    return [(Path(file), str(split)) for split, paths in files.items() for file in paths]
+
+
+def _named_files(source: Source) -> list[tuple[Path, str]]:
+    files = []
+    for file in source.files():
+        inner = file.relative_to(source.path)
+        if kind_of(file) in KINDS:
+            stem = inner.name[: inner.name.lower().rindex(kind_of(file))]
+            files.append((file, (inner.parent / _SHARD.sub("", stem)).as_posix()))
+        else:
+            logging.getLogger(__name__).warning("%r is not read, as it is of no kind that can be.", str(file))
+    return files
 
 
 @contextmanager
@@ -80,6 +105,7 @@ def reading(name: str) -> Iterator[None]:
     if hide_bars:
         datasets.disable_progress_bars()
     datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counting and not Path(name).expanduser().exists()
+    longest_cell = csv.field_size_limit(2**31 - 1)
     try:
         yield
     except UsageError:
@@ -87,6 +113,7 @@ def reading(name: str) -> Iterator[None]:
     except Exception as error:  # `datasets` lets the errors of its parsers and of its HTTP client through
         raise UsageError(f"Cannot read {name}: {_explained(name, error)}") from error
     finally:
+        csv.field_size_limit(longest_cell)
         datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counting
         datasets.logging.set_verbosity(verbosity)
         if hide_bars:
@@ -99,203 +126,6 @@ def _explained(name: str, error: BaseException) -> str:
     if isinstance(error, UnicodeError):
         return "it is not UTF-8 text, but perhaps UTF-16 or Latin-1. Save it as UTF-8."
     cause = " ".join(str(error).split())[:300].rstrip(".")
-    if found := re.search(r"Expected \d+ fields in line (\d+)", cause):
-        return f"row {found[1]}: {_TOO_WIDE}."
-    if found := re.search(r"EOF inside string starting at row (\d+)", cause):
-        return f"row {int(found[1]) + 1} opens a quote that is never closed. Mend that row."
     if Path(name).expanduser().exists():
         return f"{cause}. Check that it is whole, and of the kind that its name says."
     return f"{cause}. It is no file here, so check the Hub id, --dataset_config, your access and your network."
-
-
-def _kind(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _open_file(path: Path, name: str, split: str, delimiter: str | None, columns: Columns) -> Part:
-    kind = _kind(path)
-    if kind in DELIMITERS:
-        return _csv_part(path, name, split, delimiter or DELIMITERS[kind], columns)
-    if kind in JSON_KINDS:
-        return _json_part(path, name, split, columns)
-    if kind in TABLE_KINDS:
-        return _table_part(_load(kind[1:], path), name, split, columns)
-    raise UsageError(f"{name} is of no kind that can be read. Save it as one of {', '.join(KINDS)}.")
-
-
-def _load(builder: str, path: Path, **options: Any) -> datasets.Dataset:
-    return datasets.load_dataset(builder, data_files=glob.escape(str(path.resolve())), split="train", **options)
-
-
-def _open_text(path: Path) -> IO[str]:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding=ENCODING, newline="")
-    return path.open(encoding=ENCODING, newline="")
-
-
-def _head(path: Path, name: str) -> list[str]:
-    """The first lines, from which a file's layout is told. Very long ones come in pieces."""
-    with _open_text(path) as file:
-        lines = list(itertools.islice(iter(functools.partial(file.readline, 1 << 16), ""), HEAD))
-    if "\0" in "".join(lines[:1]):  # valid UTF-8, but no text has them
-        raise UnicodeError
-    if not "".join(lines).strip():
-        raise UsageError(f"{name} is empty. Give a file that has rows.")
-    return lines
-
-
-# CSV
-
-_TOO_WIDE = "it has more cells than the header. Put quotes around any text that holds the separator"
-
-
-def _csv_part(path: Path, name: str, split: str, delimiter: str, columns: Columns) -> Part:
-    lines = _head(path, name)
-    number, header = _header(lines, delimiter, columns)
-    if columns.missing_from(header):
-        for other in sorted({*",;\t|"} - {delimiter}):
-            cells = _header(lines, other, columns)[1]
-            if len(columns.missing_from(cells)) < len(columns.missing_from(header)) or len(header) == 1 < len(cells):
-                raise UsageError(
-                    f"{name} has {other!r} between its columns, and not {delimiter!r}. "
-                    f"Add --game_args '{json.dumps({'delimiter': other})}'."
-                )
-    columns = columns.require(header, name)
-    names = [str(place) for place in range(len(header) + 1)]  # the last shows a row that runs over
-    table = _load(
-        "csv",
-        path,
-        delimiter=delimiter,
-        column_names=names,
-        features=datasets.Features({place: datasets.Value("string") for place in names}),
-        encoding=ENCODING,
-        index_col=False,
-        na_filter=False,
-        skip_blank_lines=False,  # so that rows are numbered as a spreadsheet shows them
-        skipinitialspace=delimiter != " ",
-    )
-
-    def original(index: int) -> Record:
-        return dict(zip(header, table[index].values(), strict=False))
-
-    return Part(name, split, table, columns, functools.partial(_csv_record, header), original, first=number + 1)
-
-
-def _header(lines: Sequence[str], delimiter: str, columns: Columns) -> tuple[int, list[str]]:
-    """The first row that lacks the fewest columns, since a title may stand above it."""
-    rows = []
-    try:
-        for number, cells in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")):
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells:
-                rows.append((number, cells))
-    except csv.Error:  # a cell too long for this reader, so the header is behind us
-        pass
-    return min(rows, key=lambda row: len(columns.missing_from(row[1])), default=(0, []))
-
-
-def _csv_record(header: Sequence[str], cells: Sequence[str]) -> Record | None:
-    if cells[-1].strip():
-        raise BadRow(_TOO_WIDE)
-    repeats_header = cells[0].lstrip("\ufeff") == header[0] and list(cells[1:-1]) == list(header[1:])  # joined files
-    if repeats_header or not any(map(str.strip, cells)):
-        return None
-    return dict(zip(map(label, header), cells, strict=False))
-
-
-# JSON
-
-_AS_WRITTEN = {"parse_int": str, "parse_float": str, "parse_constant": lambda name: None}
-
-
-def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> Record:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise BadRow(f"it has the key {max(keys, key=keys.count)!r} twice")
-    return record
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, **_AS_WRITTEN)  # type: ignore[arg-type]
-
-
-def _json_part(path: Path, name: str, split: str, columns: Columns) -> Part:
-    is_list = "".join(_head(path, name)).lstrip().startswith("[")
-    table = _load("text", path, encoding=ENCODING, sample_by="document" if is_list else "line")
-    if is_list:
-        table = table.map(_list_items, batched=True, fn_kwargs={"name": name})
-    unit = "item" if is_list else "line"
-    keys: dict[str, str] = {}
-    faults = []
-    for index, line in enumerate(table[:HEAD]["text"]):
-        try:
-            keys |= {label(key): key for key in _json_object(line)}
-        except BadRow as fault:
-            faults.append(f"{name}, {unit} {index + 1}: {fault}.")
-    if not keys:
-        raise UsageError(faults[0] if faults else f"{name} is empty. Give a file that has rows.")
-    columns = columns.require(list(keys.values()), name)
-
-    def original(index: int) -> Record:
-        return json.loads(table[index]["typed" if is_list else "text"].lstrip("\ufeff"))
-
-    return Part(name, split, table, columns, functools.partial(_json_record, columns.used), original, unit)
-
-
-def _list_items(batch: Mapping[str, list[str]], name: str) -> dict[str, list[str]]:
-    """A line for each item of a document that is one list."""
-    try:
-        items = _DECODER.decode(batch["text"][0])
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{name}, line {error.lineno}: cut or malformed JSON ({error.msg}). Mend it.") from error
-    except BadRow as fault:
-        raise UsageError(f"{name} has an object that cannot be read: {fault}. Keep one.") from fault
-    typed = json.loads(batch["text"][0])
-    return {"text": list(map(json.dumps, items)) or [""], "typed": list(map(json.dumps, typed)) or [""]}
-
-
-def _json_object(line: str) -> Record:
-    if not (line := line.lstrip("\ufeff").strip()):  # joined files keep their marks
-        return {}
-    try:
-        record = _DECODER.decode(line)
-    except (ValueError, RecursionError):
-        record = None
-    if not isinstance(record, dict):
-        raise BadRow("it is not one whole JSON object, {...}. Write one on each line, or a list of them")
-    return record
-
-
-def _json_record(used: Sequence[str], cells: Sequence[str]) -> Record | None:
-    written = _json_object(cells[0])
-    record = {label(key): value for key, value in written.items()}
-    if len(record) < len(written):
-        labels = list(map(label, written))
-        if twice := [name for name in used if labels.count(name) > 1]:
-            raise BadRow(f"it has the key {twice[0]!r} in two spellings")
-    return record or None
-
-
-# Typed tables
-
-
-def _table_part(table: datasets.Dataset, name: str, split: str, columns: Columns) -> Part:
-    columns = columns.require(table.column_names, name)
-    original = table.__getitem__
-    table = table.select_columns([column for column in table.column_names if label(column) in (*columns.used, SPLIT)])
-    classes = {
-        label(column): feature.names
-        for column, feature in table.features.items()
-        if isinstance(feature, datasets.ClassLabel) and not isinstance(columns.first_choice, int)
-    }
-    decode = functools.partial(_table_record, list(map(label, table.column_names)), classes)
-    return Part(name, split, table, columns, decode, original)
-
-
-def _table_record(labels: Sequence[str], classes: Mapping[str, Sequence[str]], cells: Sequence[Any]) -> Record | None:
-    record = dict(zip(labels, cells, strict=True))
-    for column, names in classes.items():
-        number = record[column]
-        record[column] = None if number is None or number < 0 else names[number]
-    return record if any(cell not in (None, "") for cell in cells) else None

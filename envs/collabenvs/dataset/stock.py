@@ -5,38 +5,54 @@ One pass measures every row, and `datasets` caches its result. After that only t
 
 import functools
 import hashlib
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import datasets
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from collabenvs.dataset.columns import SPLIT, BadRow, Columns, Row
-from collabenvs.dataset.sources import Part, Record, open_parts, reading
+from collabenvs.dataset.cells import BadRow, text_of
+from collabenvs.dataset.columns import SPLIT, Columns, Row
+from collabenvs.dataset.formats import KINDS, VERSION, Part, Record, digest_of, kind_of
+from collabenvs.dataset.sources import Source, open_parts, reading
+from collabenvs.dataset.splits import (
+    LEFT_OUT,
+    SPLITS,
+    TEST,
+    UNNAMED,
+    VALIDATION,
+    Contexts,
+    Division,
+    Name,
+    divide,
+    named_splits,
+)
 from collabtrain import UsageError
 
-SPLITS = ("train", "validation", "test")
-TRAIN, VALIDATION, TEST = range(3)
-UNNAMED, BLANK, BAD = -1, -2, -3  # in place of a row's own split
-SURVEY_VERSION = 1  # raise it when a row is read in another way, so that no cached survey is used
-_SPLIT_WORDS = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
-_SPLIT_WORDS |= {"validation": VALIDATION, "valid": VALIDATION, "val": VALIDATION, "dev": VALIDATION}
-_MEASURES = {"key": "uint64", "lot": "uint32", "bytes": "int64", "views": "int32", "split": "int8"}
+GOOD, BLANK, BAD = range(3)
+_UNMEASURED: tuple[int, int, int, int, list[int]] = (0, 0, 0, 0, [])
+_MEASURES = pa.schema(
+    {
+        "state": pa.int8(),
+        "split": pa.string(),
+        "key": pa.uint64(),
+        "lot": pa.uint32(),
+        "bytes": pa.int64(),
+        "views": pa.int32(),
+        "contexts": pa.list_(pa.uint64()),
+    }
+)
 
 
 @dataclass(frozen=True)
 class Selection:
     """Everything that decides which rows there are, and the split of each."""
 
-    name: str
-    config: str | None
-    delimiter: str | None
-    columns: Columns
-    validation_share: float
-    test_share: float
+    source: Source
+    division: Division
     max_bytes: int | None
     skip_bad_rows: bool
 
@@ -45,30 +61,40 @@ class Stock:
     """The distinct rows, in the order of their keys, so that nothing depends on their order in the file."""
 
     def __init__(self, selection: Selection) -> None:
-        self.name = Path(selection.name).name if Path(selection.name).expanduser().exists() else selection.name
-        with reading(selection.name):
-            self._parts = open_parts(selection.name, selection.config, selection.delimiter, selection.columns)
+        source = selection.source
+        self.name = source.path.name if source.path.exists() else source.name
+        with reading(source.name):
+            self._parts, self.revision = open_parts(source)
             surveys = list(map(_survey, self._parts))
         self._ends = np.cumsum([len(part.table) for part in self._parts])
-        found = {name: np.concatenate([survey[name] for survey in surveys]) for name in _MEASURES}
-        bad = np.flatnonzero(found["split"] == BAD)
+        survey = pa.concat_tables(surveys)
+        found = {name: survey[name].to_numpy() for name in ("state", "key", "lot", "bytes", "views")}
+        named = self._named_splits(surveys, dict(selection.division.chosen))
+        bad = np.flatnonzero((found["state"] == BAD) & (named != LEFT_OUT))
         if len(bad) and not selection.skip_bad_rows:
             raise UsageError(self._fault(bad))
-        readable = found["split"] >= UNNAMED
+        readable = (found["state"] == GOOD) & (named != LEFT_OUT)
         kept = np.flatnonzero(readable & (found["bytes"] <= (selection.max_bytes or np.inf)))
-        self.skipped = len(bad) + int(readable.sum()) - len(kept)
+        self.skipped = int((found["state"] != BLANK).sum()) - len(kept)
         if not len(kept):
-            raise UsageError(f"{selection.name} has no row to play ({self.skipped} were skipped). Add rows.")
+            raise UsageError(f"{source.name} has no row to play ({self.skipped} were skipped). Add rows.")
 
-        splits = _divide(found["split"][kept], found["lot"][kept], selection)
-        order = np.argsort(found["key"][kept])
-        keys = found["key"][kept][order]
-        firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-        self.keys = keys[firsts]
-        self.splits = np.maximum.reduceat(splits[order], firsts)  # a row that is also held out is never trained on
-        self._places = kept[np.minimum.reduceat(order, firsts)]
+        order = kept[np.argsort(found["key"][kept], kind="stable")]
+        self.keys, firsts = np.unique(found["key"][order], return_index=True)
+        self._places = order[firsts]
         self._bytes = found["bytes"][self._places]
         self.most_views = int(found["views"][kept].max())
+        texts = survey["contexts"].take(self._places)
+        contexts = Contexts(pc.list_flatten(texts).to_numpy(), pc.list_value_length(texts).to_numpy())
+        lacks = {VALIDATION, TEST} - set(np.unique(named[kept]).tolist())
+        # Of equal rows, one that is held out decides, so that none of them is trained on.
+        if source.columns.group:  # they may be in different groups
+            drawn = divide(named[order], found["lot"][order], contexts, selection.division, lacks)
+            self.splits = np.maximum.reduceat(drawn, firsts)
+        else:
+            own = np.maximum.reduceat(named[order], firsts)
+            self.splits = divide(own, found["lot"][self._places], contexts, selection.division, lacks)
+        self.overlap = contexts.overlap(self.splits, TEST)
         self.by_split = {split: np.flatnonzero(self.splits == number) for number, split in enumerate(SPLITS)}
         self.hash = hashlib.sha256(self.keys.tobytes() + self.splits.tobytes()).hexdigest()[:16]
         self.row = functools.lru_cache(maxsize=4096)(self._read)
@@ -87,11 +113,13 @@ class Stock:
         """What the longest rows are called in messages, and their keys."""
         count = min(count, len(self.keys))
         numbers = sorted(np.argpartition(self._bytes, -count)[-count:], key=lambda number: -self._bytes[number])
-        places = [self._locate(self._places[number]) for number in numbers]
-        return [
-            (f"{part.place(index)} ({self._bytes[number]} bytes)", int(self.keys[number]))
-            for number, (part, index) in zip(numbers, places, strict=True)
-        ]
+        keys = [int(self.keys[number]) for number in numbers]
+        return [(f"{self.place(key)} ({self._bytes[self.number_of(key)]} bytes)", key) for key in keys]
+
+    def place(self, key: int) -> str:
+        """What a row is called in messages."""
+        part, index = self._locate(self._places[self.number_of(key)])
+        return part.place(index)
 
     def original(self, key: int) -> Record:
         part, index = self._locate(self._places[self.number_of(key)])
@@ -103,6 +131,21 @@ class Stock:
     def _locate(self, place: int) -> tuple[Part, int]:
         number = int(np.searchsorted(self._ends, place, side="right"))
         return self._parts[number], int(place - (self._ends[number - 1] if number else 0))
+
+    def _named_splits(self, surveys: Sequence[pa.Table], chosen: Mapping[str, int]) -> np.ndarray:
+        """For each row of each part, the split that the data gives it."""
+        places: dict[Name, str] = {}
+        cells = [survey["split"].combine_chunks().dictionary_encode() for survey in surveys]
+        for part, column in zip(self._parts, cells, strict=True):
+            codes, firsts = np.unique(column.indices.fill_null(-1).to_numpy(), return_index=True)
+            for code, index in zip(codes[codes >= 0], firsts[codes >= 0], strict=True):
+                places.setdefault(Name(part.split, column.dictionary[code].as_py()), part.place(index))
+        splits = named_splits(places, chosen)
+        named = []
+        for part, column in zip(self._parts, cells, strict=True):
+            by_code = [splits[Name(part.split, cell)] for cell in column.dictionary.to_pylist()]
+            named.append(np.array([*by_code, UNNAMED], np.int8)[column.indices.fill_null(-1).to_numpy()])
+        return np.concatenate(named)
 
     def _fault(self, bad: np.ndarray) -> str:
         part, index = self._locate(bad[0])
@@ -117,13 +160,14 @@ class Stock:
 
 def load_stock(selection: Selection) -> Stock:
     """Read again only if its files have changed."""
-    path = Path(selection.name).expanduser().resolve()
-    files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
-    return _cached_stock(selection, tuple((file, file.stat().st_mtime_ns, file.stat().st_size) for file in files))
+    source = selection.source
+    with reading(source.name):
+        digests = tuple((file.resolve(), kind_of(file) in KINDS and digest_of(file)) for file in source.files())
+    return _cached_stock(selection, digests)
 
 
 @functools.lru_cache(maxsize=8)
-def _cached_stock(selection: Selection, stamps: object) -> Stock:
+def _cached_stock(selection: Selection, digests: object) -> Stock:
     return Stock(selection)
 
 
@@ -131,22 +175,21 @@ def _row_at(part: Part, index: int) -> Row:
     return part.columns.read(part.decode(list(part.table[index].values())) or {})
 
 
-def _survey(part: Part) -> dict[str, np.ndarray]:
+def _survey(part: Part) -> pa.Table:
     if not len(part.table):
-        return {name: np.zeros(0, kind) for name, kind in _MEASURES.items()}
-    settings = {"decode": part.decode, "columns": part.columns, "first": part.first, "split": part.split}
+        return _MEASURES.empty_table()
     measured = part.table.map(
         _measure_batch,
         batched=True,
         batch_size=20_000,
         with_indices=True,
         remove_columns=part.table.column_names,
-        features=datasets.Features({name: datasets.Value(kind) for name, kind in _MEASURES.items()}),
-        fn_kwargs=settings | {"version": SURVEY_VERSION},
+        features=datasets.Features.from_arrow_schema(_MEASURES),
+        fn_kwargs={"decode": part.decode, "columns": part.columns, "first": part.first, "version": VERSION},
         writer_batch_size=20_000,
         desc="Checking rows",
     )
-    return {name: measured.data.column(name).to_numpy() for name in _MEASURES}
+    return measured.data.table.select(_MEASURES.names).cast(_MEASURES)
 
 
 def _measure_batch(
@@ -155,49 +198,43 @@ def _measure_batch(
     decode: Callable[[Sequence[Any]], Record | None],
     columns: Columns,
     first: int,
-    split: str,
     version: int,
-) -> dict[str, np.ndarray]:
+) -> pa.Table:
     measures = []
     for index, cells in zip(indices, zip(*batch.values(), strict=True), strict=True):
+        split = None
         try:
             record = decode(cells) if index >= first else None
             if record is None:
-                measures.append((0, 0, 0, 0, BLANK))
+                measures.append((BLANK, None, *_UNMEASURED))
             else:
-                measures.append((*_measure(columns.read(record)), _split_named(str(record.get(SPLIT)), split)))
+                split = text_of(record.get(SPLIT), SPLIT)
+                measures.append((GOOD, split, *_measure(columns.read(record), columns)))
         except BadRow:
-            measures.append((0, 0, 0, 0, BAD))
-    by_name = zip(_MEASURES.items(), zip(*measures, strict=True), strict=True)
-    return {name: np.array(values, kind) for (name, kind), values in by_name}
+            measures.append((BAD, split, *_UNMEASURED))
+    return pa.table(list(map(list, zip(*measures, strict=True))), schema=_MEASURES)
 
 
-def _measure(row: Row) -> tuple[int, int, int, int]:
-    """Its key, the lot that draws its split, its size, and its number of views."""
+def _measure(row: Row, columns: Columns) -> tuple[int, int, int, int, list[int]]:
+    """Its key, the lot that draws its split, its size, its number of views, and the hashes of its context."""
     content = "\x1e".join(map("\x1f".join, (row.views, row.shared, row.choices, row.answers)))
     # By what is told alone, so that neither another answer nor another order of the seats moves a row.
     told = "\x1f".join(sorted(row.views + row.shared))
     size = len(told.encode(errors="replace")) + len("".join(row.choices).encode(errors="replace"))
-    return _hash(content, 8), _hash(row.group or told, 4), size, len(row.views)
+    contexts = [_hash(" ".join(text.casefold().split()), 8) for text in _context(row, columns)]
+    return _hash(content, 8), _hash(row.group or told, 4), size, len(row.views), contexts
+
+
+def _context(row: Row, columns: Columns) -> list[str]:
+    """All that a row's question is about, and then each passage of that."""
+    held = list(row.views)
+    passages = [text for name, text in zip(columns.shared, row.shared, strict=True) if text and name != "question"]
+    if len(columns.views) > 1:
+        asked = held.pop(columns.views.index("question") if "question" in columns.views else 0)
+        if "question" not in columns.views and len(asked) > max(map(len, held)):  # so it is a passage too
+            passages.append(asked)
+    return list(dict.fromkeys(["\n".join(sorted(held)), *held, *passages]))
 
 
 def _hash(text: str, size: int) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=size).digest())
-
-
-@functools.lru_cache(maxsize=64)
-def _split_named(in_column: str, of_part: str) -> int:
-    words = re.findall("[a-z]+", f"{in_column} {of_part}".lower())
-    return next((_SPLIT_WORDS[word] for word in words if word in _SPLIT_WORDS), UNNAMED)
-
-
-def _divide(named: np.ndarray, lots: np.ndarray, selection: Selection) -> np.ndarray:
-    """A split that the dataset lacks is drawn from its training rows."""
-    splits = np.where(named == UNNAMED, TRAIN, named).astype(np.int8)
-    free = splits == TRAIN
-    shares = lots / 2**32
-    # From opposite ends, so that a larger share keeps every held-out row in its split.
-    for split, drawn in ((TEST, shares < selection.test_share), (VALIDATION, shares >= 1 - selection.validation_share)):
-        if not (named == split).any():
-            splits[free & drawn] = split
-    return splits
