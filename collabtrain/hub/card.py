@@ -19,11 +19,10 @@ from collabtrain.files import read_json
 from collabtrain.folders import JOB
 from collabtrain.hub.evidence import Adapter, Evidence
 from collabtrain.hub.recipe import is_complete, parts_in_code
-from collabtrain.hub.usage import Usage, usage_of
+from collabtrain.hub.usage import Usage, public_usage
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
 from collabtrain.records import Results, Summary, TrainedWith
-from collabtrain.registry import load_game
 from collabtrain.terminal import plain
 
 _Measured = tuple[str, Results, str]  # a value, and the results and the setting that it comes from
@@ -52,9 +51,7 @@ def model_card(
         **base["licence"],
     )
     trained = cast(TrainedWith, adapter.trained)
-    usage = (
-        usage_of(load_game(trained["game"], trained["level"], **trained["game_args"])) if "game" in trained else None
-    )
+    usage = public_usage(trained)
     job: Any = read_json(adapter.run / JOB) if adapter.run else {}
     return _render(
         "model_card.md",
@@ -68,13 +65,14 @@ def model_card(
         measures=_measures(self_play, every, base["id"]),
         first=every[0] if every else None,
         eval_command=_eval_command(repo_id, self_play[0], trained) if self_play else None,
-        train_command=config and shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml"]),
+        train_command=config and _train_command(trained),
         withheld=config and not is_complete({name: value for name, value in config.items() if name != "parts"}),
         parts=config and parts_in_code(job),
         origin=notes.origin_note(trained.get("gap_origin")),
         seed=config and config.get("seed", 42),
         chat=json.dumps(_example_chat(usage, folder), indent=4),
         usage=usage,
+        blank_views="dataset_name" in trained.get("game_args", {}),
         max_new_tokens=int(trained.get("max_new_tokens", [None])[0] or 64),
     )
 
@@ -189,6 +187,15 @@ def _eval_results(results: Results) -> list[EvalResult]:
     ]
 
 
+def _data_flags(game_args: Mapping[str, Any]) -> list[str]:
+    return ["--dataset_name", "FILE"] if "dataset_name" in game_args else []
+
+
+def _train_command(trained: TrainedWith) -> str:
+    words = ["collabtrain", "train", trained["game"], "--config", "training.yaml"]
+    return shlex.join([*words, *_data_flags(trained["game_args"])])
+
+
 def _eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
     words = ["collabtrain", "eval", repo_id, "--episodes", results["episodes"], "--seed", results["seed"]]
     if any(results.get(key) != trained.get(key) for key in ("game", "level", "game_args")):
@@ -200,6 +207,7 @@ def _eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
             "--game_args",
             json.dumps(results["game_args"]),
         ]
+    words += _data_flags(results["game_args"])
     words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
     if results["samples_per_task"] > 1:
         words += ["--samples_per_task", results["samples_per_task"]]

@@ -1,20 +1,20 @@
 """Keeping this machine out of what is published: its paths, its servers and its keys."""
 
 import copy
-import json
 import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from collabtrain.episode import Episode, read_episodes
+from collabtrain.episode import Episode
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.evaluation.store import SUMMARY
+from collabtrain.hub import allowed
+from collabtrain.hub.allowed import DATA_NAMES, WITHHELD
 from collabtrain.hub.evidence import Evidence
 from collabtrain.records import PlayerDescription
 
-WITHHELD = "withheld"
 _PUBLIC = re.compile(r"(?:scripted:\w+|human|self|start|snapshots|base|warm_start|final)", re.IGNORECASE)
 _RELAY = re.compile(r"( for \d+ messages, then )")
 _SECRET_NAME = re.compile(r"TOKEN|API_KEY|SECRET|PASSWORD")
@@ -28,9 +28,15 @@ def public_name(name: str) -> str:
     return name if _PUBLIC.fullmatch(name) else WITHHELD
 
 
-def scrubbed(evidence: Evidence, name_for: Callable[[PlayerDescription], str | None]) -> tuple[Evidence, list[Episode]]:
-    """The evidence and its episodes with public names for the players. `name_for` may give one for a description."""
-    record = copy.deepcopy(evidence.record)
+def scrubbed(
+    evidence: Evidence, name_for: Callable[[PlayerDescription], str | None], episodes: Iterable[Episode] = ()
+) -> tuple[Evidence, list[Episode]]:
+    """What may go up of the evidence, and its episodes, with public names for the players and none for the data.
+
+    `name_for` may give a player's name from its description.
+    """
+    allow = allowed.summary if evidence.file == SUMMARY else allowed.results
+    record = allow(copy.deepcopy(evidence.record))
     names: dict[str, str] = {}
     runs = [record, *record.get("mix", {}).values()] if evidence.file == SUMMARY else []
     every = [results for run in runs for results in run["stages"].values()] or [record]
@@ -53,11 +59,12 @@ def scrubbed(evidence: Evidence, name_for: Callable[[PlayerDescription], str | N
         results["referee"] = results.get("referee") and renamed(results["referee"])
         for details in results["details"].values():
             details["players"] = list(map(renamed, details["players"]))
-    episodes = [
-        replace(episode, players=tuple(map(renamed, episode.players)))
-        for episode in read_episodes(evidence.folder / EPISODES)
-    ]
-    return replace(evidence, record=record), episodes
+    shared = []
+    for episode in episodes:
+        unnamed = {name: WITHHELD for name in DATA_NAMES if episode.game_args.get(name)}
+        players = tuple(map(renamed, episode.players))
+        shared.append(replace(episode, players=players, game_args={**episode.game_args, **unnamed}))
+    return replace(evidence, record=record), shared
 
 
 def _described_name(player: PlayerDescription) -> str:
@@ -65,17 +72,6 @@ def _described_name(player: PlayerDescription) -> str:
     if "adapter_sha256" in first:
         return f"adapter {first['adapter_sha256'][:8]}"
     return first["model"] if first.get("revision") else public_name(player["name"])
-
-
-def drop_data_folders(folder: Path, datasets: Iterable[str | None]) -> None:
-    """Leaves only the name of a dataset that was given by its full path. Its hash still identifies it."""
-    paths = {name for name in datasets if name and Path(name).is_absolute()}
-    for file in _text_files(folder) if paths else ():
-        text = file.read_text(encoding="utf-8")
-        for path in sorted(paths, key=len, reverse=True):
-            name = Path(path).name
-            text = text.replace(json.dumps(path)[1:-1], json.dumps(name)[1:-1]).replace(path, name)
-        file.write_text(text, encoding="utf-8")
 
 
 def _text_files(folder: Path) -> list[Path]:

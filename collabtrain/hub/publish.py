@@ -3,17 +3,18 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from huggingface_hub import get_token
 
-from collabtrain.episode import episode_lines
+from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import EPISODES
 from collabtrain.files import PathLike, read_json, whole_folder, write_json, write_text
 from collabtrain.folders import JOB
-from collabtrain.hub import card, privacy
+from collabtrain.hub import allowed, card, privacy
 from collabtrain.hub.base import Base, base_of
 from collabtrain.hub.evidence import Adapter, Evidence, evidence_of
 from collabtrain.hub.recipe import as_yaml, training_config
@@ -21,7 +22,7 @@ from collabtrain.hub.upload import Repository, check_repo_id, licence_of
 from collabtrain.hub.weights import write_weights
 from collabtrain.models.loading import adapter_config
 from collabtrain.players.loading import TRAINED_WITH
-from collabtrain.records import PlayerDescription, RunJob
+from collabtrain.records import PlayerDescription, RunJob, TrainedWith
 from collabtrain.report.page import REPORT, write_report
 
 
@@ -38,6 +39,8 @@ def publish(
     token: str | None = None,
 ) -> str:
     """Uploads an adapter with its card, settings, results and report, in one commit.
+
+    No row of your data and no message of a player goes up, unless you ask for the episodes with `dataset`.
 
     Args:
         source: A run, checkpoint or adapter folder. With `dataset`, a run's or an evaluation's folder.
@@ -82,8 +85,6 @@ def publish(
             _write_model(repo_id, adapter, evidence, base, merge, folder)
         else:
             _write_dataset(repo_id, evidence[0], folder)
-        played: list[Any] = [adapter.trained if adapter else {}, *(found.results for found in evidence)]
-        privacy.drop_data_folders(folder, [record.get("game_args", {}).get("dataset_name") for record in played])
         sources = [Path(source), *(found.folder for found in evidence)]
         privacy.refuse_leaks(folder, [*sources, *(path.resolve().parent for path in sources)], token or get_token())
         if repository:
@@ -105,18 +106,16 @@ def _write_model(
             return None
         return base.hub_id if recorded in (player["model"], str(Path(player["model"]).resolve())) else None
 
+    adapter = replace(adapter, trained=cast(TrainedWith, allowed.trained_with(adapter.trained)))
     write_weights(adapter, folder, base, merge)
     shown = {}
     for number, private in enumerate(evidence, start=1):
-        public, episodes = privacy.scrubbed(private, name_for)
+        public, _ = privacy.scrubbed(private, name_for)
         place = folder / "results" / str(number)
         shown[place] = public
         write_json(place / public.file, public.record)
-        write_text(place / EPISODES, episode_lines(episodes))
     if shown:
         write_report(list(shown), folder / REPORT)
-    for place in shown:  # the report shows them, and --dataset publishes them
-        (place / EPISODES).unlink()
 
     config = None
     if adapter.run and "game" in adapter.trained and "settings" in (job := read_json(adapter.run / JOB)):
@@ -128,7 +127,7 @@ def _write_model(
 
 
 def _write_dataset(repo_id: str, evidence: Evidence, folder: Path) -> None:
-    evidence, episodes = privacy.scrubbed(evidence, lambda player: None)
+    evidence, episodes = privacy.scrubbed(evidence, lambda player: None, read_episodes(evidence.folder / EPISODES))
     results = evidence.results
     write_json(folder / evidence.file, evidence.record)
     write_text(folder / EPISODES, episode_lines(episodes))

@@ -28,6 +28,8 @@ _OURS = (
     "summary.json",
     "results.json",
 )
+_COMMIT = "Upload with collabtrain"
+_COMMIT_WITH_EPISODES = "Publish with collabtrain"  # of releases whose cards and reports showed tasks and messages
 
 
 def check_repo_id(repo_id: str | None, flag: str = "--repo_id") -> str:
@@ -73,11 +75,23 @@ class Repository:
                 "Your Hub token is read-only. Run `hf auth login` with one that may write, or set HF_TOKEN."
             )
         self.files = [sibling.rfilename for sibling in info.siblings or []] if info else []
-        self.is_private = info.private if info else not public
+        self.is_private = info.private if info else True
         if not self.is_private and not public:
             raise UsageError(f"{repo_id} exists and is public. Say that you mean to publish in public, or rename it.")
         if set(self.files) - {".gitattributes"} and TRAINED_WITH not in self.files:
             raise UsageError(f"{repo_id} holds files that collabtrain did not publish. Choose another name.")
+        if public and self.is_private and kind == "model" and TRAINED_WITH in self.files:
+            self._check_history()
+
+    def _check_history(self) -> None:
+        """A repository that turns public shows its earlier commits too."""
+        with self._explained():
+            commits = self.api.list_repo_commits(self.repo_id)
+        if any(commit.title == _COMMIT_WITH_EPISODES for commit in commits):
+            raise UsageError(
+                f"{self.repo_id} has a commit from an earlier release, whose card and report may show your data. "
+                "To publish in public, choose another name."
+            )
 
     def reserve(self) -> None:
         """Proves the right to write. The Hub tells that only of a repository that exists, so a private one is made."""
@@ -98,10 +112,10 @@ class Repository:
             *(CommitOperationAdd(name, path) for name, path in files.items()),
         ]
         with self._explained():
-            url = self.api.create_repo(self.repo_id, private=not self.public, repo_type=self.kind, exist_ok=True)
-            self.api.create_commit(
-                self.repo_id, operations, commit_message="Publish with collabtrain", repo_type=self.kind
-            )
+            # The commit checks the card too, but by then the repository exists.
+            self.api._validate_yaml(files["README.md"].read_text(encoding="utf-8"), repo_type=self.kind)
+            url = self.api.create_repo(self.repo_id, private=True, repo_type=self.kind, exist_ok=True)
+            self.api.create_commit(self.repo_id, operations, commit_message=_COMMIT, repo_type=self.kind)
             if self.public and self.is_private:
                 self.api.update_repo_settings(self.repo_id, private=False, repo_type=self.kind)
         return str(url)
@@ -112,7 +126,10 @@ class Repository:
             yield
         except Exception as error:  # the Hub's client lets its HTTP library's errors through
             status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
-            said = re.sub(r"\s+", " ", getattr(error, "server_message", None) or first_line(error)).rstrip(". ")
+            said = getattr(error, "server_message", None) or first_line(error)
+            if isinstance(error, ValueError):  # the card's faults follow on further lines
+                said = str(error)
+            said = re.sub(r"\s+", " ", said).rstrip(". ")
             fix = {
                 401: "Your token is not valid: run `hf auth login`.",
                 403: "Check the name, and that your token may write there.",

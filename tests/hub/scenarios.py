@@ -237,3 +237,26 @@ def test_faults_are_explained_and_trying_again_is_safe(hub, run, tmp_path, monke
     assert "HF_TOKEN" in refusal(capsys, flags)
     assert "HF_TOKEN" in refusal(capsys, chorus(BASE, tmp_path / "run", "--push_to_hub", "--hub_model_id", "user/x"))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_refused_card_or_commit_makes_nothing_public(hub, run, monkeypatch, capsys):
+    flags = ["publish", str(run), "--public", "--repo_id"]
+    hub.repos["user/kept"] = Repo(True)
+    with monkeypatch.context() as patch:
+        patch.setattr("collabtrain.hub.publish.licence_of", lambda model: {"license": "made-up"})
+        for name in ("user/refused", "user/kept"):
+            assert '"license" must be one of' in refusal(capsys, [*flags, name])
+    assert "user/refused" not in hub.repos and hub.repos["user/kept"] == Repo(True)
+
+    hub.faults = {"/commit/": 400}
+    refusal(capsys, [*flags, "user/refused"])
+    hub.faults = {}
+    assert hub.repos["user/refused"] == Repo(True)
+
+
+def test_a_history_that_shows_episodes_is_never_made_public(hub, run, capsys):
+    hub.repos["user/old"] = Repo(True, {"collabtrain.json": b"{}"}, titles=["Publish with collabtrain"])
+    flags = ["publish", str(run), "--repo_id", "user/old"]
+    main(flags)
+    assert "choose another name" in refusal(capsys, [*flags, "--public"])
+    assert hub.repos["user/old"].private and hub.repos["user/old"].commits == 1

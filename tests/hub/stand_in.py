@@ -23,6 +23,7 @@ class Repo:
     private: bool
     files: dict = field(default_factory=lambda: {".gitattributes": b""})
     commits: int = 0
+    titles: list = field(default_factory=list)
 
     @property
     def sha(self):
@@ -67,7 +68,9 @@ class _Handler(BaseHTTPRequestHandler):
         if path == "/api/whoami-v2":
             return self.answer(200, {"name": "user", "auth": {"accessToken": {"role": role}}})
         if path == "/api/validate-yaml":
-            YAML(typ="safe").load(json.loads(body)["content"].split("---\n")[1])
+            metadata = YAML(typ="safe").load(json.loads(body)["content"].split("---\n")[1])
+            if metadata.get("license") == "made-up":
+                return self.answer(400, {"errors": [{"message": '"license" must be one of ...'}], "warnings": []})
             return self.answer(200, {"errors": [], "warnings": []})
         if path == "/api/repos/create":
             asked = json.loads(body)
@@ -92,6 +95,10 @@ class _Handler(BaseHTTPRequestHandler):
     def on_revision(self, name, repo, rest, body):
         siblings = [{"rfilename": path} for path in repo.files]
         self.answer(200, {"id": name, "sha": repo.sha, "private": repo.private, "siblings": siblings})
+
+    def on_commits(self, name, repo, rest, body):
+        common = {"id": repo.sha, "authors": [], "date": "2025-01-01T00:00:00.000Z", "message": ""}
+        self.answer(200, [common | {"title": title} for title in repo.titles])
 
     def on_tree(self, name, repo, rest, body):
         folder = rest.partition("/")[2]
@@ -130,7 +137,9 @@ class _Handler(BaseHTTPRequestHandler):
     def on_commit(self, name, repo, rest, body):
         for line in map(json.loads, body.splitlines()):
             key, value = line["key"], line["value"]
-            if key == "file":
+            if key == "header":
+                repo.titles.append(value["summary"])
+            elif key == "file":
                 repo.files[value["path"]] = base64.b64decode(value["content"])
             elif key == "lfsFile":
                 repo.files[value["path"]] = self.server.blobs[value["oid"]]

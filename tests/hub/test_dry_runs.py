@@ -87,7 +87,8 @@ def test_a_recipe_leaves_out_hardware_and_says_when_code_is_missing():
         "learning_rate": 3e-7,
         "roles": ["no", "042"],
     }
-    job = {"level": "local", "game_args": {"size": 5}, "reward_funcs": [], "adapter": {"r": 4}, "settings": settings}
+    job = {"game": "maze", "level": "local", "game_args": {"size": 5}}
+    job |= {"reward_funcs": [], "adapter": {"r": 4}, "settings": settings}
     expected = {"preset": "none", "model_name_or_path": "some/base", "level": "local", "game_args": {"size": 5}}
     expected |= {"lora_r": 4, "learning_rate": 3e-7, "roles": ["no", "042"]}
     for parts, complete in [({}, True), ({"credit": "mine:Credit"}, False)]:

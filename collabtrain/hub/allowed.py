@@ -1,0 +1,146 @@
+"""What of a stored record may be published. Figures go up, and text only under a key that is listed here.
+
+So a key that a record gains stays home until it is listed, and no message of a player is ever among them.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from importlib.metadata import entry_points
+from typing import Any
+
+from collabtrain.registry import DATA_HASH, GROUP, game_levels
+
+WITHHELD = "withheld"
+DATA_NAMES = ("dataset_name", "dataset_config")
+
+_SUMMARY = ("gap_closed_reason", "warm_start", "gap_origin", "curve", "algo", "hardware_changes")
+_RESULTS = (
+    *("game", "level", "prompts_hash", "split", "wording", "settings", "cross_play", "judge", "referee"),
+    *("metric", "floor", "scores", "losses", "versions", "hardware"),
+)
+_PLAYER = (
+    *("name", "sampling", "model", "revision", "dtype", "device", "quantization", "adapter_sha256", "fingerprint"),
+    *("warm_start", "gap_origin", "reasoning_effort", "refused_parameters", "template_date"),
+)
+_DETAILS = ("players", "failures")
+_TRAINED = ("game", "level", "roles", "warm_start", "gap_origin")
+# The settings that say how a table is read and scored. They name columns and code, and hold no cell.
+_TABLE_SETTINGS = (
+    *("views", "answer", "shared", "choices", "group"),
+    *("delimiter", "first_choice", "holder_key", "scorer", DATA_HASH),
+)
+_FIGURE_PARTS = {"mean", "low", "high", "count", "total"}
+
+
+def is_shipped(game: str) -> bool:
+    """Whether the game comes with collabtrain. Any other may have a user's data in whatever text it gives."""
+    return any(entry.dist and entry.dist.name == "collabtrain" for entry in entry_points(group=GROUP, name=game))
+
+
+def is_generated(game: str, game_args: Mapping[str, Any]) -> bool:
+    """Whether the game is known to draw its tasks from seeds alone."""
+    return is_shipped(game) and "dataset_name" not in game_args
+
+
+def summary(record: Mapping[str, Any]) -> dict[str, Any]:
+    def stages(run: Mapping[str, Any]) -> dict[str, Any]:
+        return {stage: results(tested) for stage, tested in run["stages"].items()}
+
+    mixed = {label: {"weight": run["weight"], "stages": stages(run)} for label, run in record.get("mix", {}).items()}
+    return _only(record, _SUMMARY) | {"stages": stages(record), "mix": mixed}
+
+
+def results(record: Mapping[str, Any]) -> dict[str, Any]:
+    kept = _only(record, _RESULTS)
+    kept["game_args"] = game_args(record["game"], record["level"], record["game_args"])
+    kept["players"] = list(map(_player, record["players"]))
+    if "regraded_by" in record:
+        kept["regraded_by"] = _player(record["regraded_by"])
+    kept["details"] = {setting: _details(details, record) for setting, details in record["details"].items()}
+    kept["caveat"] = record.get("caveat", "")
+    if kept["caveat"] and not is_generated(record["game"], record["game_args"]):
+        kept["caveat"] = "The game's own note on these scores is withheld, since it may name or quote the data."
+    return kept
+
+
+def trained_with(record: Mapping[str, Any]) -> dict[str, Any]:
+    kept = _only(record, _TRAINED)
+    if "game" in record:
+        kept["game_args"] = game_args(record["game"], record["level"], record["game_args"])
+    if record.get("mix"):
+        kept["mix"] = list(map(mix_entry, record["mix"]))
+    if "earlier" in record:
+        kept["earlier"] = list(map(_earlier_level, record["earlier"]))
+    return kept
+
+
+def _earlier_level(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A game that the weights learnt before. Without its settings, nothing tells whether its prompts quote data."""
+    prompts = dict.fromkeys(record.get("prompts", {}), WITHHELD)
+    return _only(record, ("game", "level")) | {"prompts": prompts}
+
+
+def game_args(game: str, level: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that could hold or name data reads `WITHHELD`, or is left out if its default gives it back."""
+    if is_generated(game, settings):
+        return dict(settings)
+    listed = _TABLE_SETTINGS if is_shipped(game) else ()
+    defaults = _defaults(game, level)
+    kept = {}
+    for name, value in settings.items():
+        # A list of numbers may be the rows themselves, or their ids.
+        if name in listed or not value or isinstance(value, int | float):
+            kept[name] = value
+        elif json.dumps(value) != defaults.get(name):
+            kept[name] = WITHHELD
+    return kept
+
+
+def mix_entry(entry: str) -> str:
+    """Of the form `GAME[/LEVEL][{SETTINGS}][=WEIGHT]`."""
+    if "{" not in entry:
+        return entry
+    start, end = entry.index("{"), entry.rindex("}") + 1
+    game, _, level = entry[:start].strip().partition("/")
+    settings = game_args(game if ":" in game else game.lower(), level.lower(), json.loads(entry[start:end]))
+    return entry[:start] + json.dumps(settings) + entry[end:]
+
+
+def _is_figure(value: Any) -> bool:
+    """Whether it holds no text: a number, a switch, an estimate, or a list of those."""
+    if isinstance(value, list):
+        return all(map(_is_figure, value))
+    if isinstance(value, dict):
+        return value.keys() <= _FIGURE_PARTS and all(map(_is_figure, value.values()))
+    return not isinstance(value, str)
+
+
+def _only(record: Mapping[str, Any], texts: Collection[str]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key in texts or _is_figure(value)}
+
+
+def _player(described: Mapping[str, Any]) -> dict[str, Any]:
+    kept = _only(described, _PLAYER)
+    if "seats" in described:
+        kept["seats"] = list(map(_player, described["seats"]))
+    return kept
+
+
+def _details(details: Mapping[str, Any], played: Mapping[str, Any]) -> dict[str, Any]:
+    kept = _only(details, _DETAILS) | {"unread_examples": []}
+    if is_shipped(played["game"]) and not played["game_args"].get("scorer"):
+        return kept | {key: details.get(key, {}) for key in ("other_scores", "endings", "diagnosis")}
+    # A user's code names its scores, endings and findings, and may name them after a row.
+    drift = {name: score for name, score in details["other_scores"].items() if name == "kl_from_base"}
+    return kept | {"other_scores": drift, "endings": {}, "diagnosis": {}}
+
+
+def _defaults(game: str, level: str | None) -> dict[str, str]:
+    """Each as JSON, as settings are stored."""
+    try:
+        levels = game_levels(game)
+        kind = levels[level or next(iter(levels))]
+    except Exception:  # a user's module may be gone, or read a file that is
+        return {}
+    return {field.name: json.dumps(field.default, default=str) for field in fields(kind)}
