@@ -1,5 +1,6 @@
 """Writing to the terminal. Text from users and models is never read as markup or as control codes."""
 
+import io
 import os
 import re
 import sys
@@ -19,21 +20,27 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def _printable(text: str) -> str:
+    """What the terminal's encoding lacks is shown by its escape."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return plain(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
 def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
 def say(text: str = "") -> None:
     if is_first_process():
-        print(plain(text), flush=True)
+        print(_printable(text), flush=True)
 
 
 def show_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    table = Table(title=Text(plain(title)), title_justify="left")
+    table = Table(title=Text(_printable(title)), title_justify="left")
     for name in header:
-        table.add_column(Text(plain(name)), overflow="fold")
+        table.add_column(Text(_printable(name)), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(plain(cell)) for cell in row))
+        table.add_row(*(Text(_printable(cell)) for cell in row))
     if is_first_process():
         Console(width=None if sys.stdout.isatty() else 160).print(table)
 
@@ -46,6 +53,8 @@ def duration(seconds: float) -> str:
 def clear_errors() -> Iterator[None]:
     """Ends the program with one line, and no traceback, on bad input, a failing disk or Ctrl-C.
 
+    A character that the terminal cannot show is printed as its escape.
+
     Returns:
         A context manager. It exits with status 2 on a `UsageError` or `OSError`, and with 130 on Ctrl-C.
 
@@ -53,6 +62,8 @@ def clear_errors() -> Iterator[None]:
         >>> with clear_errors():
         ...     main()
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except BrokenPipeError:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from collabtrain import evaluate, load_game
+from collabtrain import evaluate, load_game, run
 from collabtrain.cli import COMMANDS, main
 from collabtrain.files import read_yaml
+from tests import tiny
 from tests.test_report import HOSTILE, hostile
-from tests.toy import Says
+from tests.toy import Chorus, Says
 from tests.training.test_runs import refusal
 
 ROOT = Path(__file__).parents[1]
@@ -146,3 +147,30 @@ def test_play_shows_markup_as_text(monkeypatch, capsys):
 
 def test_the_recipe_is_short():
     assert len((ROOT / "recipes" / "grpo_maze.py").read_text().splitlines()) < 60
+
+
+def test_a_terminal_in_cp1252_shows_what_it_can_and_escapes_the_rest(tmp_path, monkeypatch):
+    def printed(function, *arguments):
+        terminal = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+        monkeypatch.setattr("sys.stdout", terminal)
+        function(*arguments)
+        return terminal.buffer.getvalue().decode("cp1252")
+
+    monkeypatch.chdir(tmp_path)
+    name, shown = "é青", "é\\u9752"
+    player = Says(lambda request: name)
+    player.name = name
+    monkeypatch.setattr("collabtrain.cli.options.player_from", lambda *_, **__: player)
+    monkeypatch.setattr("sys.stdin", io.StringIO("Move up\n" * 40))
+    assert shown in printed(main, ["eval", "any", "--game", "maze", "--episodes", "2", "--output_dir", name])
+    for words in [
+        f"table {name}",
+        f"table {name} --format csv",
+        f"table {name} --format latex",
+        f"compare {name} {name}",
+        f"report {name}",
+        "play maze --partner any --seat 1",
+    ]:
+        assert "é" in (text := printed(main, words.split())) and "u9752" in text, words
+    # A script of the user's own has no `clear_errors` around it.
+    assert f"{shown}-run" in printed(run, tiny.trainer(Chorus(), f"{name}-run", test_episodes=2))

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -7,6 +8,8 @@ import pytest
 from collabtrain import UsageError, evaluate, write_report
 from collabtrain.episode import Turn
 from collabtrain.players import Scripted
+from collabtrain.report import viewer
+from docs.tutorial.parcel import Parcel
 from tests.toy import Says
 
 HOSTILE = "</script><script>window.pwned = 1</script><img src=x onerror='window.pwned = 1'><!-- [bold]x[/bold] \x1b[31m"
@@ -61,7 +64,7 @@ def test_another_file_is_not_overwritten(local, tmp_path):
 def test_the_viewer_in_a_browser(local, tmp_path):
     from playwright.sync_api import sync_playwright
 
-    path = report(local, tmp_path, 160)  # 2,080 episodes
+    path = report(local, tmp_path, 150)  # 1,950 episodes
     chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=chromium).new_page(viewport={"width": 375, "height": 700})
@@ -86,10 +89,28 @@ def test_the_viewer_in_a_browser(local, tmp_path):
         everything = page.locator("#episode option").all_text_contents()
         page.select_option("#filter", "failed")
         failures = page.locator("#episode option").all_text_contents()
-        assert failures == [option for option in everything if not option.endswith("goal")] and 0 < len(failures) < 160
+        assert failures == [option for option in everything if not option.endswith("goal")] and 0 < len(failures) < 150
         page.select_option("#group", label="swapped_1")
         assert "from another task" in page.text_content("#told")
         page.select_option("#filter", "invalid")
         assert page.locator("#dialogue li").count() == 0
 
         assert page.evaluate("window.pwned") is None and not problems
+
+
+@pytest.mark.parametrize(("limits", "shown"), [({"MAX_EPISODES": 9}, 9), ({"MAX_BYTES": 600_000}, None)])
+def test_a_large_evaluation_shows_its_first_episodes_and_says_so(limits, shown, tmp_path, monkeypatch):
+    for name, limit in limits.items():
+        monkeypatch.setattr(viewer, name, limit)
+    wordy = Says(lambda request: f"{request.seed} " + "<青>" * 1000)  # 18 kB, once it is escaped
+    evaluate(Parcel(), wordy, episodes=12, output_dir=tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    data = re.search(r'type="application/json">(.*?)</script>', page)[1]
+    groups = json.loads(data)["groups"]
+    count = sum(len(group["episodes"]) for group in groups)
+    assert f"This page shows {count} of 36 episodes" in page and all(group["total"] == 12 for group in groups)
+    if shown:
+        assert count == shown
+    else:
+        longest = max(len(episode["turns"]) for group in groups for episode in group["episodes"]) * 18_100
+        assert 600_000 <= len(data) < 600_000 + len(groups) * longest

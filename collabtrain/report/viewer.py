@@ -1,8 +1,11 @@
 """The episode viewer's data: each episode replayed into frames, with every string stored once."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+from jinja2.utils import htmlsafe_json_dumps
 
 from collabtrain.episode import Episode, Finding, Turn
 from collabtrain.errors import UsageError
@@ -15,18 +18,23 @@ from collabtrain.game import Game
 from collabtrain.registry import DATA_HASH, game_of
 from collabtrain.rollout import replay, views
 
-MAX_EPISODES = 4000  # on a page, shared evenly among its settings
+# Of a page, shared evenly among its settings. A setting stops with the episode that passes its share.
+MAX_EPISODES = 2000
+MAX_BYTES = 8_000_000
 MAX_DECISIONS = 400  # of an episode
 
 
 class _Strings(dict[str, int]):
+    size = 0  # in bytes, on the page
+
     def __missing__(self, text: str) -> int:
+        self.size += len(htmlsafe_json_dumps(text))
         self[text] = len(self)
         return self[text]
 
 
 def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequence[Game] = ()) -> dict[str, Any]:
-    """What `viewer.js` reads. `left_out` says which games could not be loaded to replay their episodes."""
+    """What `viewer.js` reads. `left_out` says which episodes are not shown, and why."""
     settings = {
         f"{folder}: {setting}" if len(episodes_by_folder) > 1 else setting: group
         for folder, episodes in episodes_by_folder.items()
@@ -34,7 +42,8 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
     }
     strings = _Strings()
     limit = max(1, MAX_EPISODES // max(1, len(settings)))
-    groups = []
+    room = MAX_BYTES // max(1, len(settings))
+    groups: list[dict[str, Any]] = []
     left_out = set()
     for name, episodes in settings.items():
         try:
@@ -52,8 +61,14 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
                 "seats": game.seats,
                 "palette": dict(game.palette),
                 "total": len(episodes),
-                "episodes": _episodes(game, episodes[: min(limit, game.shown_episodes)], strings),
+                "episodes": _episodes(game, episodes[: min(limit, game.shown_episodes)], strings, room),
             }
+        )
+    shown, total = sum(len(group["episodes"]) for group in groups), sum(group["total"] for group in groups)
+    if shown < total:
+        left_out.add(
+            f"This page shows {shown:,} of {total:,} episodes: the first of each setting, up to {MAX_EPISODES:,} "
+            f"or about {MAX_BYTES / 1e6:g} MB. The figures cover every episode, and episodes.jsonl has them all."
         )
     return {"strings": list(strings), "groups": groups, "left_out": sorted(left_out)}
 
@@ -66,7 +81,8 @@ def _game_of(episode: Episode, games: Sequence[Game]) -> Game:
     return game_of(episode)
 
 
-def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[dict[str, Any]]:
+def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings, room: int) -> list[dict[str, Any]]:
+    """The first of them, until they take up `room` bytes."""
     stored = [
         replace(episode, turns=tuple(turn for turn in episode.turns if turn.decision < MAX_DECISIONS))
         for episode in stored
@@ -82,8 +98,8 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
         ]
         return [panels, [strings[game.prompt(next(seen), seat, ())[-1]["content"]] for seat in range(game.seats)]]
 
-    return [
-        {
+    def entry(episode: Episode, course: Sequence[Episode]) -> dict[str, Any]:
+        return {
             "task": episode.task_id,
             "score": None if episode.lost else round(episode.scores[game.metric], 3),
             "failed": episode.lost or has_failed(game, episode),
@@ -98,8 +114,15 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings) -> list[
             ],
             "frames": list(map(frame, course)),
         }
-        for episode, course in zip(stored, moments, strict=True)
-    ]
+
+    entries = []
+    before = strings.size
+    for episode, course in zip(stored, moments, strict=True):
+        entries.append(entry(episode, course))
+        room -= len(json.dumps(entries[-1], separators=(",", ":")))
+        if strings.size - before >= room:
+            break
+    return entries
 
 
 def _remark(game: Game, turn: Turn) -> str:
