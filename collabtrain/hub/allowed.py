@@ -17,7 +17,7 @@ DATA_NAMES = ("dataset_name", "dataset_config")
 _SUMMARY = ("gap_closed_reason", "warm_start", "gap_origin", "curve", "algo", "hardware_changes")
 _RESULTS = (
     *("game", "level", "prompts_hash", "split", "wording", "settings", "cross_play", "judge", "referee"),
-    *("metric", "floor", "scores", "losses", "versions", "hardware"),
+    *("metric", "floor", "scores", "losses", "unmeasured", "versions", "hardware"),
 )
 _PLAYER = (
     *("name", "sampling", "model", "revision", "dtype", "device", "quantization", "adapter_sha256", "fingerprint"),
@@ -38,9 +38,9 @@ def is_shipped(game: str) -> bool:
     return any(entry.dist and entry.dist.name == "collabtrain" for entry in entry_points(group=GROUP, name=game))
 
 
-def is_generated(game: str, game_args: Mapping[str, Any]) -> bool:
+def is_generated(game: str) -> bool:
     """Whether the game is known to draw its tasks from seeds alone."""
-    return is_shipped(game) and "dataset_name" not in game_args
+    return is_shipped(game) and not any(hasattr(level, "dataset_name") for level in game_levels(game).values())
 
 
 def summary(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,7 +59,7 @@ def results(record: Mapping[str, Any]) -> dict[str, Any]:
         kept["regraded_by"] = _player(record["regraded_by"])
     kept["details"] = {setting: _details(details, record) for setting, details in record["details"].items()}
     kept["caveat"] = record.get("caveat", "")
-    if kept["caveat"] and not is_generated(record["game"], record["game_args"]):
+    if kept["caveat"] and not is_generated(record["game"]):
         kept["caveat"] = "The game's own note on these scores is withheld, since it may name or quote the data."
     return kept
 
@@ -76,14 +76,16 @@ def trained_with(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _earlier_level(record: Mapping[str, Any]) -> dict[str, Any]:
-    """A game that the weights learnt before. Without its settings, nothing tells whether its prompts quote data."""
-    prompts = dict.fromkeys(record.get("prompts", {}), WITHHELD)
+    """A game that the weights learnt before."""
+    prompts = record.get("prompts", {})
+    if not is_generated(record["game"]):
+        prompts = dict.fromkeys(prompts, WITHHELD)
     return _only(record, ("game", "level")) | {"prompts": prompts}
 
 
 def game_args(game: str, level: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
     """A setting that could hold or name data reads `WITHHELD`, or is left out if its default gives it back."""
-    if is_generated(game, settings):
+    if is_generated(game):
         return dict(settings)
     listed = _TABLE_SETTINGS if is_shipped(game) else ()
     defaults = _defaults(game, level)

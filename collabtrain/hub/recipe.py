@@ -85,7 +85,7 @@ def _public_setting(name: str, value: Any, job: RunJob) -> Any:
 
 def _public_stage(entry: str, job: RunJob) -> str:
     stage = json.loads(entry)
-    if "game_args" not in stage or allowed.is_generated(job["game"], job["game_args"]):
+    if "game_args" not in stage or allowed.is_generated(job["game"]):
         return entry
     variants = stage["game_args"] if isinstance(stage["game_args"], list) else [stage["game_args"]]
     return json.dumps(stage | {"game_args": list(map(_numbers_only, variants))})

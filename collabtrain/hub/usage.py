@@ -47,7 +47,7 @@ def public_usage(trained: TrainedWith) -> Usage | None:
     if "game" not in trained or not is_shipped(trained["game"]):
         return None
     game, level, settings = trained["game"], trained["level"], trained["game_args"]
-    if is_generated(game, settings):
+    if is_generated(game):
         return usage_of(load_game(game, level, **settings))
     if settings.get("prompts") == WITHHELD:
         return None

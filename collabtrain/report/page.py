@@ -125,6 +125,7 @@ def _curve_section(title: str, record: Curve) -> _Section:
 
 
 def _score_plot(shown: Mapping[str, tuple[Results, str]], final: Results) -> bytes:
+    shown = {label: (results, setting) for label, (results, setting) in shown.items() if setting in results["details"]}
     scores = {label: results["scores"][setting] for label, (results, setting) in shown.items()}
     warnings = {label: cells.warning_of(results, setting) for label, (results, setting) in shown.items()}
     return plots.score_plot(scores, final["metric"], notes.floor_name(final), warnings)

@@ -33,6 +33,8 @@ def _png(axes: Axes) -> bytes:
 
 def _band(axes: Axes, points: Mapping[int, Estimate | None], label: str, colour: str) -> None:
     known = {x: value for x, value in points.items() if value}
+    if not known:
+        return
     mean = [value["mean"] for value in known.values()]
     low = [value["low"] for value in known.values()]
     high = [value["high"] for value in known.values()]

@@ -152,6 +152,7 @@ def test_nothing_of_the_rows_is_published(seed, case, tmp_path, monkeypatch):
     for record in (summary, trained, final, final["details"]["team"], final["players"][0]):
         record |= {"error": f"Failed on {secret(rng)}", "by_row": {secret(rng): 1.0}, "notes": [[secret(rng)]]}
     final["players"][0]["extra_body"] = {"guided_choice": [rows[0]["answer"]]}
+    trained["earlier"] = [{"game": "dataset", "level": "rows", "prompts": {"solo": rows[0]["question"]}}]
     (folder / "summary.json").write_text(json.dumps(summary))
     (folder / "adapter" / "collabtrain.json").write_text(json.dumps(trained))
 
