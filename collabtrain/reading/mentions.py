@@ -31,19 +31,27 @@ _NEGATION = re.compile(
     r"|reject\w*|refus\w+|declin\w+|veto|disagree with|object to|forget|(?:wrong|impossible|unsafe|mistake) to)\b"
 )
 _BAD = r"(?:wrong|mistake|bad|impossible|unsafe|dangerous|illegal|invalid|incorrect|blocked|terrible|ruled out)\b"
+_REFUSED = r"(?:rejected|refused|declined|denied|vetoed|unacceptable)\b"
 _FAILS = (
-    rf"(?:(?:'s| is| was| would be| seems| looks| sounds)(?: like)? (?:an? |too |very )?{_BAD}"
+    rf"(?:(?:'s| is| was| would be| seems| looks| sounds)(?: like)? (?:an? |too |very )?(?:{_BAD}|{_REFUSED})"
     r"|(?:(?:'s| is| would| will| does) not| isn't| wouldn't| won't| doesn't) (?:be )?(?:an? |the )?"
     r"(?:work|possible|option|good|safe|right|correct|allowed|open|free|clear|help|it\b|answer))"
 )
-_VERDICT = re.compile(rf"\)?(?:, which)?{_FAILS}")
+_VERDICT = re.compile(rf"\)?(?:,(?: which)?)?{_FAILS}| ?[:(\u2014-] ?{_REFUSED}")
 _CONDITION = re.compile(r"\b(?:if|unless|provided|assuming|as long as|in case|suppose)\b|^were\b")
 _ALTERNATIVE = re.compile(r"\b(?:or|either|whether)\b")
 _ASIDE = re.compile(r"\b(?:otherwise|alternatively|options?(?: \w)? ?:|for example|e\.g|fallback|like:)|^or\b")
-_CITED = re.compile(
-    r"\b(?:you|they|he|she|partner)(?: have| has|'ve| just)* (?:said|wrote|proposed|suggested|asked|wanted|told)\b"
-    r"|\byour (?:proposal|suggestion|idea|plan)\b"
+_CITATION = (
+    r"\b(?:you|they|he|she|partner)(?: have| has| had| are|'ve|'re| just| first)* "
+    r"(?:said|wrote|propos(?:ed|ing)|suggest(?:ed|ing)|asked|wanted|told|offered|recommended)\b"
+    r"|\b(?:your|their|partner's) (?:(?:last|latest|first|previous|earlier|original) )?"
+    r"(?:proposal|suggestion|idea|plan|message|offer|request)\b"
+    r"|\b(?:your|their|partner's|the) (?:proposed|suggested) \w+"
+    r"|\b(?:proposal|suggestion) was\b"
 )
+_CITED = re.compile(_CITATION)
+# The clause that is cited comes after a mark, as in "Your proposal was: ...".
+_CITED_NEXT = re.compile(rf"(?:{_CITATION})(?: (?:was|is|were|read|said|me|this|to|as follows))* ?[:,\u2014-]\s*\Z")
 _ENDORSED = re.compile(r"\b(?:agree\w*|accept\w*|confirm\w*|follow\w*|like|as you|go with|yes)\b")
 _LATER = re.compile(r"\b(?:then|after(?:wards)?|later|from there|once|eventually|followed by)\b")
 _LAST_STEP = re.compile(r"\b(?:finally|lastly|next)\b")
@@ -56,6 +64,9 @@ _RETRACTION = re.compile(
     r"(?:(?P<mild>(?:actually|wait|sorry|hold on)\b)(?![,.!]? (?:no|not|don't|do not|let's not)\b)"
     r"|scratch that|never ?mind|on second thought|correction\b|i meant?\b|i take (?:that|it) back|or rather"
     r"|or (?:perhaps |maybe )?not[.!]*$|my (?:mistake|bad)|oops|no(?=[,.!\u2014]|$| wait)"
+    rf"|(?:nope|nah|no (?:way|thanks|deal)|(?:absolutely|certainly|definitely) not|i don't think so|{_REFUSED}"
+    r"|i (?:refuse|disagree|decline|reject|object|(?:don't|do not|can't|cannot|won't) (?:agree|accept|do))"
+    r"(?: (?:with |to )?(?:that|this|it))?)(?=[.!]|$)"
     rf"|(?:let's not|don't|do not)(?: do (?:that|it))?(?=[,.!]|$)|(?:that|this|it){_FAILS})",
     re.MULTILINE,
 )
@@ -138,6 +149,7 @@ def _stance(before: str, after: str) -> Stance:
     if _NEGATION.search(clause) or _VERDICT.match(after):
         return "denied"
     cited = _CITED.search(clause) and not _ENDORSED.search(clause)
+    cited = cited or (_CITED_NEXT.search(before) and not _ENDORSED.search(before))
     if cited or _ASIDE.search(before) or _ALTERNATIVE.search(clause) or re.match(r",? or\b(?! not\?)", rest):
         return "aside"
     if _CONDITION.search(before) or _CONDITION.search(rest):

@@ -11,7 +11,7 @@ import numpy as np
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.offers import DIRECTION as DIRECTION
 from collabenvs.maze.offers import DIRECTIONS as DIRECTIONS
-from collabenvs.maze.offers import Cell, Offer, agreed_move, read_offer
+from collabenvs.maze.offers import Cell, Offer, agreed_move, in_reply, last_agreed, read_offer
 from collabenvs.maze.offers import read_move as read_move
 from collabenvs.maze.rules import HalfMap
 from collabtrain import Message, View
@@ -52,7 +52,7 @@ def proposal(messages: Sequence[Message]) -> int | None:
 
 def agreement(messages: Sequence[Message]) -> int | None:
     """The move that one seat has just proposed, and the other accepted."""
-    return agreed_move(*map(offer_of, messages[-2:])) if len(messages) > 1 else None
+    return last_agreed([offer_of(message) for message in messages[-3:]])
 
 
 def arrived_at(moves: Sequence[int]) -> Cell | None:
@@ -63,7 +63,7 @@ def arrived_at(moves: Sequence[int]) -> Cell | None:
 def follow(dialogue: Sequence[Message]) -> tuple[list[int], int | None]:
     """The moves agreed so far, and the proposal that awaits an answer."""
     moves: list[int] = []
-    waiting = Offer("talk")
+    earlier = waiting = Offer("talk")
     here = None
     for message in dialogue:
         offer = offer_of(message, here)
@@ -71,7 +71,8 @@ def follow(dialogue: Sequence[Message]) -> tuple[list[int], int | None]:
             moves.append(move)
             here = arrived_at(moves)
             offer = Offer("talk")
-        waiting = offer
+        waiting = in_reply(earlier, offer)
+        earlier = offer
     return moves, waiting.move
 
 

@@ -20,7 +20,7 @@ from collabenvs.maze.dialogue import (
 )
 from collabenvs.maze.frames import aligned, true_move, turn, turn_grid
 from collabenvs.maze.game import Maze
-from collabenvs.maze.offers import Offer, agreed_move, read_offer
+from collabenvs.maze.offers import Offer, agreed_move, last_agreed, read_offer
 from collabenvs.maze.offers import read_route as read_route
 from collabenvs.maze.rules import STOP, HalfMap, Rules, State
 from collabenvs.maze.worked import worked
@@ -112,8 +112,8 @@ class MapMaze(Maze):
         if self.twin:
             route = read_route(messages[-1].text) if messages[-1].valid else None
             return [*(true_move(move, _frame(state, 0)) for move in route or []), STOP]
-        offers = [self._true_offer(state, message) for message in messages[-2:]]
-        if len(offers) == 2 and (move := agreed_move(*offers)) is not None:
+        offers = [self._true_offer(state, message) for message in messages[-3:]]
+        if (move := last_agreed(offers)) is not None:
             return [move]
         return self._stop_if_idle(messages)
 
@@ -127,11 +127,9 @@ class MapMaze(Maze):
         offer = offer_of(message, (row, column) if state.moves and self._from_corner else None)
         if not self.frames or offer.kind not in ("move", "if"):
             return offer
-        return (
-            Offer("talk")
-            if offer.move is None
-            else Offer(offer.kind, true_move(offer.move, _frame(state, message.seat)))
-        )
+        if offer.move is None:
+            return Offer("talk")
+        return offer._replace(move=true_move(offer.move, _frame(state, message.seat)), target=None)
 
     def facts(self, state: State, message: Message) -> list[bool]:
         grid = read_grid(message.text, self.size) or ()

@@ -2,9 +2,11 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from collabenvs.maze.generator import STEPS
+from collabenvs.maze.refusals import refuses
 from collabtrain import Mention, find_mentions, unwrap
 
 DIRECTIONS = ("up", "down", "left", "right")  # in the order of the actions
@@ -70,6 +72,7 @@ _YES = re.compile(
     r"|(?:with |to )?(?:your|the|that|this) (?:proposal|suggestion|move|plan|idea))\b[\s,.!\u2014-]*)+"
 )
 _NO = re.compile(r"(?:no\b|pass\b|i (?:disagree|refuse|reject|can't|cannot|don't agree|do not agree))")
+_RECALLED = re.compile(r"\b(?:proposal|suggestion) (?:was|is)\W*\Z")
 _ROUTE_ITEM = re.compile(
     rf"(?:(?P<before>\d|two|three|four|five) ?(?:x|times|cells?|steps?)? ?)?(?P<way>{_WAY})"
     r"(?: ?(?:x|\u00d7|by)? ?(?P<after>\d(?![\d,]\d)|two|three|four|five|twice)\b(?: (?:times|cells?|steps?))?)?"
@@ -89,11 +92,21 @@ class Offer(NamedTuple):
     kind: Literal["move", "if", "yes", "no", "talk", "unread"]
     move: int | None = None
     target: Cell | None = None  # in the speaker's own numbering
+    after_refusal: bool = False  # its message also says no, so it can only be a move in place of another
 
 
 @functools.lru_cache(maxsize=1 << 14)
 def read_offer(text: str, arrived_at: Cell | None = None) -> Offer:
     """With the team's cell, a message that only repeats the move onto it offers nothing."""
+    offer = _named_offer(text, arrived_at)
+    if offer.kind not in ("move", "if"):
+        return offer
+    other_ways = [name for name, move in _NAMES.items() if move != offer.move]
+    own_ways = [name for name, move in _NAMES.items() if move == offer.move]
+    return offer._replace(after_refusal=refuses(text, own_ways, other_ways))
+
+
+def _named_offer(text: str, arrived_at: Cell | None) -> Offer:
     mentions = [mention for mention in find_mentions(text, _MENTION) if not _NOT_OFFERED.search(mention.before)]
     mentions = [each._replace(stance="denied") if _WALLED.match(each.after) else each for each in mentions]
     offers = [(mention, _offer(mention)) for mention in mentions if mention.stance != "denied"]
@@ -108,9 +121,12 @@ def read_offer(text: str, arrived_at: Cell | None = None) -> Offer:
     if len({offer for _, offer in offers}) == 1 and offers[0][0].stance in ("conditional", "later"):
         offer = offers[0][1]
         return offer._replace(kind="if") if offer.kind == "move" else offer
-    if offers:
-        return Offer("unread")
     words = unwrap(text).lower()
+    if offers:  # alternatives, or the partner's own words
+        opening = re.split(r"[.!,\n]", words)[0]
+        if len(offers) == 1 and _YES.fullmatch(opening) and _RECALLED.search(offers[0][0].before):
+            return offers[0][1]
+        return Offer("no" if len(offers) == 1 and _NO.match(words) else "unread")
     if mentions:
         return Offer("no" if any(mention.stance == "denied" for mention in mentions) else "talk")
     return Offer("yes" if _YES.fullmatch(words) else "no" if _NO.match(words) else "talk")
@@ -153,8 +169,23 @@ def _is_echo(offer: Offer, here: Cell | None) -> bool:
     return here is not None and offer.target in (here, (here[0] + 1, here[1] + 1))
 
 
+def in_reply(earlier: Offer, offer: Offer) -> Offer:
+    """A refusal that repeats the move before it neither accepts that move nor proposes it."""
+    return Offer("no") if offer.after_refusal and _shared_move(earlier, offer) is not None else offer
+
+
+def last_agreed(offers: Sequence[Offer]) -> int | None:
+    """The move that the last two of these agree on. The one before them tells whether the first is a refusal."""
+    earlier, proposal, answer = [Offer("talk")] * (3 - len(offers)) + list(offers[-3:])
+    return agreed_move(in_reply(earlier, proposal), answer)
+
+
 def agreed_move(proposal: Offer, answer: Offer) -> int | None:
     """The move that one message proposes and the next accepts."""
+    return _shared_move(proposal, in_reply(proposal, answer))
+
+
+def _shared_move(proposal: Offer, answer: Offer) -> int | None:
     if proposal.kind not in ("move", "if") or answer.kind not in ("move", "yes"):
         return None
     if answer.kind == "yes":
