@@ -71,7 +71,7 @@ def add_game_flags(parser: Parser) -> None:
         type=str.lower,
         choices=("auto", "full", "terse"),
         default="auto",
-        help="of a level that has both; default: terse for an adapter trained on it, and full for any other model",
+        help="of a level that has both; default: terse for weights that were trained on it, and otherwise full",
     )
 
 
@@ -81,7 +81,7 @@ def add_player_flags(parser: Parser) -> None:
     parser.add_argument("--max_new_tokens", type=int, help="in a message; default: as trained, or the level's")
     parser.add_argument("--thinking_tokens", type=numbers, help="one budget, or one a seat: 256,0; default: as trained")
     parser.add_argument("--concurrency", type=int, default=16, help="requests in flight to each endpoint")
-    parser.add_argument("--timeout", type=float, default=300.0, help="seconds for an endpoint's answer")
+    parser.add_argument("--timeout", type=float, default=300.0, help="seconds for a try; 3 in a row stop the job")
     parser.add_argument("--retries", type=int, default=6, help="of each request to an endpoint")
     parser.add_argument("--reasoning_effort", help="passed to endpoints")
     parser.add_argument("--extra_body", type=json_value, metavar="JSON", help="further fields of endpoints' requests")
@@ -112,19 +112,6 @@ def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
 
 
 def wording_for(game: "Game", flags: argparse.Namespace, trained: "TrainedWith") -> str:
-    """An adapter that never played this level needs its rules, as a model without one does."""
-    from collabtrain.evaluation.wording import began_terse
-    from collabtrain.registry import address_of
-
-    is_new = (trained.get("game"), trained.get("level")) != (address_of(game), game.level) and not trained.get("mix")
-    if (
-        flags.wording == "auto"
-        and trained
-        and is_new
-        and not game.prompts
-        and not began_terse(vars(flags).get("output_dir"))
-    ):
-        return "full"
     return flags.wording
 
 

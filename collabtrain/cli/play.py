@@ -39,7 +39,7 @@ def main(argv: Sequence[str]) -> None:
     (start,) = begin(game, draw_tasks(game.env, flags.split, seed, 1))
     check_context(game, flags.partner, flags.max_new_tokens, flags.base_model)
     partner = options.player_from(flags.partner, flags, game.temperature)
-    game = worded(game, options.wording_for(game, flags, trained_with(flags.partner)), partner, None)
+    game = worded(game, flags.wording, partner, None)
     grader = options.assistant_from(flags.grader, flags)
     players: list[Player] = [Human() if seat == flags.seat else partner for seat in range(game.seats)]
     say(f"{game.name}/{game.level} with --seed {seed}. You have seat {flags.seat}.")

@@ -14,18 +14,19 @@ WORDINGS = ("auto", "full", "terse")
 def worded(game: Game, wording: str, player: Player, output_dir: PathLike | None) -> Game:
     if wording not in WORDINGS:
         raise unknown("wording", wording, WORDINGS)
-    needs_rules = wording == "auto" and not game.prompts and _is_untrained(player) and not began_terse(output_dir)
-    return game.explained() if wording == "full" or needs_rules else game
+    if wording == "auto" and not game.prompts and not _began_terse(output_dir):
+        wording = "full" if _needs_rules(player, game) else "terse"
+    return game.explained() if wording == "full" else game
 
 
-def _is_untrained(player: Player) -> bool:
+def _needs_rules(player: Player, game: Game) -> bool:
+    """A person does, and so does a model unless it learnt the terse wording. A script reads no prompt."""
     described = player.describe()
-    first = described.get("seats", [described])[0]
-    trained = any(map(first.get, ("adapter_sha256", "warm_start", "gap_origin")))
-    return player.name == "human" or ("sampling" in first and not trained)
+    is_model = "sampling" in described.get("seats", [described])[0]
+    return player.name == "human" or (is_model and "terse" not in player.learnt(game))
 
 
-def began_terse(output_dir: PathLike | None) -> bool:
+def _began_terse(output_dir: PathLike | None) -> bool:
     """The first release had no other wording, and its evaluations go on as they began."""
     job = Path(output_dir, JOB) if output_dir else None
     return job is not None and job.is_file() and "wording" not in read_json(job)

@@ -3,7 +3,7 @@
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
@@ -25,6 +25,7 @@ class Request:
     seed: int
     turn: int = 0  # how many turns the episode has had
     previous: Tokens | None = None  # of this seat's last turn, for a model to continue from
+    evaluated: bool = field(default=False, kw_only=True)  # in an evaluation, an untrained model may write more
 
     @cached_property
     def chat(self) -> Chat:
@@ -41,6 +42,10 @@ class Failure:
 
     ending: str
     lost: bool = False
+    final: bool = False  # it is not worth asking again
+
+
+CONTEXT_FULL = Failure("truncated")  # the prompt and a message do not fit. No other failure has this ending.
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,10 @@ class Player(ABC):
     def describe(self) -> Mapping[str, Any]:
         """A `PlayerDescription` for `results.json`, with any further keys. If it changes, no evaluation resumes."""
         return {"name": self.name}
+
+    def learnt(self, game: Game) -> set[str]:
+        """The wordings, of "terse" and "full", in which its weights were trained on this level."""
+        return set()
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
         """For each token of its own turns, an adapter's KL from its base model."""
@@ -136,6 +145,9 @@ class BySeat(Player):
         if gap_origin := seats[0].get("gap_origin"):
             description["gap_origin"] = gap_origin
         return description
+
+    def learnt(self, game: Game) -> set[str]:
+        return self.players[0].learnt(game)
 
     def drift(self, turns: Sequence[Turn]) -> list[float]:
         by_seat = ([turn for turn in turns if turn.seat == seat] for seat in range(len(self.players)))

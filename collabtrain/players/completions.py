@@ -10,7 +10,7 @@ from collabtrain.models.reasoning import split_thinking
 # Servers have many words for a reply that ended well, so those for one that did not are listed.
 _FILTER_REASONS = re.compile("filter|safety|recitation|guardrail|prohibited|blocklist", re.IGNORECASE)
 _FAULT_REASONS = re.compile("error|abort|cancel|timeout|insufficient", re.IGNORECASE)
-_CUT_REASONS = ("length", "max_tokens", "model_length")
+_CUT_REASONS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _PUBLIC_PARTS = ("text", "output_text", "refusal")
 _TEXT_KEYS = ("text", "value", "refusal", "thinking", "reasoning", "summary", "content")  # where a part has its text
 
@@ -50,6 +50,14 @@ def read_completion(body: str) -> Turn:
         _count(usage, "prompt_tokens"),
         _count(usage, "completion_tokens"),
     )
+
+
+def has_thought(body: str) -> bool:
+    """Of a body that `read_completion` reads. A server that hides the reasoning still spends tokens on it."""
+    usage = json.loads(body).get("usage")
+    details = usage.get("completion_tokens_details") if isinstance(usage, dict) else None
+    turn = read_completion(body)
+    return bool(turn.thinking or _count(details, "reasoning_tokens") or (turn.cut and not turn.text))
 
 
 def _is_public(part: object) -> bool:

@@ -1,6 +1,5 @@
 """Which API key goes to which server."""
 
-import logging
 import os
 import re
 from typing import NamedTuple
@@ -9,9 +8,7 @@ from urllib.parse import urlsplit
 from collabtrain.errors import UsageError
 
 GENERAL = "OPENAI_API_KEY"
-
-logger = logging.getLogger(__name__)
-_hosts_with_general_key: set[str] = set()
+_OPENAI = re.compile(r"(?:\w+\.)?api\.openai\.com")  # with its regional hosts
 
 
 class Key(NamedTuple):
@@ -19,37 +16,47 @@ class Key(NamedTuple):
     secret: str  # empty if no variable is set
 
 
+class _Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
 def key_for(base_url: str) -> Key:
-    """The key of the URL's host and port, or else of its host, or else the general one."""
-    host, port = _host_and_port(base_url)
-    variables = [_variable(f"{host}_{port}"), _variable(host), GENERAL]
-    variable = next((name for name in variables if os.environ.get(name)), GENERAL)
-    key = Key(variable, os.environ.get(variable, "").strip())
-    if key.secret and variable == GENERAL and host not in _hosts_with_general_key:
-        _hosts_with_general_key.add(host)
-        if len(hosts := sorted(_hosts_with_general_key)) > 1:
-            logger.warning(
-                "%s is sent to several hosts: %s. Give each its own key, in %s.",
-                GENERAL,
-                " and ".join(hosts),
-                " and ".join(map(_variable, hosts)),
-            )
-    return key
+    """The key of the URL's host and port, or else of its host. Only the `openai` client's own servers get its key."""
+    origin = _origin(base_url)
+    if origin is None:  # the URL is stored with the results, so it must hold no secret
+        raise UsageError(
+            "An endpoint's URL must be like http://host:8000/v1, with no login or query. "
+            f"Put a key in {GENERAL}_<HOST>, such as {_variable('localhost')}."
+        )
+    variables = [_variable(f"{origin.host}_{origin.port}"), _variable(origin.host)]
+    if is_clients_own(base_url):
+        variables.append(GENERAL)
+    variable = next((name for name in variables if os.environ.get(name)), variables[-1])
+    return Key(variable, os.environ.get(variable, "").strip())
+
+
+def is_clients_own(base_url: str) -> bool:
+    """Whether the `openai` client would go there by itself, so that its environment variables are meant for it."""
+    origin = _origin(base_url)
+    if origin is None:
+        return False
+    if (origin.scheme, origin.port) == ("https", 443) and _OPENAI.fullmatch(origin.host):
+        return True
+    return origin == _origin(os.environ.get("OPENAI_BASE_URL", ""))
 
 
 def _variable(server: str) -> str:
     return GENERAL + "_" + re.sub(r"\W", "_", server).upper()
 
 
-def _host_and_port(base_url: str) -> tuple[str, int]:
+def _origin(base_url: str) -> _Origin | None:
     try:
         url = urlsplit(base_url)
         port = url.port or (443 if url.scheme == "https" else 80)
-        plain = url.hostname and not (url.username or url.password or url.query)
     except ValueError:
-        plain = False
-    if not plain:  # the URL is stored with the results, so it must hold no secret
-        raise UsageError(
-            f"An endpoint's URL must be like http://host:8000/v1, with no login or query. Put a key in {GENERAL}."
-        )
-    return str(url.hostname), port
+        return None
+    if not url.hostname or url.username or url.password or url.query:
+        return None
+    return _Origin(url.scheme, url.hostname, port)

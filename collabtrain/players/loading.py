@@ -90,7 +90,8 @@ def load_player(
         name: A model's or an adapter's Hub id; a model, run, checkpoint or adapter folder; `scripted:NAME`;
             `openai:MODEL@BASE_URL`; or `human`.
         temperature: 0 takes the likeliest token.
-        max_new_tokens: The most tokens in a message. By default as the adapter was trained, or else the level's.
+        max_new_tokens: The most tokens in a message. By default as the adapter was trained, or else the level's,
+            which is larger in the evaluation of a model that was not trained on it.
         thinking_tokens: A budget of private thinking for each seat, or one for all. By default as the adapter was
             trained, or else none.
         base_model: The Hub id or folder of an adapter's base model, in place of the one that it records.
@@ -143,12 +144,11 @@ def load_player(
     budgets = trained.get("max_new_tokens", [None])
     by_seat = [replace(sampling, max_new_tokens=max_new_tokens or budget) for budget in budgets]
     model, tokenizer = load_for_play(model_folder(name), adapters, base_model, place(device, dtype, load_in_4bit))
-    return seat_model(
-        model,
-        tokenizer,
-        name,
-        adapters,
-        by_seat,
-        warm_start=trained.get("warm_start"),
-        gap_origin=trained.get("gap_origin"),
-    )
+    return seat_model(model, tokenizer, name, adapters, by_seat, trained=trained or _record_of_role(name))
+
+
+def _record_of_role(name: str) -> TrainedWith:
+    """A role's folder lies in that of its adapter, which holds the record of all roles."""
+    folder = Path(name).resolve()
+    record = folder.parent / TRAINED_WITH
+    return cast(TrainedWith, read_json(record)) if folder.name.startswith("role_") and record.exists() else {}

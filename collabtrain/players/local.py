@@ -8,17 +8,19 @@ from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from collabtrain.episode import Tokens, Turn
+from collabtrain.game import Game
 from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.identity import describe_model
 from collabtrain.models.sampler import Continuation, Sampler
 from collabtrain.models.scoring import kl_from_base
-from collabtrain.players import BySeat, Failure, Player, Request, Sampling
-from collabtrain.records import GapOrigin, PlayerDescription
+from collabtrain.players import CONTEXT_FULL, BySeat, Failure, Player, Request, Sampling
+from collabtrain.players.lessons import wordings_learnt
+from collabtrain.players.limits import most_tokens
+from collabtrain.records import GapOrigin, PlayerDescription, TrainedWith
 from collabtrain.tasks import derive_seed
 
-OVERFLOW = Failure("truncated")
 REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
 
 
@@ -36,6 +38,7 @@ class LocalModel(Player):
 
     warm_start: str | None = None  # what it taught, to be said wherever this player's gap is shown
     gap_origin: GapOrigin | None = None
+    trained: TrainedWith | None = None  # the record of its weights, if they were loaded from files
     adapter = DEFAULT
 
     def __init__(
@@ -71,6 +74,12 @@ class LocalModel(Player):
             description["template_date"] = self.encoder.template_date
         return cast(PlayerDescription, description)
 
+    def learnt(self, game: Game) -> set[str]:
+        if self.trained is not None:
+            return wordings_learnt(self.trained, game)
+        # An adapter that was built in this process is a trainer's policy, which plays as it is trained.
+        return {game.wording_name or "terse"} if isinstance(self.model, PeftModel) else set()
+
     def drift(self, turns: Sequence[Turn]) -> list[float]:
         sampled = [turn.tokens for turn in turns if turn.tokens]
         with active_adapter(self.model, self.adapter):
@@ -83,19 +92,24 @@ class LocalModel(Player):
             self._answered.clear()
         new = [job for job in dict.fromkeys(jobs) if job not in self._answered and self._fits(job)]
         self._answered.update(zip(new, self._turns(new), strict=True))
-        return [self._answered.get(job, OVERFLOW) for job in jobs]
+        return [self._answered.get(job, CONTEXT_FULL) for job in jobs]
 
     def _job(self, request: Request) -> _Job:
         thinking = self.sampling.thinking_budget(request)
         prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
         seed = request.seed if self.sampling.temperature else 0
-        return _Job(tuple(prompt), thinking, self.sampling.message_budget(request), seed)
+        most = min(most_tokens(self, self.sampling, request), self._room(prompt, thinking))
+        return _Job(tuple(prompt), thinking, max(most, self.sampling.message_budget(request)), seed)
 
     def _fits(self, job: _Job) -> bool:
-        length = len(job.prompt) + job.message_budget
-        if job.thinking_budget:
-            length += job.thinking_budget + len(self.encoder.encode(self.encoder.markup.closing))
-        return length <= self.context
+        return job.message_budget <= self._room(job.prompt, job.thinking_budget)
+
+    def _room(self, prompt: Sequence[int], thinking_budget: int) -> int:
+        """What the context leaves for a message."""
+        room = self.context - len(prompt)
+        if thinking_budget:
+            room -= thinking_budget + len(self.encoder.encode(self.encoder.markup.closing))
+        return room
 
     def _turns(self, jobs: Sequence[_Job]) -> list[Turn]:
         temperature = self.sampling.temperature
@@ -164,8 +178,7 @@ def seat_model(
     sampling: Sequence[Sampling],
     new_sampler: Callable[[str | None], Sampler] | None = None,
     context: int | None = None,
-    warm_start: str | None = None,
-    gap_origin: GapOrigin | None = None,
+    trained: TrainedWith | None = None,
 ) -> Player:
     """One model with an adapter and sampling settings for each seat. Seats with the same adapter share a cache."""
     new_sampler = new_sampler or (lambda adapter: ModelSampler(model, adapter=adapter))
@@ -177,7 +190,9 @@ def seat_model(
         player = LocalModel(model, tokenizer, settings, name, samplers[adapter])
         player.adapter = adapter
         player.context = context or player.context
-        player.warm_start = warm_start
-        player.gap_origin = gap_origin
+        if trained is not None:
+            player.trained = trained
+            player.warm_start = trained.get("warm_start")
+            player.gap_origin = trained.get("gap_origin")
         players[adapter, settings] = player
     return players[seats[0]] if len(players) == 1 else BySeat([players[seat] for seat in seats])

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import urllib.request
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -22,12 +23,14 @@ KEY = "sk-test-0123456789"
 
 
 class StandIn(BaseHTTPRequestHandler):
-    """Plays the `local` level passably. `server.trouble(request)` may give a status and body, "drop" or "drip"."""
+    """Plays the `local` level passably. `server.trouble(request)` may give a status and body, "drop" "drip",
+    "flood", or a URL to redirect to."""
 
     def do_POST(self):
         server, request = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.requests.append(request | {"key": self.headers["Authorization"], "time": time.monotonic()})
+            server.headers.append({name.lower(): value for name, value in self.headers.items()})
             server.active += 1
             server.most_active = max(server.most_active, server.active)
             trouble = server.trouble(request)
@@ -43,6 +46,16 @@ class StandIn(BaseHTTPRequestHandler):
                 self.wfile.write(b" ")
                 time.sleep(0.1)
             return
+        if trouble == "flood":
+            self.send_response(200)
+            self.end_headers()
+            for _ in range(1000):
+                self.wfile.write(b" " * 2**20)
+            return
+        if isinstance(trouble, str):
+            self.send_response(307)
+            self.send_header("Location", trouble)
+            return self.end_headers()
         way = request["messages"][-1]["content"].partition(": ")[2].partition(" ")[0].strip(".")
         status, body = trouble or (200, completion(f"Move {way}"))
         self.send_response(status)
@@ -70,10 +83,16 @@ def error(status, message):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_KEY_127_0_0_1", KEY)
     monkeypatch.setattr(ThreadingHTTPServer, "request_queue_size", 64)
+    with serving() as server:
+        yield server
+
+
+@contextmanager
+def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), StandIn) as server:
-        vars(server).update(requests=[], lock=threading.Lock(), active=0, most_active=0, retry_after="0.01")
+        vars(server).update(requests=[], headers=[], lock=threading.Lock(), active=0, most_active=0, retry_after="0.01")
         vars(server).update(trouble=lambda request: None, delay=lambda request: 0, handle_error=lambda *_: None)
         server.name = f"openai:org/model@http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
@@ -172,7 +191,8 @@ from types import SimpleNamespace
 from collabtrain.players.loading import load_player
 from collabtrain.terminal import clear_errors
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-request = SimpleNamespace(chat=[{{"role": "user", "content": "Be slow"}}], seed=0, seat=0, message_tokens=4)
+chat = [{{"role": "user", "content": "Be slow"}}]
+request = SimpleNamespace(chat=chat, seed=0, seat=0, message_tokens=4, game=None, evaluated=False)
 with clear_errors():
     load_player({server.name!r}, concurrency=2).reply([request] * 4)
 """
@@ -208,6 +228,11 @@ def test_it_works_inside_a_notebooks_event_loop(server, local):
         ((200, completion("Move up", "error")), "endpoint", None),
         ((200, completion("Move", "abort")), "endpoint", None),
         ((200, completion(None, "content_filter")), "content filter", None),
+        ((400, {"error": {"code": "content_filter", "message": "Filtered"}}), "content filter", None),
+        (error(400, "The prompt triggered Azure OpenAI's content management policy."), "content filter", None),
+        (error(403, "Your input was flagged for violence"), "content filter", None),
+        (error(413, "The input is too long for the context window"), "truncated", None),
+        ("flood", "endpoint", None),
     ],
 )
 def test_odd_answers(server, local, answer, ending, thinking):

@@ -279,8 +279,6 @@ def test_a_model_without_an_adapter_gets_the_full_wording_and_is_told_so(llama_f
     assert read(tmp_path / "results.json")["wording"] == "full" and "full wording" in capsys.readouterr().out
     player = load_player(llama_folder, max_new_tokens=1)
     assert evaluate(LocalMaze(), player, episodes=1, wording="terse")["wording"] == "terse"
-    player.warm_start = "It was taught."
-    assert evaluate(LocalMaze(), player, episodes=1)["wording"] == "terse"
 
 
 @pytest.mark.parametrize("label", ["Partner: ", "assistant: ", "**Seat 1:** ", "Player 2:\n"])

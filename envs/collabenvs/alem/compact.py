@@ -34,6 +34,7 @@ class CompactAlem(Alem):
         "scratchpad": " Only you read what you put between <scratchpad> and </scratchpad>.",
     }
     full_message_tokens = 192
+    untrained_tokens = 1024
 
     history: int = 1
     scratchpad: bool = False

@@ -32,6 +32,7 @@ class DirectAsk(Game):
     scripts = scripts.SCRIPTS
     presets = PRESETS
     message_tokens = 14  # too few to pass on all the notes
+    untrained_tokens = 256
     wording = {
         "asker": "Only your partner has the notes.",
         "holder": "Answer your partner from your notes.",
@@ -77,6 +78,10 @@ class DirectAsk(Game):
                     Message(seat, text) if dialogue[place].seat == seat else Message(NOBODY, f"Partner: {text}")
                 )
         return as_chat(rules, "\n".join(lines), seat, told, label="")
+
+    def limit_is_rule(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> bool:
+        """For a seat that has notes to pass on. A question and the answer pass on none."""
+        return bool(view.notes) and len(dialogue) < self._messages - 1
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if len(messages) < self._messages:

@@ -47,6 +47,7 @@ class BuildCraft(Craft):
         "top). To remove one, give its place. If nothing differs, say that your wall is done.",
     }
     full_message_tokens = 192
+    untrained_tokens = 1024
 
     turns: int = 24  # a target of small blocks alone takes 21
     key_script: str = "expert"  # whose reply is the answer key; a builder that imitated one should be asked for it

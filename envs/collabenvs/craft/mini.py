@@ -39,6 +39,7 @@ class MiniCraft(Craft):
         "board": "The board, row by row: $board",
     }
     full_message_tokens = 96
+    untrained_tokens = 512
 
     turns: int = 12
 

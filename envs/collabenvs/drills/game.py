@@ -68,6 +68,7 @@ class Drills(Game):
         "act": 'Now give your action: "Wait", or "Work", a colour and a building.',
     }
     full_message_tokens = 96
+    untrained_tokens = 512
 
     agents: int = 2
     alpha: float = 0.6

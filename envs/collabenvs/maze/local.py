@@ -49,6 +49,7 @@ class LocalMaze(Maze):
         "view": "The goal lies this way: $goal. Around you: $neighbours. Which one direction do you take now?",
     }
     full_message_tokens = 96
+    untrained_tokens = 512
 
     @property
     def default_path_bounds(self) -> tuple[int, int]:

@@ -36,6 +36,7 @@ class WalkMaze(MapMaze):
     scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()}
     scripts |= {"searching": searching, "orienting": orienting}
     message_tokens = 384
+    untrained_tokens = 1024
     wording = MapMaze.wording | {
         "solo": f"Find a way through a maze. {LEGEND}\nYou may write anything. To make a move, close your message "
         'with a line like "Move down". Nobody tells you where you are, so keep track.',

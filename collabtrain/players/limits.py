@@ -1,0 +1,37 @@
+"""A level's token limit suits a model that was trained under it. In an evaluation, any other model gets more."""
+
+from collections.abc import Iterable
+
+from collabtrain.game import Game, message_tokens_of
+from collabtrain.players import Player, Request, Sampling
+
+_LIMITS = {"message_tokens", "full_message_tokens", "untrained_tokens"}
+
+
+def most_tokens(player: Player, sampling: Sampling, request: Request) -> int:
+    """A message's limit where the context has room for it. It is never less than `sampling.message_budget`."""
+    budget = sampling.message_budget(request)
+    game = request.game
+    if not request.evaluated or sampling.max_new_tokens or request.seat == game.seats or player.learnt(game):
+        return budget
+    if hasattr(game, "limit_is_rule") and game.limit_is_rule(request.view, request.seat, request.dialogue):
+        return budget
+    return max(budget, _untrained_tokens(game))
+
+
+def limit_for_untrained(game: Game, players: Iterable[Player]) -> int | None:
+    """For an evaluation's record. None if each of these players has the level's limit, or one of its own."""
+    if _untrained_tokens(game) <= message_tokens_of(game):
+        return None
+    for player in players:
+        description = player.describe()
+        sampling = description.get("seats", [description])[0].get("sampling")
+        if sampling and not sampling.get("max_new_tokens") and not player.learnt(game):
+            return _untrained_tokens(game)
+    return None
+
+
+def _untrained_tokens(game: Game) -> int:
+    """A subclass that sets a limit of its own does not inherit the larger one: its author may mean it as a rule."""
+    author = next(kind for kind in type(game).__mro__ if _LIMITS & vars(kind).keys())
+    return vars(author).get("untrained_tokens", 0)
