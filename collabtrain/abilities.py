@@ -22,7 +22,7 @@ class Talk:
     message_tokens: ClassVar[int] = 256
     """The default length limit of a model's message."""
     twins: ClassVar[tuple[str, ...]] = ("solo",)
-    """The ways of playing alone. The gap is measured from "solo"."""
+    """The ways of playing alone. The gap is measured from "solo". Without that one, as with `()`, there is no gap."""
 
     @property
     def env(self) -> Environment:
@@ -118,7 +118,7 @@ class Judging:
         return []
 
     def extra_scores(self, state: State, dialogue: Sequence[Message]) -> dict[str, float]:
-        """Scores of a finished episode that need its words. They are reported and never trained on."""
+        """Scores of a finished episode that need its words. If one is the `metric`, it rewards only whole episodes."""
         return {}
 
     def diagnose(
@@ -132,7 +132,7 @@ class Reporting:
     """How the game is evaluated by default, and how its scores are labelled."""
 
     score_range: ClassVar[tuple[float, float]] = (0.0, 1.0)
-    """The bounds of `metric`, which its intervals rely on."""
+    """The bounds of `metric`, which its intervals rely on. An episode that ends outside them is refused."""
     temperature: ClassVar[float] = 0.0
     """The default in evaluation."""
     episodes: ClassVar[int] = 200

@@ -88,11 +88,12 @@ def _names(code: CodeType) -> list[str]:
 
 
 def _class_pieces(kind: type) -> list[Any]:
-    if kind.__module__.partition(".")[0] in _LIBRARIES:
-        return [kind.__name__]
     module = sys.modules.get(kind.__module__)
-    if module and (source := _module_source(vars(module))) is not None:
-        return [kind.__qualname__, source, kind.__bases__]
+    source = _module_source(vars(module)) if module else None
+    if source == [] and (kind.__module__ != "abc" or hasattr(module, kind.__name__)):  # `type(...)` may name abc
+        return [kind.__name__]
+    if source:  # the methods add what a class that a function makes has enclosed
+        return [kind.__qualname__, source, kind.__bases__, list(filter(inspect.isfunction, vars(kind).values()))]
     members = {name: value for name, value in vars(kind).items() if callable(value) or not name.startswith("__")}
     return [kind.__qualname__, members, kind.__bases__]
 
@@ -123,7 +124,7 @@ def _is_installed(path: Path) -> bool:
 
 def _imports(source: bytes, package: str) -> Iterator[tuple[Path, str]]:
     """The file and the package of each of the user's modules that some source imports. None of them is run."""
-    for node in ast.walk(ast.parse(source)):
+    for node in _import_statements(source):
         if isinstance(node, ast.Import):
             for alias in node.names:
                 yield from _files_along(alias.name)
@@ -131,6 +132,14 @@ def _imports(source: bytes, package: str) -> Iterator[tuple[Path, str]]:
             module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             for alias in node.names:
                 yield from _files_along(f"{module}.{alias.name}")
+
+
+@functools.lru_cache(maxsize=256)
+def _import_statements(source: bytes) -> list[ast.AST]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Import | ast.ImportFrom)]
+    except SyntaxError:  # it is being edited, or is never really imported
+        return []
 
 
 def _files_along(dotted: str) -> Iterator[tuple[Path, str]]:

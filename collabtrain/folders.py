@@ -14,6 +14,7 @@ from collabtrain.processes import on_first
 
 JOB = "job.json"
 _ADDED = ("fingerprint", "quantization", "thinking_switch")  # what the first release did not note
+_DIGEST = "_digest"  # ends the key of a `source_digest`
 
 
 @contextmanager
@@ -48,8 +49,8 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
 
 
 def _unnoted(stored: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, Any]:
-    """The first release did not name an evaluation's wording, but its `prompts_hash` tells it."""
-    return {"wording": job["wording"]} if "wording" in job and "wording" not in stored else {}
+    """Older jobs name no digest of their code, and no wording, which their `prompts_hash` tells."""
+    return {key: job[key] for key in job if key not in stored and (key == "wording" or key.endswith(_DIGEST))}
 
 
 def _difference(stored: Any, wanted: Any, name: str) -> str | None:
@@ -59,11 +60,13 @@ def _difference(stored: Any, wanted: Any, name: str) -> str | None:
         # A setting that only one release knows must not lock a job out of its folder.
         lenient = name in ("settings", "game_args", "adapter")
         keys = [key for key in wanted | stored if not lenient or (key in wanted and key in stored)]
-        keys = [key for key in keys if key in stored or key not in _ADDED]
+        keys = [key for key in keys if key in stored or not (key in _ADDED or str(key).endswith(_DIGEST))]
         inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in keys)
         return next(filter(None, inner), None)
     if stored == wanted or (stored is None and wanted in ([], {})):  # a key that was added since, and is not in use
         return None
     if name.endswith(("fingerprint", "adapter_sha256")):
         return f"it was played with other weights or another chat template ({name} differs)"
+    if name.endswith(_DIGEST):
+        return f"the source of its {name.removesuffix(_DIGEST).rpartition('.')[2]} has been edited since"
     return f"its {name} is {str(stored)[:70]}, not {str(wanted)[:70]}"

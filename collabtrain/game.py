@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import random
 import re
 import string
@@ -94,6 +95,9 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     """If `wording` is too terse to play from without a warm start: replacements that give the rules and the format."""
     full_message_tokens: ClassVar[int] = 256
     """The default length limit of a message under `full_wording`."""
+    untrained_tokens: ClassVar[int] = 1024
+    """A message's limit in the evaluation of a model that was not trained on this level. A subclass that sets
+    `message_tokens` and not this keeps that limit for every model."""
     twin: str = field(default="", kw_only=True)
     """One of `twins`, or "" for the team."""
     prompts: Mapping[str, str] = field(default_factory=dict, kw_only=True)
@@ -142,6 +146,10 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
             return None
         return "full" if any(self.prompts.get(name) == text for name, text in self.full_wording.items()) else "terse"
 
+    def limit_is_rule(self, view: View, seat: int, dialogue: Sequence[Message]) -> bool:
+        """Whether this message's length is a rule of the game, so that `untrained_tokens` does not apply to it."""
+        return False
+
     def check_range(self, name: str, low: float, high: float) -> None:
         """For `__post_init__`: refuses a setting outside these bounds. If they are ints, it must be one too."""
         value = getattr(self, name)
@@ -157,6 +165,20 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
 
 def message_tokens_of(game: Game) -> int:
     return game.full_message_tokens if game.wording_name == "full" else game.message_tokens
+
+
+def checked_range(game: Game) -> tuple[float, float]:
+    """Its `score_range`, unless no interval could use that."""
+    try:
+        worst, best = game.score_range
+        if -math.inf < worst < best < math.inf:
+            return float(worst), float(best)
+    except (TypeError, ValueError):
+        pass
+    raise UsageError(
+        f"The score_range of {game.name} is {game.score_range!r}. "
+        "Give its worst and its best score as two finite numbers, such as (0, 100)."
+    )
 
 
 def has_assent(game: Game) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 from collabtrain.environment import Environment, Observation, State
 from collabtrain.episode import Message, World
 from collabtrain.errors import UsageError, first_line
+from collabtrain.faults import game_error
 from collabtrain.game import Chat, Game, View, as_chat
 from collabtrain.reading.counts import hashed_words
 from collabtrain.simulators import Simulator
@@ -26,6 +27,8 @@ class PythonGame(Game):
 
     It needs `name`, `setup`, `observe`, `referee`, `step`, `ended` and `score`. The solo twin is one seat that reads
     every seat's observation. All of `collabtrain.abilities` can be added, and those methods get your own state.
+
+    If `step` puts messages into the state and `observe` shows them, implement `unheard`, or there is no floor.
 
     Example:
         ```python
@@ -60,6 +63,7 @@ class PythonGame(Game):
     metric = "score"
     message_limit = 20
     message_tokens = 64
+    untrained_tokens = 512
     wording: ClassVar[Mapping[str, str]] = {"rules": ""}
     """`rules` is the system prompt."""
     team_size: ClassVar[int] = 2
@@ -139,7 +143,10 @@ class PythonGame(Game):
 
     def task_of(self, seed: int) -> Seeded:
         """The task that a seed sets up."""
-        content = repr(self.identity(self.setup(random.Random(seed)), seed))
+        try:
+            content = repr(self.identity(self.setup(random.Random(seed)), seed))
+        except Exception as error:
+            raise game_error(self.name, f"with the seed {seed}", error) from error
         return Seeded(seed, hashlib.sha256(content.encode(errors="replace")).hexdigest()[:16])
 
     def world_of(self, state: State) -> World:

@@ -51,6 +51,7 @@ class PlayerDescription(TypedDict):
     reasoning_effort: NotRequired[str | None]
     refused_parameters: NotRequired[list[str]]
     thinking_switch: NotRequired[bool]  # whether the server takes `chat_template_kwargs`
+    thinks_unasked: NotRequired[bool]  # no switch stopped the endpoint's model from thinking
     extra_body: NotRequired[dict[str, Any] | None]
     template_date: NotRequired[str]  # what a chat template that prints today's date was told
     quantization: NotRequired[str]
@@ -71,7 +72,7 @@ class Failures(TypedDict):
     """Episodes that fell short, by the first of these that any of their messages was."""
 
     unread: int  # the referee could not be sure what it meant
-    cut_off: int  # the token limit stopped it
+    cut_off: int  # the token limit stopped it, or the talk filled the context
     invalid: int  # it was blank, or plainly against the rules
     wrong: int  # none of those: every message was read
 
@@ -97,6 +98,7 @@ class Details(TypedDict):
     unread_rate: NotRequired[float | None]  # like `cut_rate`, a part of `invalid_rate`
     unread_examples: NotRequired[list[str]]
     failures: NotRequired[Failures]
+    overflowed: NotRequired[int]  # those of the `lost` whose prompt did not fit the context
 
 
 class EvaluationJob(TypedDict):
@@ -118,6 +120,8 @@ class EvaluationJob(TypedDict):
     drift: bool
     regraded_by: NotRequired[PlayerDescription]
     referee: NotRequired[str | None]  # the model that restated unread messages
+    untrained_tokens: NotRequired[int | None]  # the limit of players that were not trained on the level
+    game_digest: NotRequired[str]  # of the game's source
     wording: NotRequired[str | None]  # "full" or "terse", for a level that has both
 
 
@@ -146,6 +150,7 @@ class Figures(TypedDict):
     losses: dict[str, Estimate | None]  # team - each muted or swapped setting
     details: dict[str, Details]
     score_range: NotRequired[list[float]]  # the worst and the best score, which the intervals rely on
+    unmeasured: NotRequired[dict[str, str]]  # why a setting has neither a score nor `details`
     training_tasks: NotRequired[int]  # how many of the tasks belong to the training split
 
 
@@ -182,6 +187,7 @@ class Curve(TypedDict):
     seed: int
     warm_start: str | None
     gap_origin: NotRequired[GapOrigin | None]
+    unmeasured: NotRequired[dict[str, str]]  # as in the last step's results
     score_range: NotRequired[list[float]]
 
 
@@ -342,6 +348,7 @@ class TrainedWith(TypedDict, total=False):
     thinking_tokens: list[int]
     warm_start: str | None
     gap_origin: GapOrigin
+    earlier: list[dict[str, Any]]  # the game, level and prompts of each run that these weights went on from
     adapter_sha256: dict[str, str]  # once published, by PEFT's name for each role
 
 
@@ -359,6 +366,8 @@ class RunJob(TypedDict):
     reward_addresses: NotRequired[list[str] | None]  # each one's module:function, if all were given that way
     parts: NotRequired[dict[str, str] | None]  # the name of each part that Python code replaced, such as "credit"
     mix_data: NotRequired[dict[str, str]]  # the `data_hash` of each further game that reads a dataset
+    game_digest: NotRequired[str]  # of the source of its games
+    reward_digest: NotRequired[str]  # and of its reward functions
     preset: NotRequired[str | None]  # that the run began with
     fingerprint: NotRequired[str]  # of the base model's weights, and of the adapter that it began from
     hardware: NotRequired[dict[str, str | int]]  # the device, the dtype and the number of processes

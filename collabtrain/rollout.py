@@ -1,7 +1,8 @@
 """The one loop that plays episodes: for training, demonstrations, evaluation, replay and interactive play."""
 
-import functools
+import contextlib
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,13 +10,15 @@ from typing import Any
 from collabtrain.environment import Task
 from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
-from collabtrain.game import Game, View
+from collabtrain.faults import Faults, game_error, task_name
+from collabtrain.game import Game, View, checked_range
 from collabtrain.players import Failure, Player, Request, ask
 from collabtrain.players.admission import admitted, cache_room
 from collabtrain.players.referee import UNCLEAR, ReadingRequest
 from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
+OVERFLOW = "truncated"  # the ending where a prompt does not fit a model's context
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
 
 
@@ -29,6 +32,7 @@ class Match:
     turns: int | None = None  # stop when the episode has this many turns
     decisions: int | None = None  # or this many decisions
     referee: Player | None = None  # restates the messages that the rules cannot read
+    scores_overflow: bool = True  # if not, a prompt that the team's own talk did not make too long loses the episode
 
     def speakers(self, episode: Episode) -> tuple[int, ...]:
         if episode.ending or (self.decisions is not None and len(episode.rewards) >= self.decisions):
@@ -40,13 +44,28 @@ def begin(game: Game, tasks: Sequence[Task]) -> list[Episode]:
     """An episode with no turns yet for each task."""
     env = game.env
     played_in = (address_of(game), game.level, game.args)
-    episodes = []
-    for task, world in zip(tasks, env.simulator.reset(tasks), strict=True):
+    faults = Faults()
+    worlds = faults.together(range(len(tasks)), lambda places: env.simulator.reset([tasks[place] for place in places]))
+
+    def opening(place: int) -> Episode:
+        task, world = tasks[place], worlds[place]
         if type(game).extra_scores is Game.extra_scores:  # or else the metric may come only with the end
             _require_metric(game, world.scores)
-        episode = Episode(*played_in, task_id(env, task), task_to_json(task), game.twin, world=world)
-        episodes.append(_open_round(game, episode))
-    return episodes
+        return _open_round(game, Episode(*played_in, task_id(env, task), task_to_json(task), game.twin, world=world))
+
+    episodes = faults.each(worlds, opening)
+    for place, error in faults.items():
+        raise game_error(game.name, task_name(task_id(env, tasks[place]), task_to_json(tasks[place])), error)
+    return list(episodes.values())
+
+
+def metric_needs_words(game: Game, start: Episode) -> bool:
+    """Whether `extra_scores` gives the metric, which no decision's reward then measures."""
+    if game.metric not in _world(start).scores:
+        return True
+    with contextlib.suppress(Exception):  # it is written for finished episodes
+        return game.metric in game.extra_scores(_world(start).state, ())
+    return False
 
 
 def swap_seat(episode: Episode, seat: int, other_task: Task) -> Episode:
@@ -73,33 +92,75 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     """Plays the matches side by side, as many as the players can cache. Each player gets one batch a round.
 
     Unless they are `rewindable`, episodes let go of their earlier states, which in a long one can take gigabytes.
+    If the game raises an error in some, the others are played out, and come with the `GameError`.
     """
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
     room = cache_room({player for match in matches for player in match.players}) if game.remembers else None
     most = len(matches)  # it never grows again, since those that wait will become as long as these
+    faults = Faults()
     while live := [index for index, match in enumerate(matches) if match.speakers(episodes[index])][:most]:
         if room and (fitting := admitted([episodes[index] for index in live], room)) < len(live):
             most = fitting
-        due = [
-            (index, seat, place)
-            for index in live[:most]
-            for place, seat in enumerate(matches[index].speakers(episodes[index]))
-        ]
-        seen = views(game, [(episodes[index], seat) for index, seat, _ in due])
-        questions = [
-            (matches[index].players[seat], request_for(game, episodes[index], place, view, matches[index].seed))
-            for (index, seat, place), view in zip(due, seen, strict=True)
-        ]
-        moments = [(episodes[index], matches[index].referee) for index, _, _ in due]
-        replies = _with_readings(game, moments, [request for _, request in questions], ask(questions))
-        for (index, seat, _), reply in zip(due, replies, strict=True):
-            if seat in episodes[index].waiting:  # unless an earlier seat's failure ended the round
-                episodes[index] = _record(game, episodes[index], reply)
-        asked = dict.fromkeys(index for index, _, _ in due)
-        spoken = [index for index in asked if not episodes[index].waiting and not episodes[index].ending]
-        for index, episode in zip(spoken, _rule(game, [episodes[index] for index in spoken]), strict=True):
+        for index, episode in _play_round(game, matches, episodes, live[:most], faults).items():
             episodes[index] = episode if rewindable else replace(episode, before=None)
+        for index in faults.keys() & set(live):
+            episodes[index] = replace(episodes[index], ending="error")
+    for index, error in faults.items():
+        failure = game_error(game.name, task_name(episodes[index].task_id, episodes[index].task), error)
+        failure.episodes = [episode for place, episode in enumerate(episodes) if place not in faults]
+        raise failure
     return episodes
+
+
+def _play_round(
+    game: Game, matches: Sequence[Match], episodes: Sequence[Episode], live: Sequence[int], faults: Faults
+) -> dict[int, Episode]:
+    """The `live` episodes a round later, but for those that join `faults`."""
+
+    def requests_of(places: list[int]) -> list[list[Request]]:
+        due = {index: matches[index].speakers(episodes[index]) for index in places}
+        seen = iter(views(game, [(episodes[index], seat) for index in places for seat in due[index]]))
+        return [
+            [request_for(game, episodes[index], place, next(seen), matches[index].seed) for place in range(len(seats))]
+            for index, seats in due.items()
+        ]
+
+    requests = faults.together(live, requests_of)
+    due = [(index, request) for index in requests for request in requests[index]]
+    try:
+        answers = ask([(matches[index].players[request.seat], request) for index, request in due])
+    except Exception:  # prompts are made only when a player reads them
+        if len(faults.each(requests, lambda index: [request.chat for request in requests[index]])) == len(requests):
+            raise
+        return {}  # the others are asked again
+    moments = [(episodes[index], matches[index].referee) for index, _ in due]
+    replies = iter(_with_readings(game, moments, [request for _, request in due], answers))
+    answered = {index: [(request, next(replies)) for request in requests[index]] for index in requests}
+
+    def recorded(index: int) -> Episode:
+        episode = episodes[index]
+        for request, reply in answered[index]:
+            if not matches[index].scores_overflow and _is_too_long(request, reply):
+                reply = Failure(OVERFLOW, lost=True)
+            if request.seat in episode.waiting:  # unless an earlier seat's failure ended the round
+                episode = _record(game, episode, reply)
+        return episode
+
+    played = faults.each(answered, recorded)
+    spoken = [index for index, episode in played.items() if not episode.waiting and not episode.ending]
+    rulings = faults.each(
+        spoken, lambda index: game.referee(_world(played[index]).state, decision_messages(played[index]))
+    )
+    return played | faults.together(
+        rulings, lambda places: _rule(game, [played[index] for index in places], [rulings[index] for index in places])
+    )
+
+
+def _is_too_long(request: Request, reply: Turn | Failure) -> bool:
+    """Whether the task overflowed a context. Once a seat of a team has spoken, it is the team's talk that does."""
+    if not isinstance(reply, Failure) or reply.ending != OVERFLOW:
+        return False
+    return bool(request.game.twin) or all(message.seat != request.seat for message in request.dialogue)
 
 
 def _with_readings(
@@ -167,7 +228,7 @@ class _Recording(Player):
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         # Only a failure can have passed the word to another seat than the one asked.
         asked = ((self.turns[request.turn], request.seat) for request in requests)
-        return [turn if turn.seat == seat else Failure("truncated") for turn, seat in asked]
+        return [turn if turn.seat == seat else Failure(OVERFLOW) for turn, seat in asked]
 
 
 def _world(episode: Episode) -> World:
@@ -229,10 +290,9 @@ def to_grader(game: Game, episode: Episode) -> Episode:
     return replace(episode, waiting=(game.seats,), round_start=len(episode.turns))
 
 
-def _rule(game: Game, episodes: Sequence[Episode]) -> list[Episode]:
+def _rule(game: Game, episodes: Sequence[Episode], rulings: Sequence[Sequence[Any]]) -> list[Episode]:
     """Closes a round: steps each world by the referee's actions, then ends the episode or opens the next round."""
     simulator = game.env.simulator
-    rulings = [game.referee(_world(episode).state, decision_messages(episode)) for episode in episodes]
     current = [_world(episode) for episode in episodes]
     taken: list[list[tuple[Any, float]]] = [[] for _ in episodes]
     for number in range(max(map(len, rulings), default=0)):
@@ -242,7 +302,7 @@ def _rule(game: Game, episodes: Sequence[Episode]) -> list[Episode]:
         for index, action, (world, reward) in zip(moving, actions, stepped, strict=True):
             current[index] = world
             taken[index].append((simulator.stored_action(action), reward))
-    return list(map(functools.partial(_close_round, game), episodes, current, taken))
+    return [_close_round(game, *round_) for round_ in zip(episodes, current, taken, strict=True)]
 
 
 def _close_round(game: Game, episode: Episode, world: World, taken: Sequence[tuple[Any, float]]) -> Episode:
@@ -260,8 +320,24 @@ def _end(game: Game, episode: Episode, ending: str, lost: bool = False) -> Episo
     world = _world(episode)
     scores = {} if lost else world.scores | game.extra_scores(world.state, _messages(episode.turns))
     if not lost:
-        _require_metric(game, scores)
+        scores = _checked(game, scores)
     return replace(episode, ending=ending, scores=scores, waiting=())
+
+
+def _checked(game: Game, scores: Mapping[str, Any]) -> dict[str, float]:
+    """Final scores as plain numbers. Intervals rely on the metric's range."""
+    _require_metric(game, scores)
+    for name, score in scores.items():
+        if not hasattr(score, "__float__") or not math.isfinite(score):
+            raise UsageError(f"Its score {name!r} must be a finite number, not {score!r:.60}.")
+    worst, best = checked_range(game)
+    rounding = 1e-6 * (best - worst)  # of float32
+    if not worst - rounding <= (metric := float(scores[game.metric])) <= best + rounding:
+        raise UsageError(
+            f"Its {game.metric} is {metric:g}, outside its score_range of {worst:g} to {best:g}. "
+            "Set score_range to the worst and the best score that an episode can have."
+        )
+    return {name: float(score) for name, score in scores.items()}
 
 
 def _require_metric(game: Game, scores: Mapping[str, float]) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from collabtrain.environment import State, Task
 from collabtrain.episode import Episode, Turn
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.controls import NOTHING_TO_TELL, idle_controls
 from collabtrain.game import Game
 from collabtrain.players import Player, Request, Scripted
 from collabtrain.players.withheld import withholding
@@ -47,7 +48,8 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
     """Checks that a game can be trained on and trusted.
 
     It checks: jit and vmap without retracing; the same key gives the same episode; stored episodes replay exactly;
-    no seat is told what it may not see, and something is hidden from some seat; and, as far as the game has those
+    no seat is told what it may not see, and something is hidden from some seat; scores keep to `score_range`;
+    solo, the floor, muting and swapping each change the prompts; and, as far as the game has those
     scripts, `expert` scores more than the floor, and `silent` no less than `random`. In a game of plain objects,
     copies must replay alike, and the seats' views must differ; nothing there declares what is private.
 
@@ -67,7 +69,6 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
         check_game(load_game("drills"), episodes=8)
         ```
     """
-    _require("solo" in game.twins, "the game needs a twin called 'solo'")
     in_jax = isinstance(game.env.simulator, worlds.JaxSimulator)
     if not in_jax:
         _check_copies(game, seed)
@@ -99,6 +100,7 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
     else:
         openings = [views(game, [(start, seat) for seat in range(game.seats)]) for start in begin(game, tasks)]
         _require(any(len(set(map(repr, seen))) > 1 for seen in openings), "every seat is told the same")
+    _check_controls(game, played.get("expert") or played[_Parrot.name])
     _check_scripts(game, played, seed)
 
 
@@ -125,6 +127,20 @@ def _check_copies(game: Game, seed: int) -> None:
         "copies of a state do not replay alike, as with a global random generator or a clock. Take all randomness "
         "from the task's seed. Until then, train with --credit episode, which compares no forks",
     )
+
+
+def _check_controls(game: Game, team: Sequence[Episode]) -> None:
+    """One seat may have nothing to tell, but then another must have."""
+    others = [json.dumps(episode.task) for episode in [*team[1:], *team[:1]]]
+    swapped_tasks = {episode.task_id: other for episode, other in zip(team, others, strict=True)}
+    swapped = [f"swapped_{seat}" for seat in game.informants if len(team) > 1]
+    settings = [*({"solo"} & set(game.twins)), *swapped]
+    if game.informants:
+        settings += ["silent", *(f"muted_{seat}" for seat in game.informants)]
+    faults = idle_controls(game, team, settings, swapped_tasks)
+    for setting, fault in faults.items():
+        _require(fault == NOTHING_TO_TELL, f"{setting} is no control: {fault}")
+    _require(not swapped or not set(swapped) <= set(faults), "no seat is told anything else when its task is swapped")
 
 
 def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: int) -> None:

@@ -76,8 +76,8 @@ def presser(request):
 def test_only_talk_wins_and_every_control_shows_it(game, answer, tmp_path):
     check_game(game, episodes=8)
     results = evaluate(game, Says(answer), settings=["muted", "swapped"], episodes=30, output_dir=tmp_path)
-    scores = {setting: score["mean"] for setting, score in results["scores"].items()}
-    assert scores["solo"] == scores["team"] == 1
+    scores = {setting: score["mean"] for setting, score in results["scores"].items() if score}
+    assert scores["solo"] == scores["team"] == 1 and set(results["unmeasured"]) <= {"muted_1", "swapped_1"}
     assert max(scores["silent"], scores["muted_0"], scores["swapped_0"]) < 0.35
     assert results["floor"] == "no-talk floor" and "no-talk floor" in (tmp_path / "report.html").read_text()
     stored = [episode for episode in read_episodes(tmp_path / "episodes.jsonl") if episode.setting == "team"]

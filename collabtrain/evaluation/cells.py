@@ -1,6 +1,7 @@
 """A figure as text, with what must stand beside it: unscored episodes, their bounds, and messages cut off."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.unread import much_unread
@@ -33,7 +34,7 @@ def with_warning(text: str, words: str) -> str:
 def warning_of(results: Results, setting: str) -> str:
     """The `warning` for a setting's score, with its unread messages if they are many."""
     setting = _played_as(results, setting)
-    parts = [warning(unscored_in(results, setting), results["details"][setting].get("cut_rate"))]
+    parts = [warning(unscored_in(results, setting), _details(results, setting).get("cut_rate"))]
     if rate := much_unread(results).get(setting):
         parts.append(f"{percent(rate)} unread")
     return "; ".join(filter(None, parts))
@@ -47,13 +48,13 @@ def score_cell(results: Results, setting: str) -> str:
 
 def cut_cell(results: Results, setting: str) -> str:
     """The share of a setting's messages that were cut off."""
-    rate = results["details"][_played_as(results, setting)].get("cut_rate")
+    rate = _details(results, setting).get("cut_rate")
     return "-" if rate is None else percent(rate)
 
 
 def unread_cell(results: Results, setting: str) -> str:
     """The share of a setting's messages that the referee could not read."""
-    rate = results["details"][_played_as(results, setting)].get("unread_rate")
+    rate = _details(results, setting).get("unread_rate")
     return "-" if rate is None else percent(rate)
 
 
@@ -64,6 +65,7 @@ def matrix_cell(results: Results, setting: str) -> str:
 
 def bounded_cell(value: Estimate | None, bounds: Sequence[float] | None) -> str:
     """A difference, and how far lost episodes could move it."""
+    bounds = bounds if value else None
     return with_warning(show(value), f"with the lost: {bounds[0]:z.2f} to {bounds[1]:z.2f}" if bounds else "")
 
 
@@ -88,9 +90,13 @@ def point_warning(point: CurvePoint, setting: str) -> str:
     return warning(point.get("unscored", {}).get(setting), point.get("cut_rates", {}).get(setting))
 
 
+def _details(results: Results, setting: str) -> Mapping[str, Any]:
+    return results["details"].get(_played_as(results, setting), {})
+
+
 def _played_as(results: Results, setting: str) -> str:
     """The score `muted` is that of one `muted_N`, and likewise `swapped`."""
-    if setting in results["details"]:
+    if setting in results["details"] or setting in results.get("unmeasured", {}):
         return setting
     scores = results["scores"]
     return next(name for name in results["details"] if name.startswith(setting) and scores[name] == scores[setting])

@@ -99,6 +99,7 @@ def evaluate_checkpoints(
             "seed": results["seed"],
             "warm_start": read_summary(Path(run))["warm_start"] if finished else player.get("warm_start"),
             "gap_origin": origin_of(player),
+            "unmeasured": results["unmeasured"],
         }
         processes.on_first(write_json, folder / CURVE, record)
         if report:

@@ -10,6 +10,7 @@ from collabtrain.evaluation.lineups import plan_lineups
 from collabtrain.evaluation.playing import Schedule, tasks_to_play
 from collabtrain.evaluation.wording import worded
 from collabtrain.files import PathLike
+from collabtrain.fingerprint import source_digest
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
 from collabtrain.players.context import check_context
@@ -49,6 +50,8 @@ def evaluate(
     """Plays solo, team and the floor on the same tasks.
 
     The floor is the game's `silent` script, or without one the team itself with every message withheld.
+
+    A control that changes no prompt gets no score, and `unmeasured` says why.
 
     A lost message is asked for again. An episode that stays lost has no score, and its setting's `details` give the
     bounds that this puts on the mean.
@@ -127,6 +130,7 @@ def evaluate(
         "level": game.level,
         "game_args": game.args,
         "prompts_hash": game.prompts_hash,
+        "game_digest": source_digest(type(game)),
         "episodes": episodes,
         "samples_per_task": samples_per_task,
         "seed": seed,

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from collabtrain import processes
 from collabtrain.episode import Episode
-from collabtrain.evaluation.results import check_score_range, provenance, summarise
+from collabtrain.evaluation.results import provenance, summarise
 from collabtrain.evaluation.store import RESULTS, append_episodes, finished_episodes
 from collabtrain.files import FORMAT, PathLike, write_json
 from collabtrain.folders import claim
-from collabtrain.game import Game
+from collabtrain.game import Game, checked_range
 from collabtrain.records import EvaluationJob, Results
 from collabtrain.report.page import REPORT, write_report
 
@@ -27,7 +27,7 @@ def carry_out(
     report: bool,
 ) -> Results:
     """Gathers a job's episodes and sums them up. `batches` gets the ids of those that the folder already has."""
-    check_score_range(game)
+    checked_range(game)
     folder = None if output_dir is None else Path(output_dir)
     began = time.monotonic()
     settings = list(job["settings"])

@@ -33,7 +33,7 @@ def plan_lineups(
     grader: Player | None = None,
     fixed: Mapping[int, Player] | None = None,
 ) -> dict[str, Lineup]:
-    """Solo, team and the floor are always played, since none of them means much without the others."""
+    """The twins, the team and the floor are always played, since none of them means much without the others."""
     check_grader(game, grader is not None)
     fixed = fixed or {}
     if not set(fixed) < set(range(game.seats)):

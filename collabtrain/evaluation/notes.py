@@ -1,6 +1,7 @@
 """The sentences that stand beside the tables, in the terminal, the report and the cards."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from collabtrain.evaluation import cells
@@ -17,6 +18,10 @@ LOST = (
 CUT = (
     "A message that is cut off reached the token limit and counts as invalid, so the score measures that limit too. "
     "Raise it to see how much."
+)
+OVERFLOWED = (
+    "Some prompts did not fit the model's context (the ending `truncated`), so their episodes are lost, and count "
+    "towards no gap or lead. Give the model a longer context, or lower --max_new_tokens."
 )
 NO_TALK = f"The {NO_TALK_FLOOR} is the team's own players, with every message withheld from the other seats."
 _ORIGINS = {
@@ -63,6 +68,7 @@ def evaluation_notes(results: Results) -> list[str]:
     notes: list[str | None] = [
         f"Gap (solo - team): {cells.gap_cell(results)}",
         f"Lead (team - {floor_name(results)}): {cells.lead_cell(results)}",
+        *unmeasured_notes(results),
         floor_note(results),
         _WORDINGS.get(results.get("wording") or ""),
         results.get("referee") and f"{results['referee']} restated the messages that the rules could not read.",
@@ -76,7 +82,7 @@ def evaluation_notes(results: Results) -> list[str]:
     for player in results["players"]:
         notes += [player.get("warm_start"), origin_note(origin_of(player))]
     notes += [results.get("caveat"), training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
-    lost = sum(details["lost"] for details in results["details"].values())
+    lost = sum(details["lost"] - details.get("overflowed", 0) for details in results["details"].values())
     if lost and "regraded_by" in results:
         notes.append(f"{lost} episodes were lost. Run the first evaluation's command, then this one, to retry them.")
     elif lost:
@@ -84,6 +90,14 @@ def evaluation_notes(results: Results) -> list[str]:
     if ungraded := sum(details["ungraded"] for details in results["details"].values()):
         notes.append(f"The grader failed on {ungraded} episodes, shown as lost. `collabtrain regrade` tries another.")
     return _distinct(notes)
+
+
+def unmeasured_notes(record: Results | Curve) -> list[str]:
+    """Why some settings have no score."""
+    settings = defaultdict(list)
+    for setting, reason in record.get("unmeasured", {}).items():
+        settings[reason].append(setting)
+    return [f"No score for {', '.join(names)}: {reason}." for reason, names in settings.items()]
 
 
 def training_tasks_note(results: Results) -> str | None:
@@ -132,12 +146,13 @@ def run_notes(summary: Summary) -> list[str]:
     tests += [results for game in summary.get("mix", {}).values() for results in game["stages"].values()]
     for stage, results in summary["stages"].items():
         notes += unread_notes(results, stage)
+    notes += [note for results in tests for note in unmeasured_notes(results)]
     return _distinct([*notes, *map(floor_note, tests), *_cautions(tests)])
 
 
 def curve_notes(record: Curve) -> list[str]:
     """What goes with a table of checkpoints."""
-    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record)]
+    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record), *unmeasured_notes(record)]
     if any(point.get("unscored") for point in record["curve"]):
         notes.append(LOST)
     if any(point.get("cut_rates") for point in record["curve"]):
@@ -157,6 +172,8 @@ def _cautions(tests: Sequence[Results]) -> list[str]:
     cautions = []
     if any(unscored_in(results, setting) for results in tests for setting in results["details"]):
         cautions.append(LOST)
+    if any(details.get("overflowed") for results in tests for details in results["details"].values()):
+        cautions.append(OVERFLOWED)
     if any(details.get("cut_rate") for results in tests for details in results["details"].values()):
         cautions.append(CUT)
     if any("score_range" not in results for results in tests):

@@ -32,7 +32,8 @@ class Played:
 
     def scores(self, setting: str) -> dict[str, float]:
         """Each task's score in a setting."""
-        return by_task(self.episodes.get(setting, []), self.results["metric"])
+        measured = self.episodes.get(setting, []) if setting in self.results["details"] else []
+        return by_task(measured, self.results["metric"])
 
     def cut_rate(self, setting: str) -> float | None:
         """The share of a setting's messages that were cut off. The first release left it to the episodes."""

@@ -61,7 +61,7 @@ def _conditions(results: Results) -> dict[str, Any]:
         del game_args["dataset_name"]
     conditions = {key: record.get(key) for key in _ALIKE if key in record or key == "referee"}
     conditions |= {"game_args": game_args, "floor": notes.floor_name(results)}
-    conditions["grader"] = results["settings"]["solo"][1:]
+    conditions["grader"] = results["settings"].get("solo", [])[1:]
     if sampling := results["players"][0].get("seats", results["players"])[0].get("sampling"):
         conditions["sampling"] = {key: dict(sampling)[key] for key in ("temperature", "max_new_tokens")}
     return conditions
@@ -99,7 +99,7 @@ def overview_notes(entries: Sequence[Entry]) -> list[str]:
     for entry in entries:
         first = entry.results["players"][0]
         remarks = [first.get("warm_start"), notes.origin_note(notes.origin_of(first))]
-        remarks += [notes.training_tasks_note(entry.results)]
+        remarks += [notes.training_tasks_note(entry.results), *notes.unmeasured_notes(entry.results)]
         lines += [f"{entry.player}: {remark}" for remark in remarks if remark]
         lines += [f"{entry.column}: {caveat}" for caveat in [entry.results.get("caveat")] if caveat]
     return list(dict.fromkeys(lines))

@@ -11,6 +11,7 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import diagnose, has_diagnosis
 from collabtrain.evaluation.lineups import Lineup
 from collabtrain.evaluation.retrying import Retrying, retrying
+from collabtrain.faults import GameError
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.rollout import Match, begin, rollout, swap_seat
@@ -56,10 +57,13 @@ class Schedule:
                 if _episode_id(setting, identifier, sample) not in done
             ]
             for first in range(0, len(plays), size):
-                batch = self._play(setting, processes.own_share(plays[first : first + size]))
-                yield [episode for share in processes.from_all(batch) for episode in share]
+                shares = processes.from_all(self._play(setting, processes.own_share(plays[first : first + size])))
+                yield [episode for episodes, _ in shares for episode in episodes]
+                for _, failure in shares:  # only now, with the rest of the batch stored
+                    if failure:
+                        raise failure
 
-    def _play(self, setting: str, plays: Sequence[tuple[int, int]]) -> list[Episode]:
+    def _play(self, setting: str, plays: Sequence[tuple[int, int]]) -> tuple[list[Episode], GameError | None]:
         lineup = self.lineups[setting]
         players = retrying(lineup.players)
         starts = begin(lineup.game, [self.tasks[index] for index, _ in plays])
@@ -70,12 +74,18 @@ class Schedule:
             if lineup.swapped_seat is not None:
                 start = swap_seat(start, lineup.swapped_seat, self.tasks[(index + 1) % len(self.tasks)])
             # The seed is the same in every setting, which sharpens the paired differences.
-            matches.append(Match(start, players, derive_seed(self.seed, start.task_id, sample), referee=referee))
-        ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
+            seed = derive_seed(self.seed, start.task_id, sample)
+            matches.append(Match(start, players, seed, referee=referee, scores_overflow=False))
+        failure = None
+        try:
+            ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
+        except GameError as error:
+            ended, failure = list(error.episodes), error
+            error.episodes = ()  # their states need not travel to other processes
         if self.drifting and setting == "team":
             ended = [_with_drift(episode, self.drifting, lineup) for episode in ended]
         judge = Retrying(self.judge) if self.judge and setting != "silent" else None
-        return [episode.stored(tokens=False) for episode in diagnose(lineup.game, ended, judge)]
+        return [episode.stored(tokens=False) for episode in diagnose(lineup.game, ended, judge)], failure
 
 
 def _episode_id(setting: str, task: str, sample: int) -> str:

@@ -1,6 +1,5 @@
 """Summing up episodes into the figures of `results.json`."""
 
-import math
 import os
 import platform
 import re
@@ -11,15 +10,16 @@ from pathlib import Path
 from statistics import fmean
 
 from collabtrain.episode import Episode
-from collabtrain.errors import UsageError
+from collabtrain.evaluation.controls import NO_TWIN, NOTHING_TO_TELL, idle_controls
 from collabtrain.evaluation.diagnosis import summarise_findings
 from collabtrain.evaluation.intervals import UNIT, Range
 from collabtrain.evaluation.lineups import CONTROLS, floor_of
 from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
 from collabtrain.evaluation.unread import count_failures, examples_of, fault_of
 from collabtrain.evaluation.unscored import count_unscored, cut_rate
-from collabtrain.game import Game
-from collabtrain.records import Details, Estimate, Figures, Provenance
+from collabtrain.game import Game, checked_range
+from collabtrain.records import Details, Estimate, Figures, Provenance, Results
+from collabtrain.rollout import OVERFLOW
 from collabtrain.tasks import split_of_task, task_from_json
 
 _PACKAGES = ("collabtrain", "jax", "torch", "transformers", "trl", "peft")
@@ -33,34 +33,32 @@ def by_setting(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
     return dict(settings)
 
 
-def check_score_range(game: Game) -> None:
-    """Refuses a `score_range` that no interval could use."""
-    try:
-        worst, best = game.score_range
-        usable = -math.inf < worst < best < math.inf
-    except (TypeError, ValueError):
-        usable = False
-    if not usable:
-        raise UsageError(
-            f"The score_range of {game.name} is {game.score_range!r}. "
-            "Give its worst and its best score as two finite numbers, such as (0, 100)."
-        )
+def scores_of(results: Results, episodes: Iterable[Episode], setting: str) -> dict[str, float]:
+    """Each task's score in a setting, from an evaluation's episodes. None has one if it is `unmeasured`."""
+    measured = by_setting(episodes).get(setting, []) if setting in results["details"] else []
+    return by_task(measured, results["metric"])
 
 
 def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
-    """The figures of an evaluation's episodes, which must include solo, team and silent ones."""
+    """The figures of an evaluation's episodes, which must include team and silent ones."""
     played = by_setting(episodes)
-    bounds = _score_range(game, episodes)
+    bounds = list(checked_range(game))
+    swapped_tasks = {episode.task_id: episode.swapped_task for episode in episodes if episode.swapped_task}
+    unmeasured = {} if "solo" in played else {"solo": NO_TWIN}
+    unmeasured |= idle_controls(game, played["team"], played, swapped_tasks)
     scores = {setting: by_task(group, game.metric) for setting, group in played.items()}
+    scores |= {setting: {} for setting in unmeasured}
     losses: dict[str, Estimate | None] = {}
     for control in CONTROLS:
-        seats = [scores[setting] for setting in played if re.fullmatch(rf"{control}_\d+", setting) and scores[setting]]
-        if seats:
+        seats = [setting for setting in played if re.fullmatch(rf"{control}_\d+", setting)]
+        measured = [scores[setting] for setting in seats if scores[setting]]
+        if measured and all(unmeasured.get(setting) in (None, NOTHING_TO_TELL) for setting in seats):
             # Talk did it only if every seat's words matter, so the headline is the seat that matters least.
-            scores[control] = max(seats, key=lambda tasks: fmean(tasks.values()))
+            scores[control] = max(measured, key=lambda tasks: fmean(tasks.values()))
         for setting in scores:
             if setting.startswith(control):
                 losses[setting] = difference(scores["team"], scores[setting], bounds)
+    played = {setting: group for setting, group in played.items() if setting not in unmeasured}
     names = sorted({name for episode in episodes for name in episode.scores} - {game.metric})
     other_ranges = {name: _other_range(name, episodes, bounds) for name in names}
     seen = range_of(bounds, _scores_named(game.metric, episodes))
@@ -75,6 +73,7 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
         "gap": difference(scores["solo"], scores["team"], bounds),
         "lead": difference(scores["team"], scores["silent"], bounds),
         "losses": losses,
+        "unmeasured": unmeasured,
         "details": {setting: _details(game, group, seen, other_ranges) for setting, group in played.items()},
     }
 
@@ -83,18 +82,13 @@ def _scores_named(name: str, episodes: Iterable[Episode]) -> list[float]:
     return [episode.scores[name] for episode in episodes if name in episode.scores]
 
 
-def _score_range(game: Game, episodes: Sequence[Episode]) -> list[float]:
-    """Where a game declares none, one setting's scores are all that shows how far another's could go."""
-    if game.score_range is Game.score_range:
-        return guessed_range(_scores_named(game.metric, episodes))
-    return [float(end) for end in game.score_range]
-
-
 def _other_range(name: str, episodes: Sequence[Episode], bounds: Range) -> Range:
     """No game declares one. A score that looks like a share is taken for one, and any other for one like the metric."""
     scores = _scores_named(name, episodes)
     if min(scores) >= 0 and 0 < max(scores) <= 1:
         return UNIT
+    if not any(scores) and bounds[1] > 0:
+        return 0.0, bounds[1]
     if bounds[0] <= min(scores) and max(scores) <= bounds[1]:
         return bounds
     return range_of(bounds, guessed_range(scores))
@@ -116,6 +110,7 @@ def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_range
         "players": list(episodes[0].players),
         "scored": len(scored),
         "lost": len(episodes) - len(scored) - ungraded,
+        "overflowed": sum(episode.lost and episode.ending == OVERFLOW for episode in episodes),
         "ungraded": ungraded,
         "unscored": count_unscored(episodes, game.metric, bounds),
         "other_scores": {name: score for name, score in other_scores.items() if score},

@@ -15,9 +15,15 @@ from collabtrain.records import AggregateFigure, Unscored
 SETTINGS = ("solo", "team", "silent")
 
 
+def _measured(runs: Sequence[Finished]) -> list[str]:
+    tests = [test.results for run in runs for test in run.stages.values()]
+    return [setting for setting in SETTINGS if all(setting in results["details"] for results in tests)]
+
+
 def common_tasks(runs: Sequence[Finished]) -> list[str]:
     """The tasks that have a score in every stage of every run: alone, as a team and at the floor."""
-    scored = [set(test.scores(setting)) for run in runs for test in run.stages.values() for setting in SETTINGS]
+    settings = _measured(runs)
+    scored = [set(test.scores(setting)) for run in runs for test in run.stages.values() for setting in settings]
     return sorted(set.intersection(*scored))
 
 
@@ -35,19 +41,25 @@ def figures_over_seeds(runs: Sequence[Finished], tasks: Sequence[str]) -> dict[s
         worst, best = range_of(bounds, [*first.ravel(), *second.ravel()])
         return _figure((first - second).mean(1), intervals.runs_interval(first - second, (worst - best, best - worst)))
 
+    settings = _measured(runs)
     figures = {}
     for stage in stages:
-        for setting in SETTINGS:
+        for setting in settings:
             scores = table(stage, setting)
             tests = [run.stages[stage] for run in runs]
             figure = _figure(scores.mean(1), intervals.runs_interval(scores, bounds))
             figure["unscored"] = _unscored(tests, setting)
             figure["cut_rate"] = fmean(test.cut_rate(setting) or 0 for test in tests)
             figures[f"{stage}/{setting}"] = figure
-        figures[f"{stage}/gap"] = difference(table(stage, "solo"), table(stage, "team"))
-        figures[f"{stage}/lead"] = difference(table(stage, "team"), table(stage, "silent"))
-    solo, team, solo_later, team_later = (table(stage, name) for stage in stages[-2:] for name in ("solo", "team"))
+        if "solo" in settings:
+            figures[f"{stage}/gap"] = difference(table(stage, "solo"), table(stage, "team"))
+        if "silent" in settings:
+            figures[f"{stage}/lead"] = difference(table(stage, "team"), table(stage, "silent"))
+    team, team_later = (table(stage, "team") for stage in stages[-2:])
     figures["team_gain"] = difference(team_later, team)
+    if "solo" not in settings:
+        return figures
+    solo, solo_later = (table(stage, "solo") for stage in stages[-2:])
     figures["solo_gain"] = difference(solo_later, solo)
     around = np.array([solo, team, solo_later, team_later])
     ends = range_of(bounds, around.ravel())

@@ -88,6 +88,8 @@ def gap_closed(
         '1.00 [0.96, 1.04]'
     """
     table = paired(solo_before, team_before, solo_after, team_after)
+    if not solo_before or not solo_after:
+        return None, "there is no solo score"
     if not table.size:
         return None, "no task was scored both alone and as a team, before and after"
     solo, team, solo_later, team_later = table

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from collabtrain.episode import Episode, Turn
 from collabtrain.game import Game
 from collabtrain.records import Failures, Results
+from collabtrain.rollout import OVERFLOW
 
 FAULTS = ("unread", "cut_off", "invalid")
 MANY_UNREAD = 0.05  # of a setting's messages; one in twenty can end most episodes of a long game
@@ -33,6 +34,8 @@ def count_failures(game: Game, episodes: Sequence[Episode]) -> Failures:
     for episode in episodes:
         if has_failed(game, episode):
             faults = {fault_of(game, turn) for turn in episode.turns}
+            if episode.ending == OVERFLOW:
+                faults.add("cut_off")
             causes[next((fault for fault in FAULTS if fault in faults), "wrong")] += 1
     return {
         "unread": causes["unread"],

@@ -18,7 +18,8 @@ def count_unscored(episodes: Sequence[Episode], metric: str, bounds: Range) -> U
 
 def unscored_in(results: Results, setting: str) -> Unscored | None:
     """A setting's unscored episodes. For results of the first release, they follow from its counts."""
-    details = results["details"][setting]
+    if (details := results["details"].get(setting)) is None:
+        return None
     if "unscored" in details:
         return details["unscored"]
     score = results["scores"][setting]
@@ -38,6 +39,8 @@ def possible_means(results: Results, setting: str) -> tuple[float, float]:
 
 def possible_difference(first: Side, second: Side) -> list[float] | None:
     """The least and the most that first minus second would be if every episode had a score. None if all have one."""
+    if any(setting not in results["details"] for results, setting in (first, second)):
+        return None
     if not unscored_in(*first) and not unscored_in(*second):
         return None
     first_low, first_high = possible_means(*first)

@@ -106,8 +106,8 @@ def test_a_games_range_is_used_and_stored():
 
     results = evaluate(Declared(), "scripted:assent", episodes=20)
     assert results["score_range"] == [0, 100] and show(results["scores"]["team"]) == "0.00 [0.00, 16.84]"
-    guessed = evaluate(Undeclared(), "scripted:assent", episodes=20)  # only the floor shows that scores pass 1
-    assert guessed["scores"]["team"]["high"] > results["scores"]["team"]["high"]
+    with pytest.raises(UsageError, match="points is 100, outside its score_range of 0 to 1"):
+        evaluate(Undeclared(), "scripted:expert", episodes=1)
     with pytest.raises(UsageError, match="score_range .* such as"):
         evaluate(Backwards(), "scripted:expert", episodes=1)
 

@@ -36,7 +36,7 @@ def test_the_silent_script_loses_nothing(level):
     results = evaluate(load_game("maze", level), "scripted:silent", settings=CONTROLS, episodes=150)
     for name in ("muted_1", "swapped_1", "swapped"):
         loss = results["losses"][name]
-        assert -0.05 < loss["low"] < loss["mean"] == 0 < loss["high"] < 0.05
+        assert -0.1 < loss["low"] < loss["mean"] == 0 < loss["high"] < 0.1
     assert results["losses"]["muted"]["mean"] <= 0
     assert results["losses"]["muted_0"]["low"] < 0 < results["losses"]["muted_0"]["high"]  # the other half decides
 
@@ -65,10 +65,10 @@ def test_every_measure_works_for_a_game_of_four_seats():
 
 
 def test_intervals_cover_the_truth_of_real_mazes(local):
-    """Evaluations drawn from a population whose figures are known, and whose scores pass below the declared range."""
+    """Evaluations drawn from a population whose figures are known, and some of whose scores are negative."""
     solo, team = (by_task(play(game, ["careless"] * game.seats, 600), local.metric) for game in (local.alone(), local))
     pairs = np.array([[solo[task], team[task]] for task in solo])
-    assert pairs.min() < local.score_range[0]
+    assert local.score_range[0] < pairs.min() < 0
     rng = np.random.default_rng(0)
     for tasks in (10, 200):
         drawn = rng.choice(pairs, (2000, tasks))

@@ -21,9 +21,6 @@ MAX_DRAWN_SIZE = 12  # in larger mazes a random walk hardly ever finds the goal
 class Maze(Game):
     name = "maze"
     metric = "weighted_outcome"
-    # 0 is no progress, and about what failures average. A team that ends further off than it began scores less, and
-    # such scores widen the range. The strict bound, below -5, would make every interval several times too wide.
-    score_range = (0.0, 1.0)
     presets = PRESETS
     palette = {
         ".": ("open", "#f4f1e8"),
@@ -67,6 +64,13 @@ class Maze(Game):
     def env(self) -> Rules:
         walls = math.floor(self.wall_density * self.size**2 + 1e-9)
         return Rules(self.size, walls, *self.path_bounds, max_moves=4 * self.size**2)
+
+    @property
+    def score_range(self) -> tuple[float, float]:  # type: ignore[override]
+        """0 is no progress. A team can end further off than it began, as far as its moves and the grid allow."""
+        env = self.env
+        farthest = env.size**2 - (env.size // 2) ** 2 - 1  # a shortest path misses a cell of every 2 by 2 block
+        return -min(env.max_moves, max(farthest - env.min_path, 0)) / env.min_path, 1.0
 
     def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         return words.assent(view, seat, dialogue, rng)
