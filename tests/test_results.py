@@ -5,6 +5,7 @@ import importlib
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,8 +21,9 @@ PAGES = ("docs/results.md", "docs/controls.md", "docs/baselines.md")
 METRIC = "weighted_outcome"
 STAGES = {"base": "Base model", "warm_start": "Warm start", "final": "Final", "8x8": "8×8", "frames": "`frames`"}
 CONTROLS = {f"{how}_{seat}": f"Seat {seat} {how}" for how in ("muted", "swapped") for seat in (0, 1)}
-estimate = functools.partial(statistics.estimate, bounds=load_game("maze").score_range)
-difference = functools.partial(statistics.difference, bounds=load_game("maze").score_range)
+RANGE = (0.0, 1.0)  # the `score_range` that the published results store
+estimate = functools.partial(statistics.estimate, bounds=RANGE)
+difference = functools.partial(statistics.difference, bounds=RANGE)
 
 
 def game_of(episode):
@@ -122,8 +124,7 @@ def stage_rows(name, game, stages):
             by_task(replay(game.alone(played[0].twin), played), game.metric)
             for played in (stored[f"{stage}/{setting}"] for setting in ("solo", "team", "silent"))
         )
-        means = [statistics.estimate(scores, bounds=game.score_range) for scores in (solo, team, silent)]
-        yield [*means, statistics.difference(team, silent, bounds=game.score_range)]
+        yield [*map(estimate, (solo, team, silent)), difference(team, silent)]
 
 
 @pytest.mark.parametrize("seed", [42, 43, 44])
@@ -272,8 +273,10 @@ def test_the_xquad_rows_are_the_scripts_figures():
 
 
 @pytest.fixture
-def walk_tables(in_eval):
-    return importlib.import_module("walk_tables")
+def walk_tables(in_eval, monkeypatch):
+    module = importlib.import_module("walk_tables")
+    monkeypatch.setattr(module, "GAME", SimpleNamespace(metric=METRIC, score_range=RANGE))
+    return module
 
 
 @pytest.mark.parametrize(
