@@ -106,7 +106,8 @@ def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     settings = dict(trained["game_args"]) if same_level else {}
     settings.pop(DATA_HASH, None)  # an adapter may be played on other data
     if given.get("dataset_name") not in (None, settings.get("dataset_name")):
-        settings.pop("dataset_config", None)
+        for setting in ("dataset_config", "dataset_revision", "field", "splits"):  # they belong to the old data
+            settings.pop(setting, None)
     settings |= given
     return load_game(name, trained["level"] if same_level else flags.level, **settings)
 

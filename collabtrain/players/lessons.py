@@ -15,7 +15,7 @@ _MIX_ENTRY = re.compile(r"(?P<game>[\w.:-]+)(?:/(?P<level>[\w-]+))?\s*(?P<settin
 
 def levels_trained(record: Mapping[str, Any]) -> list[Level]:
     """Those of the runs that it went on from, its own, and those mixed in."""
-    levels = list(record.get("earlier") or [])
+    levels = [_level(level["game"], level["level"], level) for level in record.get("earlier") or []]
     if record.get("game"):
         levels.append(_level(record["game"], record.get("level"), record.get("game_args") or {}))
     for entry in record.get("mix") or []:
@@ -39,4 +39,7 @@ def wordings_learnt(record: Mapping[str, Any], game: Game) -> set[str]:
 
 
 def _level(game: str, level: str | None, settings: Mapping[str, Any]) -> Level:
-    return {"game": game if ":" in game else game.lower(), "level": level, "prompts": settings.get("prompts") or {}}
+    prompts = settings.get("prompts")
+    if not isinstance(prompts, Mapping):  # publishing may have withheld them
+        prompts = {}
+    return {"game": game if ":" in game else game.lower(), "level": level, "prompts": prompts}

@@ -46,6 +46,7 @@ def recorded(source, folder, record):
         (MAZE | {"roles": ["", ""], "max_new_tokens": [4, 8]}, "terse"),
         (MAZE | {"level": "map"}, "full"),
         (MAZE | {"game_args": LocalMaze().explained().args}, "full"),
+        (MAZE | {"game_args": {"prompts": "withheld"}}, "terse"),
         (ASK, "full"),
         (ASK | {"mix": ["drills", "maze/map=2"]}, "full"),
         (ASK | {"mix": ["drills", 'Maze/Local{"size": 4}=0.5']}, "terse"),

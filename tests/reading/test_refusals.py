@@ -42,6 +42,13 @@ REFUSALS = [
     "{} is what you said, and I object.",
     "I'd rather not. {} was your idea.",
     "No, down is a wall. {}",
+    "No, that's not right. {}",
+    "No, left is better. To repeat, {}",
+    "Oh no. {}",
+    "I can't. {}",
+    "{}? Not with that wall.",
+    "{} would hit a wall",
+    "Why should we {}?",
 ]
 
 
@@ -73,6 +80,10 @@ def test_the_token_stays_until_the_partner_gives_in(game, refusal):
         "Your plan is good: move down",
         "As you suggested, move down.",
         "No problem. Move down",
+        "Your suggestion, move down, works for me.",
+        "Not a bad idea. Move down",
+        "Up? No. Move down",
+        "I disagree with going up. Move down",
         "No objection, move down",
         "No wall there. Move down",
         "There is no wall. Move down",

@@ -58,9 +58,11 @@ _NOT_OFFERED = re.compile(
     r"\b(?:like|such as|(?<!would )(?<!'d )say|write|type)\W*\Z|\bas (?:i|you|we) \Z"
     r"|\b(?:navigated|steered|solved|reached)\b.* by \Z"
     r"|\bpossible (?:path|way|route)\b|\b(?:was(?: to)?|currently|previously|already) \Z"
+    r"|\bwhy (?:(?:should|would|do) (?:we|i|you) (?:want to )?)?\Z"
 )
 _WALLED = re.compile(
     r"[^,]{0,40},(?:[^,]{0,40},)? but (?:i|you|we)(?:'ll|'d| will| would)? (?:encounter|hit|find|run into) a wall\W*\Z"
+    r"| (?:would |will )?(?:hits?|(?:leads?|runs?) (?:in)?to) a wall\b"
 )
 # The form that the prompts ask for.
 _CLOSING_LINE = re.compile(rf"(?:^|[.!?,;:\n\u2014-])[\s*_`]*move[\s:*_`]+{DIRECTION}[\s.!*_`]*\Z", re.IGNORECASE)
@@ -72,7 +74,7 @@ _YES = re.compile(
     r"|(?:with |to )?(?:your|the|that|this) (?:proposal|suggestion|move|plan|idea))\b[\s,.!\u2014-]*)+"
 )
 _NO = re.compile(r"(?:no\b|pass\b|i (?:disagree|refuse|reject|can't|cannot|don't agree|do not agree))")
-_RECALLED = re.compile(r"\b(?:proposal|suggestion) (?:was|is)\W*\Z")
+_RECALLED = re.compile(r"\b(?:proposal|suggestion)(?: was| is)?\W*\Z")
 _ROUTE_ITEM = re.compile(
     rf"(?:(?P<before>\d|two|three|four|five) ?(?:x|times|cells?|steps?)? ?)?(?P<way>{_WAY})"
     r"(?: ?(?:x|\u00d7|by)? ?(?P<after>\d(?![\d,]\d)|two|three|four|five|twice)\b(?: (?:times|cells?|steps?))?)?"
@@ -123,13 +125,19 @@ def _named_offer(text: str, arrived_at: Cell | None) -> Offer:
         return offer._replace(kind="if") if offer.kind == "move" else offer
     words = unwrap(text).lower()
     if offers:  # alternatives, or the partner's own words
-        opening = re.split(r"[.!,\n]", words)[0]
-        if len(offers) == 1 and _YES.fullmatch(opening) and _RECALLED.search(offers[0][0].before):
+        if len(offers) == 1 and _recalls_to_accept(offers[0][0], words):
             return offers[0][1]
         return Offer("no" if len(offers) == 1 and _NO.match(words) else "unread")
     if mentions:
         return Offer("no" if any(mention.stance == "denied" for mention in mentions) else "talk")
     return Offer("yes" if _YES.fullmatch(words) else "no" if _NO.match(words) else "talk")
+
+
+def _recalls_to_accept(mention: Mention, words: str) -> bool:
+    """As in "Yes. Your proposal was: move down" and "Your proposal, move down, works for me"."""
+    opening = re.split(r"[.!,\n]", words)[0]
+    says_yes = opening in ("good", "great") or _YES.fullmatch(opening) or _YES.fullmatch(mention.after.strip(", "))
+    return bool(says_yes and _RECALLED.search(mention.before))
 
 
 def _settled(firm: list[tuple[Mention, Offer]], text: str) -> Offer:
