@@ -14,7 +14,7 @@ def most_tokens(player: Player, sampling: Sampling, request: Request) -> int:
     game = request.game
     if not request.evaluated or sampling.max_new_tokens or request.seat == game.seats or player.learnt(game):
         return budget
-    if hasattr(game, "limit_is_rule") and game.limit_is_rule(request.view, request.seat, request.dialogue):
+    if game.limit_is_rule(request.view, request.seat, request.dialogue):
         return budget
     return max(budget, _untrained_tokens(game))
 

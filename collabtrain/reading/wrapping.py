@@ -34,7 +34,8 @@ _OPENING = re.compile(
     | (?:i'd\ be\ |i'm\ |i\ am\ )?(?:happy|glad)\ to\ help[^.!\n]*[.!\n]
     | let(?:\ me|'s)\ (?:think|see)\b[^.!:,\n]*[.!:,\n]+
     | here(?:'s|\ is|\ are|\ you\ go|\ it\ is|\ goes)\b[^.!:\n]*:
-    )\s*""",
+    )\s*(?:(?:>|\#{1,6})\ (?=[^\W\d]))*                              # a line's mark, if it goes before a word
+    """,
     re.VERBOSE | re.IGNORECASE,
 )
 _CLOSING = re.compile(

@@ -20,6 +20,7 @@ from collabtrain.reading.wrapping import MAX_READ
         "```Lake Geneva```",
         "> ## Lake Geneva",
         "- Lake Geneva",
+        "Sure! > Lake Geneva",
         "$\\boxed{\\text{Lake Geneva}}$",
         "Sure, partner! Here is what I found:\n\nLake Geneva\n\nLet me know if you need more. Thanks!",
         "Of course. The answer is Lake Geneva, hope that helps!",
