@@ -48,6 +48,13 @@ class Faults(dict[int, Exception]):
                 self[place] = error
         return results
 
+    def raise_first(self, game: str, episodes: Sequence[Episode]) -> None:
+        """If there is any fault. The error has the episodes without one."""
+        for first, error in self.items():
+            failure = game_error(game, task_name(episodes[first].task_id, episodes[first].task), error)
+            failure.episodes = [episode for place, episode in enumerate(episodes) if place not in self]
+            raise failure
+
     def together(self, places: Iterable[int], work: Callable[[list[int]], Sequence[T]]) -> dict[int, T]:
         """The same for work that takes a batch. If that fails, each place is tried alone."""
         sound = [place for place in places if place not in self]

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import enum
 import functools
 import hashlib
 import importlib.util
@@ -13,6 +14,8 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CellType, CodeType, FunctionType
 from typing import Any
+
+import numpy as np
 
 _LIBRARIES = {"collabtrain", "collabenvs", *sys.stdlib_module_names}
 _CONSTANTS = (str, bytes, int, float, complex, type(None), range, Path)
@@ -45,6 +48,10 @@ def _pieces(obj: Any) -> list[Any]:
         return sorted(map(source_digest, obj))
     if isinstance(obj, dict):
         return list(obj.items())
+    if isinstance(obj, np.ndarray | np.generic):
+        return [obj.tolist()]
+    if isinstance(obj, enum.Enum):
+        return [type(obj), obj.value]
     if isinstance(obj, re.Pattern):
         return [obj.pattern, obj.flags]
     if isinstance(obj, functools.partial):

@@ -14,6 +14,7 @@ from collabtrain.game import Game
 
 GROUP = "collabtrain.games"
 DATA_HASH = "data_hash"  # the setting in which a game records the data that it read, and by which it refuses any other
+WITHHELD = "withheld"  # in place of a setting that was not published
 
 
 def game_names() -> list[str]:
@@ -58,9 +59,14 @@ def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
     if level not in levels:
         raise unknown(f"level of {name}", level, levels)
     settings = [field.name for field in fields(levels[level]) if field.name != "twin"]
-    for setting in game_args:
+    for setting, value in game_args.items():
         if setting not in settings:
             raise unknown(f"setting of {name}/{level}", setting, settings)
+        if isinstance(value, str) and value == WITHHELD:
+            flag = f"--{setting}" if setting in ("dataset_name", "dataset_config", "prompts") else "--game_args"
+            raise UsageError(
+                f"The setting {setting} of {name} was withheld when this was published. Give it with {flag}."
+            )
     return levels[level](**game_args)
 
 

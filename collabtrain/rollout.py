@@ -12,13 +12,13 @@ from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
 from collabtrain.faults import Faults, game_error, task_name
 from collabtrain.game import Game, View, checked_range
-from collabtrain.players import Failure, Player, Request, ask
+from collabtrain.players import CONTEXT_FULL, Failure, Player, Request, ask
 from collabtrain.players.admission import admitted, cache_room
 from collabtrain.players.referee import UNCLEAR, ReadingRequest
 from collabtrain.registry import address_of
 from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
-OVERFLOW = "truncated"  # the ending where a prompt does not fit a model's context
+OVERFLOW = CONTEXT_FULL.ending
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
 
 
@@ -105,10 +105,7 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
             episodes[index] = episode if rewindable else replace(episode, before=None)
         for index in faults.keys() & set(live):
             episodes[index] = replace(episodes[index], ending="error")
-    for index, error in faults.items():
-        failure = game_error(game.name, task_name(episodes[index].task_id, episodes[index].task), error)
-        failure.episodes = [episode for place, episode in enumerate(episodes) if place not in faults]
-        raise failure
+    faults.raise_first(game.name, episodes)
     return episodes
 
 
@@ -158,7 +155,7 @@ def _play_round(
 
 def _is_too_long(request: Request, reply: Turn | Failure) -> bool:
     """Whether the task overflowed a context. Once a seat of a team has spoken, it is the team's talk that does."""
-    if not isinstance(reply, Failure) or reply.ending != OVERFLOW:
+    if reply != CONTEXT_FULL:
         return False
     return bool(request.game.twin) or all(message.seat != request.seat for message in request.dialogue)
 
@@ -228,7 +225,7 @@ class _Recording(Player):
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         # Only a failure can have passed the word to another seat than the one asked.
         asked = ((self.turns[request.turn], request.seat) for request in requests)
-        return [turn if turn.seat == seat else Failure(OVERFLOW) for turn, seat in asked]
+        return [turn if turn.seat == seat else CONTEXT_FULL for turn, seat in asked]
 
 
 def _world(episode: Episode) -> World:

@@ -61,6 +61,7 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain.evaluation.checkpoints import checkpoints_of, evaluate_checkpoints
     from collabtrain.evaluation.display import ProgressLines, show_curve, show_results
     from collabtrain.evaluation.evaluate import evaluate
+    from collabtrain.fingerprint import source_digest
     from collabtrain.players.context import check_context
     from collabtrain.players.loading import read_fixed_seats, trained_with
     from collabtrain.report.page import REPORT
@@ -77,7 +78,7 @@ def main(argv: Sequence[str]) -> None:
     for name in filter(None, [source, flags.partner, flags.relay, *flags.cross_play]):
         check_context(game, name, flags.max_new_tokens, flags.base_model)
     if flags.output_dir is None:
-        command = hashlib.sha256(repr((list(argv), game.args)).encode()).hexdigest()[:8]
+        command = hashlib.sha256(repr((list(argv), game.args, source_digest(type(game)))).encode()).hexdigest()[:8]
         flags.output_dir = Path("runs", f"eval-{game.name}-{command}")
     load = functools.partial(options.player_from, flags=flags, temperature=game.temperature)
     once = functools.cache(load)
@@ -85,7 +86,7 @@ def main(argv: Sequence[str]) -> None:
     plan |= {name: once(getattr(flags, name)) for name in ("partner", "relay") if getattr(flags, name)}
     plan |= {"cross_play": list(map(once, flags.cross_play)), "tasks": flags.tasks, "drift": flags.drift}
     plan |= {name: options.assistant_from(getattr(flags, name), flags) for name in ("grader", "judge", "referee")}
-    plan["wording"] = options.wording_for(game, flags, trained_with(source))
+    plan["wording"] = flags.wording
     fixed = read_fixed_seats(flags.fixed_seats, game.seats)
     fixed_player = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
     plan["fixed_seats"] = {seat: fixed_player(name) for seat, name in fixed.items()}

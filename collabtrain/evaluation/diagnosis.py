@@ -8,6 +8,7 @@ from statistics import fmean
 
 from collabtrain.episode import Episode, Finding, Message, Turn
 from collabtrain.evaluation.statistics import estimate
+from collabtrain.faults import Faults
 from collabtrain.game import Chat, Game
 from collabtrain.players import Failure, Player, Request
 from collabtrain.records import Estimate, Measure
@@ -38,19 +39,25 @@ def has_diagnosis(game: Game) -> bool:
 
 def diagnose(game: Game, episodes: Sequence[Episode], judge: Player | None = None) -> list[Episode]:
     """The episodes with their findings. A question that no judge answers stays unanswered, and is never a zero."""
-    found = [[] if episode.lost else _findings(game, episode) for episode in episodes]
+    faults = Faults()
+    by_place = faults.each(range(len(episodes)), lambda place: _findings(game, episodes[place]))
+    found = list(by_place.values())
     prompts = list(dict.fromkeys(finding.prompt for findings in found for finding in findings if finding.prompt))
     replies = {}
     if judge and prompts:
         questions = [_Question(game, 0, prompt, (), derive_seed(prompt)) for prompt in prompts]
         replies = dict(zip(prompts, judge.reply(questions), strict=True))
-    return [
-        replace(episode, findings=tuple(_answered(finding, replies.get(finding.prompt)) for finding in findings))
-        for episode, findings in zip(episodes, found, strict=True)
-    ]
+    diagnosed = list(episodes)
+    for place, findings in by_place.items():
+        answered = tuple(_answered(finding, replies.get(finding.prompt)) for finding in findings)
+        diagnosed[place] = replace(episodes[place], findings=answered)
+    faults.raise_first(game.name, diagnosed)
+    return diagnosed
 
 
 def _findings(game: Game, episode: Episode) -> list[Finding]:
+    if episode.lost:
+        return []
     states = [moment.world and moment.world.state for moment in episode.decisions()]
     found = []
     earlier: list[Message] = []

@@ -14,6 +14,7 @@ from collabtrain.fingerprint import source_digest
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
 from collabtrain.players.context import check_context
+from collabtrain.players.limits import limit_for_untrained
 from collabtrain.players.loading import load_player
 from collabtrain.records import EvaluationJob, PlayerDescription, Results
 from collabtrain.registry import address_of
@@ -68,7 +69,8 @@ def evaluate(
         judge: Answers what the game's diagnosis cannot compute.
         referee: A model that restates the messages that the rules cannot read. Its readings are stored.
         wording: For a level with terse prompts: "full" gives the rules instead, and "terse" leaves the game as it is.
-            "auto" is "full" for a model that has no adapter, unless the game has `prompts` of your own.
+            "auto" is "full" for a model whose record does not say that it learnt the terse one, unless the game has
+            `prompts` of your own.
         fixed_seats: Seats that keep their own players in every team but a scripted floor.
         drift: Whether to add an adapter's KL from its base model to the team's scores.
         tasks: A file to play in place of a split.
@@ -142,6 +144,7 @@ def evaluate(
         "drift": drift,
         "referee": referee.name if referee else None,
         "wording": game.wording_name,
+        "untrained_tokens": limit_for_untrained(game, filter(None, [first, partner, relay, *others])),
     }
     drifting = first if drift else None
     schedule = Schedule(lineups, played, episodes, samples_per_task, seed, batch_size, judge, drifting, referee)

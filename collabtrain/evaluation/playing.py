@@ -1,6 +1,6 @@
 """Playing an evaluation's episodes, in batches that the processes share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -76,16 +76,20 @@ class Schedule:
             # The seed is the same in every setting, which sharpens the paired differences.
             seed = derive_seed(self.seed, start.task_id, sample)
             matches.append(Match(start, players, seed, referee=referee, scores_overflow=False))
-        failure = None
-        try:
-            ended = rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game))
-        except GameError as error:
-            ended, failure = list(error.episodes), error
-            error.episodes = ()  # their states need not travel to other processes
+        ended, failure = _salvaged(lambda: rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game)))
         if self.drifting and setting == "team":
             ended = [_with_drift(episode, self.drifting, lineup) for episode in ended]
         judge = Retrying(self.judge) if self.judge and setting != "silent" else None
-        return [episode.stored(tokens=False) for episode in diagnose(lineup.game, ended, judge)], failure
+        diagnosed, later_failure = _salvaged(lambda: diagnose(lineup.game, ended, judge))
+        return [episode.stored(tokens=False) for episode in diagnosed], failure or later_failure
+
+
+def _salvaged(work: Callable[[], list[Episode]]) -> tuple[list[Episode], GameError | None]:
+    try:
+        return work(), None
+    except GameError as error:
+        episodes, error.episodes = list(error.episodes), ()  # their states need not travel to other processes
+        return episodes, error
 
 
 def _episode_id(setting: str, task: str, sample: int) -> str:

@@ -13,6 +13,7 @@ from collabtrain.files import read_json, write_text
 from collabtrain.game import Game
 from collabtrain.records import Results, Summary
 from collabtrain.registry import address_of
+from collabtrain.rollout import OVERFLOW
 
 EPISODES = "episodes.jsonl"
 RESULTS = "results.json"
@@ -61,10 +62,16 @@ def finished_episodes(folder: Path) -> list[Episode]:
         return []
     os.truncate(path, path.read_bytes().rfind(b"\n") + 1)  # a kill may have cut the last line
     episodes = read_episodes(path)
-    kept = [episode for episode in episodes if not episode.lost or episode.ending == "ungraded"]
+    kept = [episode for episode in episodes if _is_settled(episode)]
     if len(kept) < len(episodes):
         write_text(path, episode_lines(kept))
     return kept
+
+
+def _is_settled(episode: Episode) -> bool:
+    if episode.ending == OVERFLOW and (episode.twin or not episode.turns):  # older releases gave these a score
+        return False
+    return not episode.lost or episode.ending == "ungraded"
 
 
 def append_episodes(folder: Path, episodes: Sequence[Episode]) -> None:

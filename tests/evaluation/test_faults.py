@@ -47,7 +47,7 @@ def test_an_edited_game_is_refused_its_old_folder(tmp_path, monkeypatch):
     assert not play(PARCEL)
 
 
-@pytest.mark.parametrize("method", ["referee", "step", "score", "extra_scores", "prompt", "view", "facts"])
+@pytest.mark.parametrize("method", ["referee", "step", "score", "extra_scores", "prompt", "view", "facts", "diagnose"])
 def test_a_task_that_raises_is_named_and_the_others_are_kept(method, tmp_path):
     start = begin(Parcel(), draw_tasks(Parcel().env, "test", 0, 5))[2]
     broken = [True]
@@ -118,6 +118,19 @@ def test_a_prompt_that_does_not_fit_is_no_failure(setting, figure):
     lines = notes.evaluation_notes(results)
     assert "Gap (solo - team): not measured" in lines and notes.OVERFLOWED in lines
     assert not any("to an endpoint" in line for line in lines)
+
+
+def test_an_overflow_that_an_older_release_scored_is_played_again(tmp_path):
+    player = Says(lambda request: Failure("truncated") if request.game.twin else courier(request))
+    evaluate(Parcel(), player, episodes=2, output_dir=tmp_path, report=False)
+    stored = tmp_path / "episodes.jsonl"
+    stored.write_text(stored.read_text().replace('"scores":{}', '"scores":{"score":0.0}'))
+    assert evaluate(Parcel(), player, episodes=2, output_dir=tmp_path, report=False)["gap"] is None
+
+
+def test_a_withheld_setting_is_asked_for():
+    with pytest.raises(UsageError, match="withheld .* Give it with --dataset_name"):
+        load_game("dataset", dataset_name="withheld")
 
 
 def test_talk_that_fills_the_context_is_scored_as_cut_off():
