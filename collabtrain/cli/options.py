@@ -112,10 +112,6 @@ def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     return load_game(name, trained["level"] if same_level else flags.level, **settings)
 
 
-def wording_for(game: "Game", flags: argparse.Namespace, trained: "TrainedWith") -> str:
-    return flags.wording
-
-
 def player_from(name: str, flags: argparse.Namespace, temperature: float) -> "Player":
     from collabtrain.players.loading import load_player
 
