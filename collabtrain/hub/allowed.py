@@ -12,11 +12,11 @@ from typing import Any
 from collabtrain.registry import DATA_HASH, GROUP, game_levels
 
 WITHHELD = "withheld"
-DATA_NAMES = ("dataset_name", "dataset_config")
+DATA_NAMES = ("dataset_name", "dataset_config", "splits")
 
 _SUMMARY = ("gap_closed_reason", "warm_start", "gap_origin", "curve", "algo", "hardware_changes")
 _RESULTS = (
-    *("game", "level", "prompts_hash", "split", "wording", "settings", "cross_play", "judge", "referee"),
+    *("game", "level", "prompts_hash", "game_digest", "split", "wording", "settings", "cross_play", "judge", "referee"),
     *("metric", "floor", "scores", "losses", "unmeasured", "versions", "hardware"),
 )
 _PLAYER = (
@@ -27,8 +27,8 @@ _DETAILS = ("players", "failures")
 _TRAINED = ("game", "level", "roles", "warm_start", "gap_origin")
 # The settings that say how a table is read and scored. They name columns and code, and hold no cell.
 _TABLE_SETTINGS = (
-    *("views", "answer", "shared", "choices", "group"),
-    *("delimiter", "first_choice", "holder_key", "scorer", DATA_HASH),
+    *("views", "answer", "shared", "choices", "group", "field", "delimiter", "first_choice", "holder_key"),
+    *("scorer", "scorer_digest", "dataset_revision", DATA_HASH),
 )
 _FIGURE_PARTS = {"mean", "low", "high", "count", "total"}
 
@@ -89,7 +89,7 @@ def game_args(game: str, level: str | None, settings: Mapping[str, Any]) -> dict
         return dict(settings)
     listed = _TABLE_SETTINGS if is_shipped(game) else ()
     defaults = _defaults(game, level)
-    kept = {}
+    kept: dict[str, Any] = {}
     for name, value in settings.items():
         # A list of numbers may be the rows themselves, or their ids.
         if name in listed or not value or isinstance(value, int | float):

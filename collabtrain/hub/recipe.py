@@ -79,7 +79,9 @@ def _public_setting(name: str, value: Any, job: RunJob) -> Any:
         return _public_stage(value, job)
     if isinstance(value, dict):  # keywords for other libraries, such as a chat template's documents
         return _numbers_only(value)
-    is_choice = not isinstance(value, str) or re.fullmatch(r"\w*", value)  # such as "cosine", and no path or sentence
+    is_choice = not isinstance(value, str) or re.fullmatch(
+        r"[\w-]*", value
+    )  # such as "cosine", and no path or sentence
     return value if is_choice else WITHHELD
 
 

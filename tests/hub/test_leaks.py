@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import shlex
 import shutil
 import string
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from collabtrain import PythonGame, load_game, publish, read_episodes, run
+from collabtrain.cli import main
 from collabtrain.episode import Finding, Turn
 from collabtrain.files import read_json
 from collabtrain.hub.usage import public_usage, usage_of
@@ -173,6 +175,16 @@ def test_nothing_of_the_rows_is_published(seed, case, tmp_path, monkeypatch):
     else:
         assert config["game_args"]["views"] == ["question", "context"]
         assert "training.yaml --dataset_name FILE" in files["README.md"]
+
+
+def test_the_cards_command_plays_the_same_tasks_once_it_is_given_the_data(llama_folder, monkeypatch):
+    path, _ = secret_file(".", random.Random(0), ".csv")
+    folder = trained_on(load_game("dataset", dataset_name=path, views=["a", "context"]), monkeypatch)
+    card = published(folder, base_model="some/base")["README.md"]
+    words = shlex.split(re.search(r"^collabtrain (eval .*)", card, re.MULTILINE)[1])
+    main([*({"user/x": "out", "FILE": path}.get(word, word) for word in words), "--base_model", llama_folder])
+    tested, checked = read_json(folder / "summary.json")["stages"]["final"], read_json(Path("check/results.json"))
+    assert (checked["game_args"], checked["scores"]) == (tested["game_args"], tested["scores"])
 
 
 def test_episodes_go_up_when_asked_for_but_not_the_name_of_their_file(monkeypatch):
