@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from collabtrain.evaluation import cells
 from collabtrain.evaluation.lineups import NO_TALK_FLOOR
@@ -48,7 +49,8 @@ def setting_label(setting: str, floor: str) -> str:
 
 def floor_note(record: Results | Curve | Aggregate) -> str | None:
     """Explains a floor that is no script."""
-    return NO_TALK if floor_name(record) == NO_TALK_FLOOR else None
+    measured = "silent" not in cast(Results, record).get("unmeasured", {})
+    return NO_TALK if measured and floor_name(record) == NO_TALK_FLOOR else None
 
 
 def origin_of(player: PlayerDescription) -> GapOrigin | None:
