@@ -11,6 +11,7 @@ from .game import Chat, Game, Script, View, as_chat
 from .hub.publish import publish
 from .models.decoding import ModelSampler
 from .models.sampler import Continuation, Sampler
+from .models.scorer import Scorer
 from .pettingzoo_game import PettingZooGame
 from .players.loading import load_player
 from .presets import make_presets
@@ -20,11 +21,12 @@ from .reading.wrapping import unwrap
 from .registry import load_game
 from .report.page import write_report
 from .rl.credit import Credit, GroupCredit
-from .rl.groups import Group, ScoredTurns
 from .rl.listener import ListenerCredit
 from .rl.refill import RefillStarts
 from .rl.rewards import Reward
-from .rl.starts import RandomStarts, Start, Starts
+from .rl.starts import RandomStarts, Starts
+from .rl.types import Group, ScoredTurns, Start
+from .rl.values import Value
 from .runs.arguments import parse_arguments
 from .runs.callback import GapCallback
 from .runs.settings import load_settings
@@ -60,12 +62,14 @@ __all__ = [
     "Reward",
     "Sampler",
     "ScoredTurns",
+    "Scorer",
     "Script",
     "Simulator",
     "Start",
     "Starts",
     "Turn",
     "UsageError",
+    "Value",
     "View",
     "aggregate",
     "as_chat",

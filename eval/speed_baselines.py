@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
+from collabtrain.rl.groups import episode_groups
 from datasets import Dataset
 from llama_server import serving
 from speed_workloads import Meter, Recording, Workload
@@ -16,9 +17,8 @@ from trl import GRPOConfig, GRPOTrainer
 
 from collabtrain import CollabConfig, Continuation, Game, ListenerCredit, ModelSampler, Sampler
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.groups import GroupSpec, episode_groups
-from collabtrain.rl.rows import Row
 from collabtrain.rl.starts import RandomStarts
+from collabtrain.rl.types import GroupSpec, Row
 from collabtrain.tasks import derive_seed
 
 ROWS_A_PASS = 4

@@ -14,13 +14,13 @@ from transformers import TrainerCallback, set_seed
 
 from collabenvs.maze import MapMaze
 from collabtrain import CollabConfig, CollabTrainer, Continuation, Game, ModelSampler, load_game
-from collabtrain.models.likelihood import PromptAndReply
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.models.prefixes import new_tokens
+from collabtrain.models.scorer import PromptAndReply
 from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
-from collabtrain.rl.rows import Row
 from collabtrain.rl.starts import RandomStarts
+from collabtrain.rl.types import Row
 from collabtrain.runs.probe import peak_memory_gb
 
 SETTINGS: dict[str, dict[str, Any]] = {

@@ -28,8 +28,6 @@ LISTENING = {
     "scale_rewards": "none",
     "lead_in": "expert",
     "window": 3,
-    "primer": "scripted:expert",
-    "primer_turns": 4,
     "solo_share": 0.2,
     "warm_start_steps": 7,
     "warm_start_episodes": "episodes.jsonl",
@@ -146,7 +144,7 @@ def test_a_presets_setting_gives_way_to_the_users(listening, flags, dropped):
         "--refill_rounds 1 --algo ppo",
         "--credit listener --algo ppo",
         "--listener_message_weight 0 --credit message",
-        "--listener_outcome_weight -1",
+        "--listener_answer_weight -1",
         "--window 2 --lead_in none",
     ],
 )

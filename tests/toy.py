@@ -1,6 +1,6 @@
 """A game that even a random model scores in, and stand-ins for models and people."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from collabtrain import Environment, Game, as_chat
 from collabtrain.episode import Turn
 from collabtrain.players import Player, Scripted
+from collabtrain.rl.types import Play
+from collabtrain.rl.values import Outcome
 from collabtrain.rollout import Match, begin, rollout
 from collabtrain.tasks import draw_tasks
 
@@ -119,3 +121,13 @@ def play(game, players, count=1, split="train", **limits):
 
 def mean_score(episodes, metric="weighted_outcome"):
     return sum(episode.scores[metric] for episode in episodes) / len(episodes)
+
+
+def explored(explore, game, specs, size):
+    """Groups whose rewards are the game's, and their episodes."""
+    play = Play()
+    groups = explore.sample(game, specs, size, play)
+    for group, values in zip(groups, Outcome().values(game, groups), strict=True):
+        samples = [replace(sample, reward=value) for sample, value in zip(group.samples, values, strict=True)]
+        play.groups.append(replace(group, samples=samples))
+    return play

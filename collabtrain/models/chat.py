@@ -48,6 +48,10 @@ class ChatEncoder:
         """A message that spells out a control token must not become one."""
         return self.encode(self._markers.sub(_break_up, text))
 
+    def reply(self, text: str) -> list[int]:
+        """The ids of a whole reply, as the model would write it."""
+        return [*self.encode_message(text), self.end_of_turn]
+
     def decode(self, ids: list[int], markers: bool = True) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=not markers, clean_up_tokenization_spaces=False)
 

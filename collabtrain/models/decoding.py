@@ -1,31 +1,20 @@
 """Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
 
-import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from peft import PeftModel
-from transformers import PretrainedConfig, PreTrainedModel
+from transformers import PreTrainedModel
 
-from collabtrain.models.adapters import active_adapter
-from collabtrain.models.cache import PrefixCache
-from collabtrain.models.likelihood import PromptAndReply, reply_logprobs
-from collabtrain.models.merged import Forwards, lean_forwards, packed_forwards, replaced_forwards
-from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
-from collabtrain.models.prefixes import new_tokens
+from collabtrain.models.runner import ModelRunner
 from collabtrain.models.sampler import Continuation
+from collabtrain.models.scorer import reply_logprobs
 from collabtrain.models.scoring import without_router_loss
-from collabtrain.models.tree import leaf_inputs, tree_inputs, use_trees
-
-CPU_CACHE_BYTES = 1 << 30
-GPU_CACHE_SHARE = 0.4  # of the memory that is free when sampling starts
-COPY_ROWS = 512  # copies of a prompt cost nothing until they draw differently, so a batch with them may be this large
-
-_NextLogits = Callable[[list[int]], tuple[torch.Tensor, list[int]]]  # live rows -> logits, and each row's line in them
+from collabtrain.models.tree import leaf_inputs
 
 
 class ModelSampler:
@@ -66,13 +55,7 @@ class ModelSampler:
         cpu_bf16: bool = False,
     ) -> None:
         self.model = model
-        self.adapter = adapter
-        self.share_prefixes = share_prefixes and use_trees(model)
-        self.cache_tokens = cache_tokens
-        self.cpu_bf16 = cpu_bf16 and model.device.type == "cpu" and cpu_has_bf16()
-        self.batch_rows = 128 if model.device.type == "cpu" else 512
-        self.prefill_tokens = 8192 if model.device.type == "cpu" else 32768  # of a padded batch
-        self._forwards: Forwards | None = None
+        self.runner = ModelRunner(model, share_prefixes, cache_tokens, adapter, cpu_bf16)
 
     def sample(self, continuations: Sequence[Continuation]) -> None:
         """Draws from the plain softmax, with a random stream for each continuation.
@@ -80,11 +63,13 @@ class ModelSampler:
         Args:
             continuations: The requests. Each is filled in place until it is finished or its budget is spent.
         """
-        with self._inferring():
-            for batch in self._batches(sorted(continuations, key=lambda continuation: continuation.prompt)):
-                self._decode(batch)
+        prompts = [continuation.prompt for continuation in continuations]
+        budgets = [continuation.budget for continuation in continuations]
+        with self.runner.inferring():
+            for indices in self.runner.batches(prompts, budgets):
+                self._decode([continuations[index] for index in indices])
 
-    def reply_logprobs(self, pairs: Sequence[PromptAndReply], temperature: float) -> list[list[float]]:
+    def reply_logprobs(self, pairs: Sequence[tuple[list[int], list[int]]], temperature: float) -> list[list[float]]:
         """How likely given replies are. What is computed for them stays cached for sampling, and the other way round.
 
         Args:
@@ -94,189 +79,108 @@ class ModelSampler:
         Returns:
             For each pair, the log-probability of each token of the reply.
         """
-        with self._inferring():
-            if not self.share_prefixes:
-                return reply_logprobs(self.model, pairs, temperature, tree=False)
-            replies = [Continuation(prompt, len(reply), temperature, 0, bool, ids=reply) for prompt, reply in pairs]
-            for batch in self._batches(sorted(replies, key=lambda reply: reply.prompt)):
-                self._score(batch)
-        return [reply.logprobs for reply in replies]
-
-    @contextmanager
-    def _inferring(self) -> Iterator[None]:
-        was_training = self.model.training
-        self.model.eval()
-        try:
-            with torch.no_grad(), active_adapter(self.model, self.adapter):
-                if self._forwards is None:
-                    # One of several adapters is not packed, so that they all share one copy of the base model.
-                    packed = {} if self.adapter else packed_forwards(self.model, self.cpu_bf16)
-                    self._forwards = packed or lean_forwards(self.model)
-                with replaced_forwards(self._forwards), cpu_autocast(self.cpu_bf16):
-                    yield
-        finally:
-            self.model.train(was_training)
-
-    @functools.cached_property
-    def _cache(self) -> PrefixCache:
-        return PrefixCache(self._capacity())
+        return reply_logprobs(self.runner, pairs, temperature)
 
     @property
     def cache_room(self) -> int | None:
         """The tokens that stay cached from one call to the next."""
-        return self._cache.capacity if self.share_prefixes else None
-
-    def _capacity(self) -> int:
-        if self.cache_tokens:
-            return self.cache_tokens
-        device = self.model.device
-        room = GPU_CACHE_SHARE * _free_gpu_bytes(device) if device.type == "cuda" else CPU_CACHE_BYTES
-        values = sum(map(_cached_values, self.model.config.get_text_config().per_layer_config))
-        return min(1 << 20, int(room) // (values * self.model.dtype.itemsize))
-
-    def _batches(self, continuations: Sequence[Continuation]) -> Iterator[list[Continuation]]:
-        """Batches whose tokens fit an empty cache."""
-        capacity = self._cache.capacity
-        prompts = [continuation.prompt for continuation in continuations]
-        costs = new_tokens(prompts) if self.share_prefixes else list(map(len, prompts))
-        batch: list[Continuation] = []
-        tokens = width = distinct = 0
-        for continuation, cost in zip(continuations, costs, strict=True):
-            width = max(width, len(continuation.prompt))
-            too_wide = not self.share_prefixes and width * (len(batch) + 1) > self.prefill_tokens
-            full = distinct + bool(cost) > self.batch_rows or len(batch) >= max(self.batch_rows, COPY_ROWS)
-            if batch and (tokens + cost + continuation.budget > capacity or full or too_wide):
-                yield batch
-                batch = []
-                tokens, width, distinct = 0, len(continuation.prompt), 0
-            distinct += bool(cost) or not batch
-            tokens += (cost if batch else len(continuation.prompt)) + continuation.budget
-            batch.append(continuation)
-        if batch:
-            yield batch
+        return self.runner.cache.capacity if self.runner.share_prefixes else None
 
     def _decode(self, batch: Sequence[Continuation]) -> None:
+        decoder = _TreeDecoder(self.runner, batch) if self.runner.share_prefixes else _PaddedDecoder(self.model, batch)
         streams = [np.random.default_rng(continuation.seed) for continuation in batch]
-        known, paths = self._enter(batch) if self.share_prefixes else (0, [])
-        next_logits = self._tree_steps(batch, known, paths) if self.share_prefixes else self._padded_steps(batch)
         live = list(range(len(batch)))
-        while live:
-            logits, line_of_row = next_logits(live)
+        logits = decoder.prefill()
+        while True:
             draws = [streams[row].random() for row in live]
-            tokens, logprobs = _pick(logits, line_of_row, [batch[row].temperature for row in live], draws)
+            tokens, logprobs = _pick(*logits, [batch[row].temperature for row in live], draws)
             for row, token, logprob in zip(live, tokens, logprobs, strict=True):
                 batch[row].ids.append(token)
                 batch[row].logprobs.append(logprob)
-            live = [
-                row
-                for row in live
-                if len(batch[row].ids) < batch[row].budget and not batch[row].finished(batch[row].ids)
-            ]
-        self._cache.touch(paths)
+            live = [row for row in live if _goes_on(batch[row])]
+            if not live:
+                break
+            logits = decoder.decode(live)
+        if isinstance(decoder, _TreeDecoder):
+            self.runner.cache.touch(decoder.paths.nodes)
 
-    def _score(self, batch: Sequence[Continuation]) -> None:
-        known, paths = self._enter(batch)
-        places: dict[int, tuple[int, int]] = {}
-        for row, (reply, path) in enumerate(zip(batch, paths, strict=True)):
-            self._cache.tree.extend(path, reply.ids[:-1])
-            for position in range(min(len(reply.prompt) - 1, int(np.searchsorted(path, known))), len(path)):
-                places.setdefault(path[position], (row, position))
-        self._cache.touch(paths)
-        before = [path[len(reply.prompt) - 1 :] for reply, path in zip(batch, paths, strict=True)]
-        drawn = defaultdict(set)
-        for reply, nodes in zip(batch, before, strict=True):
-            for node, token in zip(nodes, reply.ids, strict=True):
-                drawn[node].add(token)
-        logprobs: dict[tuple[int, int], float] = {}
-        for nodes, logits in self._compute(dict(sorted(places.items())), paths, drawn):
-            log_softmax = (logits.float() / batch[0].temperature).log_softmax(-1)
-            cells = [(line, token) for line, node in enumerate(nodes) for token in drawn[node]]
-            values = log_softmax[[line for line, _ in cells], [token for _, token in cells]].tolist()
-            logprobs |= {(nodes[line], token): value for (line, token), value in zip(cells, values, strict=True)}
-        for reply, nodes in zip(batch, before, strict=True):
-            reply.logprobs = [logprobs[cell] for cell in zip(nodes, reply.ids, strict=True)]
 
-    def _enter(self, batch: Sequence[Continuation]) -> tuple[int, list[list[int]]]:
-        prompts = [continuation.prompt for continuation in batch]
-        return self._cache.enter(prompts, sum(continuation.budget for continuation in batch))
+class _Logits(NamedTuple):
+    values: torch.Tensor  # (lines, vocabulary)
+    lines: list[int]  # of each live row; rows that have drawn alike share one
 
-    def _tree_steps(self, batch: Sequence[Continuation], known: int, paths: list[list[int]]) -> _NextLogits:
-        device = self.model.device
-        width = max(len(continuation.prompt) + continuation.budget for continuation in batch)
-        table = torch.tensor([path + [-1] * (width - len(path)) for path in paths], device=device)
 
-        def prefill() -> tuple[torch.Tensor, list[int]]:
-            places: dict[int, tuple[int, int]] = {}
-            for row, path in enumerate(paths):
-                # The last node is computed even if it is cached, for its logits.
-                for position in range(min(len(path) - 1, int(np.searchsorted(path, known))), len(path)):
-                    places.setdefault(path[position], (row, position))
-            nodes, logits = zip(*self._compute(places, paths, {path[-1] for path in paths}), strict=True)
-            lines = {node: line for line, node in enumerate(itertools.chain(*nodes))}
-            return torch.cat(logits), [lines[path[-1]] for path in paths]
+class _TreeDecoder:
+    """A batch's next logits, from the prefix cache."""
 
-        def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
-            if not batch[live[0]].ids:
-                return prefill()
-            leaves = [self._cache.tree.extend(paths[row], batch[row].ids[-1:])[-1] for row in live]
-            rows, columns, nodes = torch.tensor([live, [len(paths[row]) - 1 for row in live], leaves], device=device)
-            table[rows, columns] = nodes
-            row_of = dict(zip(leaves, live, strict=True))  # rows that have drawn alike are computed once
-            rows, tokens = torch.tensor([[row, batch[row].ids[-1]] for row in row_of.values()], device=device).T
-            lines = {leaf: line for line, leaf in enumerate(row_of)}
-            return self.model(**leaf_inputs(tokens, table[rows], self._cache)).logits[0], [
-                lines[leaf] for leaf in leaves
-            ]
+    def __init__(self, runner: ModelRunner, batch: Sequence[Continuation]) -> None:
+        self.runner = runner
+        self.batch = batch
+        self.paths = runner.enter([each.prompt for each in batch], [each.budget for each in batch])
+        width = max(len(each.prompt) + each.budget for each in batch)
+        padded = [path + [-1] * (width - len(path)) for path in self.paths.nodes]
+        self.table = torch.tensor(padded, device=runner.model.device)  # the paths again, on the device
 
-        return step
+    def prefill(self) -> _Logits:
+        ends = [path[-1] for path in self.paths.nodes]
+        passes = list(self.runner.prefill(self.paths, list(map(len, self.paths.nodes)), set(ends)))
+        computed = [node for nodes, _ in passes for node in nodes]
+        line_of = {node: line for line, node in enumerate(computed)}
+        return _Logits(torch.cat([logits for _, logits in passes]), [line_of[node] for node in ends])
 
-    def _compute(
-        self, places: dict[int, tuple[int, int]], paths: list[list[int]], ends: Container[int]
-    ) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """Caches the nodes at `places`, ancestors first. For each pass, gives those among `ends` and their logits."""
-        nodes = list(places)
-        chunk = 8 * self.batch_rows
-        device = self.model.device
-        for start in range(0, len(nodes), chunk):
-            part = nodes[start : start + chunk]
-            inputs = tree_inputs(self._cache.tree, [places[node] for node in part], paths, device, self._cache)
-            kept = [index for index, node in enumerate(part) if node in ends]
-            logits = self.model(**inputs, logits_to_keep=torch.tensor(kept, dtype=torch.long, device=device)).logits
-            yield [part[index] for index in kept], logits[0]
+    def decode(self, live: list[int]) -> _Logits:
+        cache = self.runner.cache
+        paths = self.paths.nodes
+        device = self.table.device
+        leaves = [cache.tree.extend(paths[row], self.batch[row].ids[-1:])[-1] for row in live]
+        rows, columns, nodes = torch.tensor([live, [len(paths[row]) - 1 for row in live], leaves], device=device)
+        self.table[rows, columns] = nodes
 
-    def _padded_steps(self, batch: Sequence[Continuation]) -> _NextLogits:
-        width = max(len(continuation.prompt) for continuation in batch)
-        device = self.model.device
-        ids = torch.tensor(
-            [[0] * (width - len(continuation.prompt)) + continuation.prompt for continuation in batch], device=device
+        row_of = dict(zip(leaves, live, strict=True))
+        rows, tokens = torch.tensor([[row, self.batch[row].ids[-1]] for row in row_of.values()], device=device).T
+        logits = self.runner.model(**leaf_inputs(tokens, self.table[rows], cache)).logits[0]
+        line_of = {leaf: line for line, leaf in enumerate(row_of)}
+        return _Logits(logits, [line_of[leaf] for leaf in leaves])
+
+
+class _PaddedDecoder:
+    """A batch's next logits, from the model's own cache. Finished rows stay, since not every cache can drop them."""
+
+    def __init__(self, model: PreTrainedModel | PeftModel, batch: Sequence[Continuation]) -> None:
+        self.model = model
+        self.batch = batch
+        self.cache = None
+        self.mask = self._padded([[1] * len(each.prompt) for each in batch])
+
+    def prefill(self) -> _Logits:
+        return _Logits(self._run(self._padded([each.prompt for each in self.batch])), list(range(len(self.batch))))
+
+    def decode(self, live: list[int]) -> _Logits:
+        is_live = self._padded([[int(row in live)] for row in range(len(self.batch))])
+        self.mask = torch.cat([self.mask, is_live], dim=1)
+        return _Logits(self._run(self._padded([each.ids[-1:] for each in self.batch])), live)
+
+    def _padded(self, rows: Sequence[list[int]]) -> torch.Tensor:
+        width = max(map(len, rows))
+        return torch.tensor([[0] * (width - len(row)) + row for row in rows], device=self.model.device)
+
+    def _run(self, ids: torch.Tensor) -> torch.Tensor:
+        positions = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+        output = self.model(
+            input_ids=ids,
+            attention_mask=self.mask,
+            position_ids=positions,
+            cache=self.cache,
+            use_cache=True,
+            logits_to_keep=1,
+            **without_router_loss(self.model),
         )
-        mask = torch.tensor(
-            [[0] * (width - len(continuation.prompt)) + [1] * len(continuation.prompt) for continuation in batch],
-            device=device,
-        )
-        cache = None
+        self.cache = output.cache
+        return output.logits[:, -1]
 
-        def step(live: list[int]) -> tuple[torch.Tensor, list[int]]:
-            nonlocal ids, mask, cache
-            if cache is not None:  # finished rows stay in the batch, since not every cache can drop them
-                ids = torch.tensor([continuation.ids[-1:] for continuation in batch], device=device)
-                mask = torch.cat(
-                    [mask, torch.tensor([[int(row in live)] for row in range(len(batch))], device=device)], 1
-                )
-            positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-            output = self.model(
-                input_ids=ids,
-                attention_mask=mask,
-                position_ids=positions,
-                cache=cache,
-                use_cache=True,
-                logits_to_keep=1,
-                **without_router_loss(self.model),
-            )
-            cache = output.cache
-            return output.logits[:, -1], live
 
-        return step
+def _goes_on(continuation: Continuation) -> bool:
+    return len(continuation.ids) < continuation.budget and not continuation.finished(continuation.ids)
 
 
 def _pick(
@@ -304,14 +208,3 @@ def _pick(
             tokens[row] = token
             logprobs[row] = logprob
     return tokens, logprobs
-
-
-def _cached_values(layer: PretrainedConfig) -> int:
-    """The size of one token's key and value in a layer. Gemma 4's layers differ in it."""
-    heads = getattr(layer, "num_key_value_heads", None) or layer.num_attention_heads
-    dim = getattr(layer, "head_dim", None) or layer.hidden_size // layer.num_attention_heads
-    return 2 * heads * dim
-
-
-def _free_gpu_bytes(device: torch.device) -> int:
-    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)

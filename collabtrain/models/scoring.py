@@ -22,20 +22,14 @@ def token_logprobs(
     wanted: torch.Tensor,
     temperature: float,
     tree: bool,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The log-probability of each `wanted` token and the entropy there, shaped like `ids` and zero elsewhere.
+) -> torch.Tensor:
+    """The log-probability of each `wanted` token, shaped like `ids` and zero elsewhere.
 
     Rows are padded on the right, and `present` marks their tokens. `model` may be wrapped for distribution.
     """
     rows, columns = wanted.nonzero(as_tuple=True)
     log_softmax, place_of_token = _predictions(model, ids, present, wanted, temperature, tree)
-    with torch.no_grad(), torch.autocast(ids.device.type, enabled=False):
-        entropy = -torch.einsum("pv,pv->p", log_softmax.exp(), log_softmax)
-    zeros = log_softmax.new_zeros(ids.shape)
-    return (
-        zeros.index_put((rows, columns), log_softmax[place_of_token, ids[rows, columns]]),
-        zeros.index_put((rows, columns), entropy[place_of_token]),
-    )
+    return log_softmax.new_zeros(ids.shape).index_put((rows, columns), log_softmax[place_of_token, ids[rows, columns]])
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""What each message earned, against the other samples of its group."""
+"""Advantages: how much each message is trained, given what the samples of its group earned."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,10 @@ from typing import Protocol
 import numpy as np
 
 from collabtrain.game import Game
-from collabtrain.rl.groups import Group, GroupSpec, Play, episode_groups, message_groups
+from collabtrain.rl.rows import Advantage
+from collabtrain.rl.types import Group
 
-Advantages = Sequence[Sequence[float | Sequence[float]]]  # by group and sample: one for all its messages, or one each
+Advantages = Sequence[Sequence[float | Sequence[Advantage]]]  # by group, sample, and optionally message
 
 
 class Credit(Protocol):
@@ -38,14 +39,9 @@ class Credit(Protocol):
 
         Returns:
             A list for each group, with an entry for each sample: a number that all its messages share, or a list with
-            a number for each of `sample.messages`. A message with advantage 0 is not trained.
+            an entry for each of `sample.messages`. That entry is a number, or a list with one for each token of
+            `message.tokens.completion`. A token with advantage 0 is not trained.
         """
-
-
-class FlagCredit(Credit, Protocol):
-    """A credit that the flags can choose. It also plays the groups."""
-
-    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play: ...
 
 
 @dataclass(frozen=True)
@@ -67,11 +63,6 @@ class GroupCredit:
     """Divide by the group's standard deviation."""
     max_forks: int | None = None
     """Fork each episode at this many messages. None leaves what a group is to `--credit`."""
-
-    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
-        if self.max_forks is None:
-            return episode_groups(game, specs, size)
-        return message_groups(game, specs, size, self.max_forks)
 
     def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[float]]:
         """A number for each sample of each group. A tied group gets exactly 0."""

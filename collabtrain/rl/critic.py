@@ -11,8 +11,7 @@ from collabtrain.episode import Episode
 from collabtrain.errors import Diverged
 from collabtrain.game import Game
 from collabtrain.reading.counts import hashed_words
-from collabtrain.rl.groups import TIE, Group, GroupSpec, Play, ScoredTurns, episode_groups
-from collabtrain.rl.starts import Start
+from collabtrain.rl.types import TIE, Group, ScoredTurns, Start
 from collabtrain.rollout import begin, dialogue_of
 from collabtrain.tasks import draw_tasks
 
@@ -47,9 +46,6 @@ class Critic:
                 torch.nn.Flatten(0),
             )
         self.optimizer = torch.optim.AdamW(self.network.parameters(), learning_rate)
-
-    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
-        return episode_groups(game, specs, size)
 
     def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[list[float]]]:
         """An advantage for each message. It learns too. All processes call this."""

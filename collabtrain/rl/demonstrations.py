@@ -14,8 +14,9 @@ from collabtrain.players import Failure, Player, Request, Sampling, Scripted
 from collabtrain.registry import address_of
 from collabtrain.rl.curriculum import Stage, read_stages
 from collabtrain.rl.mix import MixEntry, shares
-from collabtrain.rl.rows import Row, to_rows
+from collabtrain.rl.rows import to_rows
 from collabtrain.rl.starts import POLICY, RandomStarts
+from collabtrain.rl.types import Row
 from collabtrain.rollout import replay, rollout
 from collabtrain.tasks import derive_seed, split_of_task, task_from_json
 
@@ -61,7 +62,7 @@ class Demonstrator(Player):
         prompt = self.encoder.prompt(request.chat, thinking, request.previous)
         # Only messages are taught. The block is closed but left untrained, so that the model is not taught to skip it.
         closing = self.encoder.encode(self.encoder.markup.closing) if thinking else []
-        ids = [*self.encoder.encode_message(turn.text), self.encoder.end_of_turn]
+        ids = self.encoder.reply(turn.text)
         sampled = [False] * len(closing) + [True] * len(ids)
         return replace(turn, tokens=Tokens(prompt, closing + ids, [0.0] * len(sampled), sampled))
 
@@ -181,5 +182,6 @@ def _played(
 def _rows(game: Game, turns: Sequence[Turn]) -> list[Row]:
     rows = []
     for seat in range(game.seats):
-        rows += to_rows((turn.tokens, 0.0) for turn in turns if turn.seat == seat and turn.tokens and turn.valid)
+        shown = [(turn.tokens, 1.0) for turn in turns if turn.seat == seat and turn.tokens and turn.valid]
+        rows += to_rows(shown, source="script")
     return rows

@@ -1,19 +1,19 @@
 """Listener credit: a message earns the log-probability that its reader then gives to the answer key."""
 
-import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
-from collabtrain.episode import Episode
 from collabtrain.game import Game
+from collabtrain.models.scorer import Scorer
+from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.credit import group_advantages
-from collabtrain.rl.groups import Group, GroupSpec, Play, ScoredTurns, branches, fork_at, play_on
-from collabtrain.rl.readers import Reading, is_answering, readings_of
-from collabtrain.rl.rows import Row, to_rows
+from collabtrain.rl.readers import Reading, is_answering, readings_of, scorer_of
+from collabtrain.rl.types import Group
+from collabtrain.rl.values import Outcome
 from collabtrain.rollout import Match, rollout
 
 DAMPING = 0.5  # in nats; keeps a group of near ties from being blown up
-LEAST_SHARE = 0.02  # an answer with less of its group's weight is not worth a pass
 
 
 @dataclass(frozen=True)
@@ -39,114 +39,93 @@ class ListenerCredit:
     answer_weight: float = 1.0
     """Scales the supervised step. At 1, it weighs as much as a group whose samples all have advantage 1.
     At 0 nothing is supervised, and the final answer earns the game's reward."""
-    share_prefixes: bool = True
-    """Compute what the readers' prompts share only once."""
-    cut_penalty: float = 0.0
+    cut_penalty: float = field(default=0.0, kw_only=True)
     """Is taken from the value of a message that the token limit cut off. Otherwise listing all one knows can pay."""
 
     def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[float]]:
         """(value - mean) / (deviation + 0.5) for each sample."""
         return [[self.message_weight * value for value in group_advantages(group, DAMPING)] for group in groups]
 
-    def play(self, game: Game, specs: Sequence[GroupSpec], size: int) -> Play:
-        play = Play()
-        openings = [(spec.start.episode, spec.players) for spec in specs if is_answering(game, spec.start.episode)]
-        for readings in readings_of(game, openings, self.share_prefixes):  # as alone, where no message comes first
-            play.rows.extend(self._answer_rows(readings, size))
-        chains = [(spec, spec.start.episode) for spec in specs]
-        while chains:
-            moved = zip(chains, self._next_messages(game, chains, size, play), strict=True)
-            chains = []
-            for (spec, _), episode in moved:
-                if spec.start.match(spec.players, spec.seed).speakers(episode):
-                    chains.append((spec, episode))
-                    continue
-                play.episodes.append(replace(episode, id=f"{spec.seed:x}", parent="", fork_turn=-1, weight=1))
-                if not episode.lost and not game.twin:
-                    play.measures["listener/outcome"].append(spec.start.earned(game, episode))
-        return play
+    @property
+    def explore(self) -> BestFirst:
+        return BestFirst(self.answer_weight, compare_answers=bool(self.outcome_weight) or not self.answer_weight)
 
-    def _next_messages(
-        self, game: Game, chains: Sequence[tuple[GroupSpec, Episode]], size: int, play: Play
-    ) -> list[Episode]:
-        """Adds a group for each chain's next message, and returns the episodes after the best of each."""
-        forks = [fork_at(game, spec, moment) for spec, moment in chains]
-        answering = [is_answering(game, moment) for _, moment in chains]
-        # A final answer has no reader, so only the outcome could tell its samples apart. It must, if no key is taught.
-        weights = [self.outcome_weight or float(answers and not self.answer_weight) for answers in answering]
-        sizes = [1 if answers and not weight else size for answers, weight in zip(answering, weights, strict=True)]
-        by_fork = branches(game, forks, sizes)
-        readings = self._readings(game, forks, by_fork)
-        paid = [episodes if weight else [] for episodes, weight in zip(by_fork, weights, strict=True)]
-        endings = play_on(game, forks, paid)
-        best = []
-        for (spec, _), fork, episodes, by_branch, weight, ended in zip(
-            chains, forks, by_fork, readings, weights, endings, strict=True
-        ):
-            values = [
-                value - self.cut_penalty if _was_cut(episode) else value
-                for value, episode in zip(_values(by_branch), episodes, strict=True)
-            ]
-            samples = []
-            for episode, value in zip(ended or episodes, values, strict=True):
-                if weight and not episode.lost:
-                    value += weight * fork.start.earned(game, episode)
-                samples.append(ScoredTurns(episode, [episode.fork_turn], value))
-            best.append(episodes[max(range(len(samples)), key=lambda number: samples[number].reward)])
-            if any(by_branch):
-                play.measures["listener/key_logprob"] += _drawn(episodes, values)
-            if len(fork.start.episode.waiting) == 1:  # else the round's last message brings the same answers
-                for branch_readings, share in zip(by_branch, _softmax(episodes, values), strict=True):
-                    if share >= LEAST_SHARE:
-                        play.rows.extend(self._answer_rows(branch_readings, size * share))
-            samples = [sample for sample in samples if _is_trained(sample.episode)]
-            if samples and (any(by_branch) or weight):
-                play.groups.append(Group(spec.start, samples))
-                play.episodes.extend(sample.episode for sample in samples)
-        return best
+    @property
+    def value(self) -> "Listener":
+        return Listener(self.outcome_weight, self.cut_penalty)
 
-    def _readings(
-        self, game: Game, forks: Sequence[GroupSpec], by_fork: Sequence[Sequence[Episode]]
-    ) -> list[list[list[Reading]]]:
-        """By fork and branch. Seats that speak at once are heard together, so the round is finished first."""
-        matches = [
-            Match(episode, fork.players, fork.seed, turns=episode.fork_turn + len(fork.start.episode.waiting))
-            for fork, episodes in zip(forks, by_fork, strict=True)
-            for episode in episodes
+
+@dataclass
+class Listener:
+    """The `Value` of listener credit. A final answer and solo play have no reader, and earn the outcome."""
+
+    outcome_weight: float
+    cut_penalty: float
+    measures: dict[str, list[float]] = field(default_factory=dict)  # of the last call
+
+    def values(self, game: Game, groups: Sequence[Group], scorer: Scorer) -> list[list[float]]:
+        self.measures = defaultdict(list)
+        weights = [self._weight_of_outcome(game, group) for group in groups]
+        outcomes = iter(
+            Outcome().values(game, [group for group, weight in zip(groups, weights, strict=True) if weight])
+        )
+        by_group = self._heard(game, groups, scorer)
+        for group, values, weight in zip(groups, by_group, weights, strict=True):
+            earned = next(outcomes) if weight else [0.0] * len(values)
+            for number, sample in enumerate(group.samples):
+                values[number] += weight * earned[number]
+                if sample.messages[0].cut:
+                    values[number] -= self.cut_penalty
+        return by_group
+
+    def _weight_of_outcome(self, game: Game, group: Group) -> float:
+        assert group.spec
+        if self.outcome_weight:
+            return self.outcome_weight
+        return 1.0 if game.twin or is_answering(game, group.spec.origin.episode) else 0.0
+
+    def _heard(self, game: Game, groups: Sequence[Group], scorer: Scorer) -> list[list[float]]:
+        """The log-probability of the key after each sample. One that no seat can read is worth its group's least."""
+        if game.twin:
+            return [[0.0] * len(group.samples) for group in groups]
+        by_sample = _readings_after(game, groups)
+        self.measures["listener/overflow_rate"] = [not each.fits for readings in by_sample for each in readings]
+        logprobs = iter(_key_logprobs(by_sample, scorer))
+        by_group = []
+        for group in groups:
+            values = [next(logprobs) for _ in group.samples]
+            least = min((value for value in values if value is not None), default=0.0)
+            by_group.append([least if value is None else value for value in values])
+            for sample, value in zip(group.samples, values, strict=True):
+                if value is not None:
+                    self.measures["listener/key_logprob"] += [value] * sample.episode.weight
+        return by_group
+
+
+def _readings_after(game: Game, groups: Sequence[Group]) -> list[list[Reading]]:
+    """For each sample of each group. Seats that speak at once are heard together, so the round is finished first."""
+    matches = []
+    for group in groups:
+        assert group.spec
+        moment = group.spec.origin.episode
+        round_end = len(moment.turns) + len(moment.waiting)
+        matches += [
+            Match(each.episode, group.spec.players, group.spec.origin_seed, round_end) for each in group.samples
         ]
-        heard = [(episode, match.players) for episode, match in zip(rollout(game, matches), matches, strict=True)]
-        readings = iter(readings_of(game, heard, self.share_prefixes))
-        return [[next(readings) for _ in episodes] for episodes in by_fork]
-
-    def _answer_rows(self, readings: Sequence[Reading], weight: float) -> list[Row]:
-        """With an advantage on every token, the policy gradient is that of the weighted cross-entropy."""
-        rows = []
-        for reading in readings:
-            if reading.is_answer and self.answer_weight:
-                rows += to_rows([(reading.tokens, self.answer_weight * weight)], seat=reading.seat)
-        return rows
+    heard = rollout(game, matches)
+    return readings_of(game, [(episode, match.players) for episode, match in zip(heard, matches, strict=True)])
 
 
-def _values(by_branch: Sequence[Sequence[Reading]]) -> list[float]:
-    """A message that leaves nobody to read it is worth as little as the worst that does."""
-    values = [sum(sum(reading.tokens.logprobs) for reading in readings) for readings in by_branch]
-    worst = min(values)
-    return [value if readings else worst for value, readings in zip(values, by_branch, strict=True)]
-
-
-def _drawn(episodes: Sequence[Episode], values: Sequence[float]) -> list[float]:
-    return [value for episode, value in zip(episodes, values, strict=True) for _ in range(episode.weight)]
-
-
-def _softmax(episodes: Sequence[Episode], values: Sequence[float]) -> list[float]:
-    odds = [episode.weight * math.exp(value - max(values)) for episode, value in zip(episodes, values, strict=True)]
-    return [value / sum(odds) for value in odds]
-
-
-def _was_cut(episode: Episode) -> bool:
-    return any(turn.cut for turn in episode.turns[episode.fork_turn : episode.fork_turn + 1])
-
-
-def _is_trained(episode: Episode) -> bool:
-    forked = episode.turns[episode.fork_turn : episode.fork_turn + 1]
-    return not episode.lost and any(turn.tokens for turn in forked)
+def _key_logprobs(by_sample: Sequence[Sequence[Reading]], policy: Scorer) -> list[float | None]:
+    """Summed over a sample's readers. None if it has none, or if it overflows the context of one."""
+    by_reader = defaultdict(list)
+    for number, readings in enumerate(by_sample):
+        if all(reading.fits for reading in readings):
+            for reading in readings:
+                by_reader[reading.reader.model].append((number, reading.ids))
+    totals: dict[int, float] = defaultdict(float)
+    for reader, asked in by_reader.items():
+        scorer = scorer_of(reader) or policy  # only the policy can sample through an engine that gives no scores
+        for (number, _), logprob in zip(asked, scorer.token_id_logprobs([ids for _, ids in asked]), strict=True):
+            totals[number] += logprob
+    return [totals.get(number) for number in range(len(by_sample))]

@@ -1,17 +1,18 @@
 """Checking what a user's part returns, so that a fault is named in the first step and not trained on."""
 
+import itertools
 import math
 import numbers
 import reprlib
 from collections.abc import Sequence
+from typing import Any
 
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
 from collabtrain.models.sampler import Continuation, Sampler
 from collabtrain.registry import address_of
-from collabtrain.rl.groups import Group
-from collabtrain.rl.starts import Start
+from collabtrain.rl.types import Group, ScoredTurns, Start
 from collabtrain.tasks import split_of_task, task_from_json
 
 
@@ -46,25 +47,47 @@ def require_method(kind: str, part: object, method: str) -> None:
         raise UsageError(f"The {kind} must be an object with a method `{method}`, but {name_of(part)} has none.")
 
 
-def checked_advantages(credit: object, groups: Sequence[Group], returned: object) -> list[list[list[float]]]:
-    """By group, sample and message."""
+def checked_values(value: object, groups: Sequence[Group], returned: object) -> list[list[float]]:
+    """By group and sample."""
+    part = f"value {name_of(value)}"
+    by_group = _by_sample(part, groups, returned)
+    for number in itertools.chain(*by_group):
+        if not is_finite(number):
+            raise wrong_result(part, "a finite number for each sample", number)
+    return [list(map(float, values)) for values in by_group]
+
+
+def checked_advantages(credit: object, groups: Sequence[Group], returned: object) -> list[list[list[list[float]]]]:
+    """By group, sample, message and token."""
     part = f"credit {name_of(credit)}"
+    return [
+        [_by_token(part, sample, value) for sample, value in zip(group.samples, values, strict=True)]
+        for group, values in zip(groups, _by_sample(part, groups, returned), strict=True)
+    ]
+
+
+def _by_sample(part: str, groups: Sequence[Group], returned: object) -> list[list[Any]]:
     by_group = plain(returned)
     if not isinstance(by_group, list | tuple) or len(by_group) != len(groups):
         raise wrong_result(part, f"a list with an entry for each of the {len(groups)} groups", returned)
-    advantages: list[list[list[float]]] = []
-    for group, by_sample in zip(groups, map(plain, by_group), strict=True):
-        if not isinstance(by_sample, list | tuple) or len(by_sample) != len(group.samples):
-            raise wrong_result(
-                part, f"a list with an entry for each of a group's {len(group.samples)} samples", by_sample
-            )
-        advantages.append([])
-        for sample, value in zip(group.samples, by_sample, strict=True):
-            if (by_message := one_each(value, len(sample.turns))) is None:
-                expected = f"a finite number for a sample, or one for each of its {len(sample.turns)} messages"
-                raise wrong_result(part, expected, plain(value))
-            advantages[-1].append(by_message)
-    return advantages
+    checked = []
+    for group, values in zip(groups, map(plain, by_group), strict=True):
+        if not isinstance(values, list | tuple) or len(values) != len(group.samples):
+            raise wrong_result(part, f"a list with an entry for each of a group's {len(group.samples)} samples", values)
+        checked.append(list(map(plain, values)))
+    return checked
+
+
+def _by_token(part: str, sample: ScoredTurns, value: object) -> list[list[float]]:
+    lengths = [len(message.tokens.completion) for message in sample.messages if message.tokens]
+    by_message = value if isinstance(value, list | tuple) else [value] * len(lengths)
+    by_token = [each for each in map(one_each, by_message, lengths) if each is not None]
+    if not len(by_message) == len(by_token) == len(lengths):
+        expected = (
+            f"a finite number for a sample, or for each of its tokens, or one for each of its {len(lengths)} messages"
+        )
+        raise wrong_result(part, expected, value)
+    return by_token
 
 
 def checked_starts(source: object, game: Game, count: int, returned: object) -> list[Start]:

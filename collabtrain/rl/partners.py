@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
-from collabtrain.players import Failure, Player, Relay, Request, Scripted
+from collabtrain.players import Failure, Player, Request, Scripted
 from collabtrain.players.admission import cache_room
 from collabtrain.players.loading import load_player, read_fixed_seats
-from collabtrain.rl.starts import Start
+from collabtrain.rl.types import Start
 from collabtrain.tasks import derive_seed
 
 SELF, START, SNAPSHOTS = OWN = ("self", "start", "snapshots")  # the policy now, before RL, and at earlier steps
@@ -57,9 +57,6 @@ class Seating:
     partners: Sequence[str] = (SELF,)
     frozen_seats: Sequence[int] = ()
     fixed_seats: Sequence[str] = ()
-    primer: str | None = None
-    primer_turns: int = 2
-    primer_share: float = 0.5
     temperature: float = 1.0
 
 
@@ -68,7 +65,7 @@ class Pool:
         self.games = games
         self.seating = seating
         self.weights = read_pool(seating.partners)
-        names = dict.fromkeys(filter(None, [*(name for name in self.weights if name not in OWN), seating.primer]))
+        names = [name for name in self.weights if name not in OWN]
         self.guests = {name: Untrained(self._load(name, seating.temperature)) for name in names}
         fixed = read_fixed_seats(seating.fixed_seats, games[0].seats)
         loaded = {name: self._load(name, 0.0) for name in set(fixed.values())}
@@ -91,10 +88,6 @@ class Pool:
             players = [policy if seat == learner else {**self.guests, **policy_players}[name] for seat in seats]
         for seat, player in self.fixed.items():
             players[seat] = self._untrained[player]
-        if seating.primer and rng.random() < seating.primer_share:
-            lead = min(set(seats) - set(self.fixed))
-            until = len(start.episode.turns) + seating.primer_turns
-            players[lead] = Relay(self.guests[seating.primer], players[lead], until)
         return players
 
     def _load(self, name: str, temperature: float) -> Player:

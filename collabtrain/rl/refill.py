@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from collabtrain.game import Game
 from collabtrain.players import Player
-from collabtrain.rl.groups import Group
 from collabtrain.rl.part_checks import checked_starts
-from collabtrain.rl.starts import Start, Starts
+from collabtrain.rl.starts import Starts
+from collabtrain.rl.types import Group, Start
 from collabtrain.tasks import derive_seed
 
 CANDIDATES = 3  # drawn for each start that is played

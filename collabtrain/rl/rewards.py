@@ -1,11 +1,13 @@
 """Users' own rewards, which are added to the environment's."""
 
 import asyncio
+import functools
 import inspect
+import itertools
 import math
 import pkgutil
+import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from statistics import fmean
 from typing import Any, Protocol
@@ -13,19 +15,19 @@ from typing import Any, Protocol
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line
 from collabtrain.game import Game
-from collabtrain.rl.groups import Group, ScoredTurns
 from collabtrain.rl.part_checks import is_finite, name_of, one_each, plain, wrong_result
+from collabtrain.rl.types import Group, Play, ScoredTurns
 from collabtrain.rollout import dialogue_of, views
 
 _TRL_NAMES = frozenset(("prompts", "completions", "completion_ids"))
 
 
 class Reward(Protocol):
-    """Pays something beside the game's reward. Pass any number as `CollabTrainer(..., reward_funcs=[...])`.
+    """Adds something to the game's reward. Pass any number as `CollabTrainer(..., reward_funcs=[...])`.
 
     A function in TRL's style, `f(completions, **kwargs)`, works too. It gets an entry for each message that is trained
-    in `prompts`, `completions` (both as chats), `completion_ids`, `episode` and `seat`, and returns a number or None
-    for each. A sample is paid the mean over its messages.
+    in `prompts`, `completions` (both as chats), `completion_ids`, `episode`, `seat` and the dataset's columns, and
+    returns a number or None for each. A sample gets the mean of its messages' numbers. Either style may be `async`.
 
     Example:
         ```python
@@ -64,30 +66,39 @@ class Rewards:
             name = name_of(function)
             self.functions[f"{name}_{len(self.functions)}" if name in self.functions else name] = function
 
-    def add_to(
-        self, game: Game, groups: Sequence[Group], extras: Mapping[str, object]
-    ) -> tuple[list[Group], dict[str, list[float]]]:
-        """The groups with the weighted rewards added, and values to log. TRL-style functions also get `extras`."""
+    def add_to(self, game: Game, groups: Sequence[Group], keywords: Mapping[str, object], play: Play) -> list[Group]:
+        """The groups with the weighted rewards added. TRL-style functions also get `keywords`."""
         samples = [sample for group in groups for sample in group.samples]
-        added = [0.0] * len(samples)
-        logged = {}
+        if not samples:
+            return []
         for (name, function), weight in zip(self.functions.items(), self.weights, strict=True):
             if _is_trl_style(function):
-                values = _pay_messages(name, function, game, samples, extras)
+                values = _reward_messages(name, function, game, samples, keywords, play)
             else:
-                values = _pay_episodes(name, function, game, samples)
-            added = [total + weight * value for total, value in zip(added, values, strict=True)]
-            logged[f"rewards/{name}/mean"] = [
-                value for value, sample in zip(values, samples, strict=True) for _ in range(sample.episode.weight)
-            ]
-        paid = (replace(sample, reward=sample.reward + extra) for sample, extra in zip(samples, added, strict=True))
-        return [replace(group, samples=[next(paid) for _ in group.samples]) for group in groups], logged
+                values = _reward_episodes(name, function, game, samples)
+            for sample, value in zip(samples, values, strict=True):
+                if value is not None:
+                    play.measures[f"rewards/{name}/mean"] += [value] * sample.episode.weight
+            remaining = iter(values)
+            groups = [_add(group, [next(remaining) for _ in group.samples], weight) for group in groups]
+        return list(groups)
 
 
-def _pay_episodes(name: str, function: RewardFunc, game: Game, samples: Sequence[ScoredTurns]) -> list[float]:
+def _add(group: Group, values: Sequence[float | None], weight: float) -> Group:
+    """A sample with None gets the mean of the others, so that the function neither favours it nor counts against it."""
+    pairs = list(zip(group.samples, values, strict=True))
+    given = [value for sample, value in pairs if value is not None for _ in range(sample.episode.weight)]
+    mean = fmean(given) if given else 0.0
+    samples = [
+        replace(sample, reward=sample.reward + weight * (mean if value is None else value)) for sample, value in pairs
+    ]
+    return replace(group, samples=samples)
+
+
+def _reward_episodes(name: str, function: RewardFunc, game: Game, samples: Sequence[ScoredTurns]) -> list[float | None]:
     by_seat: dict[int, list[float]] = {}
     for episode in {id(sample.episode): sample.episode for sample in samples}.values():  # seats share theirs
-        returned = function(episode)
+        returned = _awaited(function(episode))
         if (values := one_each(returned, game.seats)) is None:
             expected = f"a list of {game.seats} finite numbers, one for each seat, or one finite number"
             raise wrong_result(f"reward function {name}", expected, plain(returned))
@@ -95,14 +106,49 @@ def _pay_episodes(name: str, function: RewardFunc, game: Game, samples: Sequence
     return [by_seat[id(sample.episode)][sample.seat] for sample in samples]
 
 
-def _pay_messages(
-    name: str, function: Callable[..., Any], game: Game, samples: Sequence[ScoredTurns], extras: Mapping[str, object]
-) -> list[float]:
+def _reward_messages(
+    name: str,
+    function: Callable[..., Any],
+    game: Game,
+    samples: Sequence[ScoredTurns],
+    keywords: Mapping[str, object],
+    play: Play,
+) -> list[float | None]:
+    """Each sample's mean over those of its messages that got a number."""
+    offered = _by_message(game, samples)
+    count = len(offered["completions"])
+
+    def log_metric(name: str, value: float) -> None:
+        play.measures[name].append(float(value))
+
+    def log_extra(column: str, values: Sequence[object]) -> None:
+        for episode, seat, (message,), value in zip(
+            offered["episode"], offered["seat"], offered["completions"], values, strict=False
+        ):
+            play.extras.append({"episode": episode.id, "seat": seat, "completion": message["content"], column: value})
+
+    values = plain(_call(name, function, {**offered, **keywords, "log_metric": log_metric, "log_extra": log_extra}))
+    if not isinstance(values, list | tuple) or len(values) != count:
+        raise wrong_result(f"reward function {name}", f"a list of {count} numbers, one a completion", values)
+    for value in map(plain, values):
+        if value is not None and not is_finite(value):
+            raise wrong_result(f"reward function {name}", "a finite number or None for each completion", value)
+
+    remaining = iter(values)
+    means: list[float | None] = []
+    for sample in samples:
+        given = [float(value) for value in itertools.islice(remaining, len(sample.turns)) if value is not None]
+        means.append(fmean(given) if given else None)
+    return means
+
+
+def _by_message(game: Game, samples: Sequence[ScoredTurns]) -> dict[str, list[Any]]:
+    """TRL's keywords and ours, each with an entry for every message. A dataset's columns give way to them."""
     messages = [message for sample in samples for message in sample.messages]
-    if not messages:
-        return []
     moments = [(sample.episode.at(turn), sample.seat) for sample in samples for turn in sample.turns]
-    offered = {
+    rows = [game.columns(moment.world.state) for moment, _ in moments if moment.world]
+    columns = {column: [row.get(column) for row in rows] for column in dict.fromkeys(itertools.chain(*rows))}
+    return columns | {
         "prompts": [
             game.prompt(view, seat, dialogue_of(game, moment))
             for view, (moment, seat) in zip(views(game, moments), moments, strict=True)
@@ -111,16 +157,7 @@ def _pay_messages(
         "completion_ids": [message.tokens and message.tokens.completion for message in messages],
         "episode": [sample.episode for sample in samples for _ in sample.turns],
         "seat": [message.seat for message in messages],
-        **extras,
     }
-    values = plain(_call(name, function, offered))
-    if not isinstance(values, list | tuple) or len(values) != len(messages):
-        raise wrong_result(f"reward function {name}", f"a list of {len(messages)} numbers, one a completion", values)
-    for value in map(plain, values):
-        if value is not None and not is_finite(value):
-            raise wrong_result(f"reward function {name}", "a finite number or None for each completion", value)
-    by_message = (0.0 if value is None else float(value) for value in values)
-    return [fmean(next(by_message) for _ in sample.turns) for sample in samples]
 
 
 def _call(name: str, function: Callable[..., Any], offered: Mapping[str, object]) -> object:
@@ -131,14 +168,23 @@ def _call(name: str, function: Callable[..., Any], offered: Mapping[str, object]
         signature.bind(**keywords)
     except TypeError as error:
         raise UsageError(
-            f"The reward function {name} cannot be called: {error}. A game has no dataset columns, only: "
-            f"{', '.join(offered)}."
+            f"The reward function {name} cannot be called: {error}. It can take: {', '.join(offered)}."
         ) from error
-    returned = function(**keywords)
+    return _awaited(function(**keywords))
+
+
+def _awaited(returned: object) -> object:
     if not inspect.iscoroutine(returned):
         return returned
-    with ThreadPoolExecutor(1) as thread:  # a notebook already runs a loop in this one
-        return thread.submit(asyncio.run, returned).result()
+    return asyncio.run_coroutine_threadsafe(returned, _event_loop()).result()
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One for all calls, since a reward may keep a client. It has a thread of its own, as a notebook's is taken."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
 def _is_trl_style(function: RewardFunc) -> bool:

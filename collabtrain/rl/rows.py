@@ -1,64 +1,61 @@
-"""Token sequences with advantages: what reinforcement learning and the warm start both train on."""
+"""Turning messages and their advantages into rows, for reinforcement learning and the warm start alike."""
 
 import itertools
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from collabtrain.episode import Tokens
+from collabtrain.rl.types import Row, ScoredTurns, Source
+
+Advantage = float | Sequence[float]  # of a message: one for all its tokens, or one for each
 
 
-@dataclass
-class Row:
-    """One sequence to train on. Every list has an entry for each token."""
-
-    ids: list[int] = field(default_factory=list)
-    trained: list[bool] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)  # when it was sampled
-    advantages: list[float] = field(default_factory=list)
-    weight: int = 1  # the equal samples that it stands for
-    seat: int = 0
-    ends: list[int] = field(default_factory=list)  # the row's length after each message
-
-    def continues(self, tokens: Tokens) -> bool:
-        return tokens.prompt[: len(self.ids)] == self.ids
-
-    def add(self, tokens: Tokens, advantage: float) -> None:
-        for token in tokens.prompt[len(self.ids) :]:
-            self._append(token)
-        for token, sampled, logprob in zip(tokens.completion, tokens.sampled, tokens.logprobs, strict=True):
-            if sampled and math.isfinite(logprob):  # vLLM has no log-probability for a token that it forced
-                self._append(token, True, logprob, advantage)
-            else:
-                self._append(token)
-        self.ends.append(len(self.ids))
-
-    def by_message(self) -> list["Row"]:
-        """A row for each message, in which the earlier ones are only context."""
-        return [
-            replace(
-                self,
-                ids=self.ids[:end],
-                trained=[False] * start + self.trained[start:end],
-                logprobs=[0.0] * start + self.logprobs[start:end],
-                advantages=[0.0] * start + self.advantages[start:end],
-                ends=[end],
-            )
-            for start, end in itertools.pairwise([0, *(self.ends or [len(self.ids)])])
-        ]
-
-    def _append(self, token: int, trained: bool = False, logprob: float = 0.0, advantage: float = 0.0) -> None:
-        self.ids.append(token)
-        self.trained.append(trained)
-        self.logprobs.append(logprob)
-        self.advantages.append(advantage)
+def sample_rows(sample: ScoredTurns, advantages: Sequence[Advantage]) -> list[Row]:
+    """`advantages` has an entry for each of the sample's messages."""
+    tokens = [message.tokens for message in sample.messages if message.tokens]
+    return to_rows(zip(tokens, advantages, strict=True), sample.episode.weight, sample.seat, sample.source)
 
 
-def to_rows(turns: Iterable[tuple[Tokens, float]], weight: int = 1, seat: int = 0) -> list[Row]:
-    """One seat's turns and their advantages. A turn whose prompt does not extend the row so far opens a new one."""
+def to_rows(
+    messages: Iterable[tuple[Tokens, Advantage]], weight: int = 1, seat: int = 0, source: Source = "policy"
+) -> list[Row]:
+    """One seat's messages. One whose prompt does not extend the row so far opens a new row."""
     rows: list[Row] = []
-    for tokens, advantage in turns:
-        if not rows or not rows[-1].continues(tokens):
-            rows.append(Row(weight=weight, seat=seat))
-        rows[-1].add(tokens, advantage)
+    for tokens, advantage in messages:
+        if not rows or tokens.prompt[: len(rows[-1].ids)] != rows[-1].ids:
+            rows.append(
+                Row(weight=weight, seat=seat, loss="policy_gradient" if source == "policy" else "cross_entropy")
+            )
+        _extend(rows[-1], tokens, advantage)
     return rows
+
+
+def by_message(row: Row) -> list[Row]:
+    """A row for each message, in which the earlier ones are only context."""
+    return [
+        replace(
+            row,
+            ids=row.ids[:end],
+            trained=[False] * start + row.trained[start:end],
+            logprobs=[0.0] * start + row.logprobs[start:end],
+            advantages=[0.0] * start + row.advantages[start:end],
+            ends=[end],
+        )
+        for start, end in itertools.pairwise([0, *(row.ends or [len(row.ids)])])
+    ]
+
+
+def _extend(row: Row, tokens: Tokens, advantage: Advantage) -> None:
+    context = tokens.prompt[len(row.ids) :]
+    row.ids += context + tokens.completion
+    row.trained += [False] * len(context)
+    row.logprobs += [0.0] * len(context)
+    row.advantages += [0.0] * len(context)
+    by_token = advantage if isinstance(advantage, Sequence) else [advantage] * len(tokens.completion)
+    for sampled, logprob, value in zip(tokens.sampled, tokens.logprobs, by_token, strict=True):
+        trained = sampled and math.isfinite(logprob)  # vLLM has no log-probability for a token that it forced
+        row.trained.append(trained)
+        row.logprobs.append(logprob if trained else 0.0)
+        row.advantages.append(value if trained else 0.0)
+    row.ends.append(len(row.ids))

@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -10,43 +10,12 @@ from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.game import Game
 from collabtrain.players import Player, Scripted
-from collabtrain.rollout import Match, begin, replay, rollout
+from collabtrain.rl.types import Start
+from collabtrain.rollout import begin, replay, rollout
 from collabtrain.tasks import derive_seed, draw_tasks
 
 MAX_DRAWS = 6  # then easy starts fill the gap, so that a game with few hard ones still trains
 POLICY = "self"  # the lead-in that needs no script
-
-
-@dataclass(frozen=True)
-class Start:
-    """A moment that a step plays on from. `RandomStarts` draws them, and `Episode.at` rewinds a played episode.
-
-    Example:
-        ```python
-        from_the_beginning = Start(start.episode.at(0))
-        two_more_decisions = Start(start.episode, len(start.episode.rewards) + 2)
-        ```
-    """
-
-    episode: Episode
-    """The play so far, of a training task. It has no turns if the start is the task's beginning."""
-    decisions: int | None = None
-    """Play until the episode has this many decisions. None plays to the end."""
-    skip: int = 0
-    """Episode and message credit play this many of the next messages without training them."""
-
-    def match(self, players: Sequence[Player], seed: int) -> Match:
-        return Match(self.episode, players, seed, decisions=self.decisions)
-
-    def earned(self, game: Game, played: Episode) -> float:
-        """The return from here: the rewards of the decisions played, or the final score."""
-        if self.decisions is None:
-            return played.scores[game.metric]
-        return sum(played.rewards[len(self.episode.rewards) :])
-
-    def situation(self, game: Game) -> Hashable:
-        """The game's name for the kind of decision that is due."""
-        return game.situation(self.episode.world and self.episode.world.state)
 
 
 class Starts(Protocol):

@@ -14,9 +14,12 @@ from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
 from collabtrain.records import CurvePoint, Unscored
 from collabtrain.rl.mix import MixEntry
+from collabtrain.rl.types import TIE
 from collabtrain.training.config import DEFAULTS
 
 CURVE = ("solo", "team", "silent", "gap")
+
+Entry = Mapping[str, Any]  # of the trainer's log
 
 
 class GapCallback(TrainerCallback):
@@ -24,8 +27,9 @@ class GapCallback(TrainerCallback):
 
     It works with any Transformers trainer of a chat model, and runs at the start, every `steps` steps and at the end.
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
-    `best_model_checkpoint`. With a `CollabTrainer`, step 0 competes too, as the folder `start`. In a mix it plays every
-    game, and the best step has the highest weighted mean.
+    `best_model_checkpoint`. The later of equals wins, and a step whose solo score has clearly fallen cannot. With a
+    `CollabTrainer`, step 0 competes too, as the folder `start`. In a mix it plays every game, and the best step has the
+    highest weighted mean.
 
     Args:
         trainer: The trainer that it is added to.
@@ -69,17 +73,20 @@ class GapCallback(TrainerCallback):
         every = self.steps or getattr(self.trainer.args, "eval_steps", None) or state.max_steps
         if state.global_step % (state.eval_steps if every < 1 else every) and state.global_step < state.max_steps:
             return
-        team = self._validate(control)
-        if args.save_strategy != "no" and team is not None and (state.best_metric is None or team >= state.best_metric):
-            state.best_metric = team
-            state.best_model_checkpoint = str(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+        self._validate(control)
+        if args.save_strategy == "no":
+            return
+        best = _best(_candidates(args.output_dir, state, self._mix, unsaved=state.global_step), self._mix)
+        if best and best["step"] == state.global_step:
+            state.best_metric = _score(best, self._mix, "team")
+            state.best_model_checkpoint = str(_folder(args.output_dir, best["step"]))
             control.should_save = True
 
     @property
     def _mix(self) -> Sequence[MixEntry]:
         return self.trainer.mix if getattr(self.trainer, "game", None) == self.game else [MixEntry("", self.game, 1.0)]
 
-    def _validate(self, control: TrainerControl) -> float | None:
+    def _validate(self, control: TrainerControl) -> None:
         trainer = self.trainer
         if hasattr(trainer, "policy"):
             player, fixed = trainer.policy(0.0), trainer.pool.fixed
@@ -99,7 +106,6 @@ class GapCallback(TrainerCallback):
         trainer.log(logs)
         trainer.model.train(was_training)
         control.should_log = should_log
-        return _team_score(logs, self._mix)
 
     def _measure(self, game: Game, player: Player, fixed: Mapping[int, Player]) -> dict[str, float]:
         results = evaluate(
@@ -125,22 +131,53 @@ class GapCallback(TrainerCallback):
 
 
 def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tuple[float | None, str | None]:
-    """The best team score among the steps that are still on disk, and its folder. The later of equals wins."""
-    best: tuple[float | None, str | None] = (None, None)
-    for entry in state.log_history:
-        folder = Path(run, f"checkpoint-{entry['step']}" if entry["step"] else START_FOLDER)
-        score = _team_score(entry, mix)
-        if score is not None and folder.is_dir() and (best[0] is None or score >= best[0]):
-            best = (score, str(folder))
-    return best
+    """The best team score among the steps that are still on disk, and its folder."""
+    best = _best(_candidates(run, state, mix), mix)
+    return (_score(best, mix, "team"), str(_folder(run, best["step"]))) if best else (None, None)
 
 
-def validation_curve(log_history: Sequence[Mapping[str, Any]]) -> list[CurvePoint]:
+def passed_over(state: TrainerState, mix: Sequence[MixEntry]) -> str | None:
+    """Says so if the step with the best team score cannot be the run's result."""
+    best = _best(state.log_history, mix)
+    if best is None or not _lost_solo(best, state, mix):
+        return None
+    return (
+        f"Step {best['step']} had the best team score, but its solo score had clearly fallen, so the run does not end "
+        "with it. To keep solo skill, train with a higher --solo_share."
+    )
+
+
+def _candidates(run: str, state: TrainerState, mix: Sequence[MixEntry], unsaved: int | None = None) -> list[Entry]:
+    kept = [entry for entry in state.log_history if entry["step"] == unsaved or _folder(run, entry["step"]).is_dir()]
+    return [entry for entry in kept if not _lost_solo(entry, state, mix)]
+
+
+def _best(entries: Sequence[Entry], mix: Sequence[MixEntry]) -> Entry | None:
+    """The later of equals."""
+    scored = [(score, entry) for entry in entries if (score := _score(entry, mix, "team")) is not None]
+    highest = max((score for score, _ in scored), default=0.0)
+    return next((entry for score, entry in reversed(scored) if score >= highest - TIE), None)
+
+
+def _lost_solo(entry: Entry, state: TrainerState, mix: Sequence[MixEntry]) -> bool:
+    """Whether, in any game, the whole interval of its solo score lies below the score of step 0."""
+    for key in _keys(mix, "solo"):
+        start = next((first[key] for first in state.log_history if first["step"] == 0 and key in first), None)
+        if start is not None and entry.get(f"{key}_high", start) < start - TIE:
+            return True
+    return False
+
+
+def _folder(run: str, step: int) -> Path:
+    return Path(run, f"checkpoint-{step}" if step else START_FOLDER)
+
+
+def validation_curve(log_history: Sequence[Entry]) -> list[CurvePoint]:
     """The callback's entries, with an estimate for each measure."""
     return [_logged_point(entry) for entry in log_history if "eval_invalid_rate" in entry]
 
 
-def _logged_point(entry: Mapping[str, Any]) -> CurvePoint:
+def _logged_point(entry: Entry) -> CurvePoint:
     point: Any = {"step": entry["step"]}
     for name in CURVE:
         key = f"eval_{name}"
@@ -155,8 +192,12 @@ def _logged_point(entry: Mapping[str, Any]) -> CurvePoint:
     return point
 
 
-def _team_score(logs: Mapping[str, Any], mix: Sequence[MixEntry]) -> float | None:
-    keys = [f"eval_{entry.label}/team" for entry in mix] if len(mix) > 1 else ["eval_team"]
-    if not all(key in logs for key in keys):
+def _keys(mix: Sequence[MixEntry], name: str) -> list[str]:
+    return [f"eval_{member.label}/{name}" for member in mix] if len(mix) > 1 else [f"eval_{name}"]
+
+
+def _score(entry: Entry, mix: Sequence[MixEntry], name: str) -> float | None:
+    keys = _keys(mix, name)
+    if not all(key in entry for key in keys):
         return None
-    return fmean([logs[key] for key in keys], [entry.weight for entry in mix])
+    return fmean([entry[key] for key in keys], [member.weight for member in mix])

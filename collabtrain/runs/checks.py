@@ -20,7 +20,7 @@ from collabtrain.runs.scripts import check_hard_shares, check_scripts
 from collabtrain.tasks import draw_tasks
 from collabtrain.training.config import CollabConfig
 
-_BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_temperatures", "seat_max_tokens")
+_BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_max_tokens")
 
 
 def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
@@ -50,7 +50,10 @@ def check_lengths(mix: Sequence[MixEntry], model: str, args: CollabConfig) -> No
         check_context(entry.game, model, max(args.seat_max_tokens, default=args.max_completion_length))
 
 
-def check_parts(args: CollabConfig, credit: object, starts: object, sampler: object) -> None:
+def check_parts(args: CollabConfig, credit: object, starts: object, sampler: object, value: object) -> None:
+    require_method("value", value, "values")
+    if value is not None and args.algo == "ppo" and credit is None:
+        raise UsageError("PPO's critic learns the game's own return, so it takes no value. Use reward_funcs or GRPO.")
     require_method("credit", credit, "advantages")
     require_method("starts", starts, "draw")
     require_method("sampler", sampler, "sample")
@@ -87,7 +90,7 @@ def _check_game(game: Game, args: CollabConfig) -> None:
 def _check_seats(game: Game, args: CollabConfig) -> None:
     if len(args.thinking_tokens) not in (1, game.seats):
         raise UsageError(f"--thinking_tokens takes one budget, or one for each of the {game.seats} seats.")
-    for name in ("roles", "seat_temperatures", "seat_max_tokens"):
+    for name in ("roles", "seat_max_tokens"):
         if len(getattr(args, name)) not in (0, game.seats):
             raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.")
     if unknown := [role for role in args.warm_start_roles if role not in args.roles]:

@@ -16,6 +16,7 @@ from collabtrain.models.playing import adapter_tokenizer, find_base
 from collabtrain.models.towers import for_text_only
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.training.config import CollabConfig, recorded_job
+from collabtrain.training.reuse import as_new
 from collabtrain.training.roles import seat_roles
 
 Model: TypeAlias = PreTrainedModel | PeftModel
@@ -65,6 +66,8 @@ def prepare_model(
     model: str | Model, tokenizer: PreTrainedTokenizerBase | None, peft_config: PeftConfig | None, args: CollabConfig
 ) -> tuple[Model, PreTrainedTokenizerBase, PeftConfig | None]:
     """The model, tokenizer and adapter config to give TRL."""
+    if not isinstance(model, str):
+        model = as_new(model)
     name = _located(model if isinstance(model, str) else model.config.name_or_path)
     if args.init_adapter:
         peft_config = _config_to_go_on_with(args.init_adapter, name)

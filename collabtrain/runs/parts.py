@@ -1,4 +1,4 @@
-"""Our own parts, as the flags choose them, and what parts keep in a checkpoint."""
+"""A step's components, as the flags choose them, and what they keep in a checkpoint."""
 
 import io
 import pickle
@@ -11,60 +11,79 @@ import torch
 from collabtrain import processes
 from collabtrain.errors import UsageError
 from collabtrain.game import Game
-from collabtrain.rl.collector import Collector
-from collabtrain.rl.credit import Credit, FlagCredit, GroupCredit
+from collabtrain.rl.best_first import BestFirst
+from collabtrain.rl.credit import Credit, GroupCredit
 from collabtrain.rl.critic import Critic
 from collabtrain.rl.demonstrations import Lesson
+from collabtrain.rl.explore import Episodes, Explore, Forks
 from collabtrain.rl.listener import ListenerCredit
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.part_checks import name_of, wrong_result
 from collabtrain.rl.partners import Pool, Seating
-from collabtrain.rl.readers import require_probabilities
+from collabtrain.rl.readers import model_behind
 from collabtrain.rl.refill import RefillStarts
 from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.starts import RandomStarts, Starts
+from collabtrain.rl.step import Step
+from collabtrain.rl.values import Outcome, Value
 from collabtrain.training.config import CollabConfig
 
 _BY_PROCESS = "credit.pt"
 
 
-def collectors_for(
-    mix: Sequence[MixEntry], args: CollabConfig, rewards: Rewards, credit: Credit | None, starts: Starts | None
-) -> dict[str, Collector]:
-    """One for each game, by its label. `credit` and `starts` are the user's, if any."""
+def steps_for(
+    mix: Sequence[MixEntry],
+    args: CollabConfig,
+    rewards: Rewards,
+    credit: Credit | None = None,
+    starts: Starts | None = None,
+    value: Value | None = None,
+) -> dict[str, Step]:
+    """One for each game, by its label. The user's components take the place of those that the flags choose."""
     pool = Pool([entry.game for entry in mix], seating_for(args))
     if starts is None:
         starts = RandomStarts(args.hard_share, args.lead_in, args.window, args.even_situations, args.hard_skip)
     if args.refill_rounds:
         starts = RefillStarts(starts, args.refill_rounds)
-    collectors = {}
-    for entry in mix:
-        by_flags = credit_for(entry.game, args)
-        player = by_flags
-        if isinstance(credit, ListenerCredit) or (isinstance(credit, GroupCredit) and credit.max_forks):
-            player = credit
-        if isinstance(player, ListenerCredit):
-            _check_listeners(entry.game, pool)
-        collectors[entry.label] = Collector(
-            entry.game,
+    steps = {}
+    for label, game, _ in mix:
+        by_flags = credit_for(game, args)
+        explore, own_value = _explore_and_value(credit) or _explore_and_value(by_flags) or (Episodes(), Outcome())
+        if isinstance(explore, BestFirst):
+            _check_listeners(game, pool, needs_key=value is None)
+        steps[label] = Step(
+            game,
             starts,
-            player.play,
-            by_flags if credit is None else credit,
+            explore,
+            own_value if value is None else value,
             rewards,
+            by_flags if credit is None else credit,
             pool,
             args.num_generations,
             args.solo_share,
         )
-    return collectors
+    return steps
 
 
-def credit_for(game: Game, args: CollabConfig) -> FlagCredit:
+def credit_for(game: Game, args: CollabConfig) -> Credit:
     if args.algo == "ppo":
         return Critic(game, args.seed, args.gamma, args.lam, args.critic_learning_rate, args.critic_steps)
     if args.credit == "listener":
-        weights = (args.listener_outcome_weight, args.listener_message_weight, args.listener_answer_weight)
-        return ListenerCredit(*weights, args.share_prefixes, args.listener_cut_penalty)
+        return ListenerCredit(
+            message_weight=args.listener_message_weight,
+            answer_weight=args.listener_answer_weight,
+            cut_penalty=args.listener_cut_penalty,
+        )
     return GroupCredit(args.scale_rewards == "group", args.max_forks if args.credit == "message" else None)
+
+
+def _explore_and_value(credit: Credit | None) -> tuple[Explore, Value] | None:
+    """Those that go with a credit. None for one that compares any samples."""
+    if isinstance(credit, ListenerCredit):
+        return credit.explore, credit.value
+    if isinstance(credit, GroupCredit) and credit.max_forks:
+        return Forks(credit.max_forks), Outcome()
+    return None
 
 
 def seating_for(args: CollabConfig) -> Seating:
@@ -72,9 +91,6 @@ def seating_for(args: CollabConfig) -> Seating:
         partners=args.partners,
         frozen_seats=args.frozen_seats,
         fixed_seats=args.fixed_seats,
-        primer=args.primer,
-        primer_turns=args.primer_turns,
-        primer_share=args.primer_share,
         temperature=args.temperature,
     )
 
@@ -95,23 +111,23 @@ def lesson_for(args: CollabConfig) -> Lesson:
     )
 
 
-def learning_parts(collectors: Mapping[str, Collector]) -> dict[str, Any]:
+def learning_parts(steps: Mapping[str, Step]) -> dict[str, Any]:
     """The parts that have a `state_dict`, by the name of their file in a checkpoint."""
     parts: dict[str, Any] = {}
-    for number, (label, collector) in enumerate(collectors.items()):
-        if isinstance(collector.credit, Critic):
-            parts[f"critic-{label}.pt" if number else "critic.pt"] = collector.credit
+    for number, (label, step) in enumerate(steps.items()):
+        if isinstance(step.credit, Critic):
+            parts[f"critic-{label}.pt" if number else "critic.pt"] = step.credit
         else:
-            parts[_BY_PROCESS] = collector.credit
-        parts["starts.pt"] = collector.starts
-        if isinstance(collector.starts, RefillStarts):
-            parts["starts-source.pt"] = collector.starts.source
+            parts[_BY_PROCESS] = step.credit
+        parts["starts.pt"] = step.starts
+        if isinstance(step.starts, RefillStarts):
+            parts["starts-source.pt"] = step.starts.source
     return {file: part for file, part in parts.items() if hasattr(part, "state_dict")}
 
 
-def check_states(collectors: Mapping[str, Collector]) -> None:
+def check_states(steps: Mapping[str, Step]) -> None:
     """Refuses a state that could not be saved, or whose loading would run code."""
-    for part in learning_parts(collectors).values():
+    for part in learning_parts(steps).values():
         state = part.state_dict()
         saved = io.BytesIO()
         try:
@@ -122,26 +138,26 @@ def check_states(collectors: Mapping[str, Collector]) -> None:
             raise wrong_result(f"state_dict of {name_of(part)}", expected, state) from error
 
 
-def save_parts(collectors: Mapping[str, Collector], folder: Path) -> None:
+def save_parts(steps: Mapping[str, Step], folder: Path) -> None:
     """All processes call this, since a user's credit learns from its own process's groups."""
-    check_states(collectors)
-    for file, part in learning_parts(collectors).items():
+    check_states(steps)
+    for file, part in learning_parts(steps).items():
         state = processes.from_all(part.state_dict()) if file == _BY_PROCESS else part.state_dict()
         if processes.is_first():
             torch.save(state, folder / file)
 
 
-def load_parts(collectors: Mapping[str, Collector], folder: Path, rank: int) -> None:
-    for file, part in learning_parts(collectors).items():
+def load_parts(steps: Mapping[str, Step], folder: Path, rank: int) -> None:
+    for file, part in learning_parts(steps).items():
         state = torch.load(folder / file, weights_only=True)
         part.load_state_dict(state[rank % len(state)] if file == _BY_PROCESS else state)
 
 
-def _check_listeners(game: Game, pool: Pool) -> None:
-    if type(game).answer_key is Game.answer_key:
+def _check_listeners(game: Game, pool: Pool, needs_key: bool) -> None:
+    if needs_key and type(game).answer_key is Game.answer_key:
         raise UsageError(
             f"Listener credit needs an answer key, but {game.name}/{game.level} has none. "
             "Give the game an `answer_key` method, or use --credit message."
         )
     for player in (*pool.guests.values(), *pool.fixed.values()):
-        require_probabilities(player)
+        model_behind(player)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from peft import PeftModel
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase, TrainerState
 
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.sampler import Sampler
@@ -12,6 +12,8 @@ from collabtrain.players import Player
 from collabtrain.players.local import seat_model
 from collabtrain.rl.part_checks import CheckedSampler
 from collabtrain.rl.partners import FROZEN, SELF, SNAPSHOTS, START, Untrained
+from collabtrain.rl.readers import model_behind, scorer_of
+from collabtrain.rl.step import Policy
 from collabtrain.tasks import derive_seed
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.roles import Roles
@@ -44,7 +46,14 @@ class Policies:
         sampling = self.args.seat_sampling(len(adapters), temperature)
         return seat_model(self.model, self.tokenizer, name, adapters, sampling, sampler)
 
-    def for_rollout(self, policy: Player, partners: Sequence[str], step: int, seed: int) -> dict[str, Player]:
+    def for_rollout(self, partners: Sequence[str], state: TrainerState, seed: int) -> Policy:
+        player = self.player(self.roles.adapters, "policy")
+        scorer = scorer_of(model_behind(player).model)
+        assert scorer
+        seated = self._seated(player, partners, state.global_step, seed)
+        return Policy(player, scorer, seated, self._end_play, {"trainer_state": state})
+
+    def _seated(self, policy: Player, partners: Sequence[str], step: int, seed: int) -> dict[str, Player]:
         """The policy and those of its earlier selves that are among `partners`, by their names in the pool."""
         if self.engine is not None:
             policy = self._on_engine(self.engine, policy.name)
@@ -60,7 +69,7 @@ class Policies:
             players[SNAPSHOTS] = Untrained(self.player(self.roles.copies(SNAPSHOTS), name))
         return players
 
-    def end_play(self) -> None:
+    def _end_play(self) -> None:
         if isinstance(self.engine, VllmSampler):
             self.engine.end_play()
 

@@ -12,7 +12,7 @@ from collabtrain.evaluation.display import ProgressLines, show_results
 from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.rl.demonstrations import demonstrations
-from collabtrain.rl.rows import Row
+from collabtrain.rl.types import Row
 from collabtrain.runs.parts import lesson_for
 from collabtrain.runs.trainer import CollabTrainer
 from collabtrain.terminal import duration, say

@@ -13,7 +13,7 @@ from collabtrain.folders import JOB
 from collabtrain.game import Game
 from collabtrain.players import Player
 from collabtrain.records import Results, Summary
-from collabtrain.runs.callback import best_validated
+from collabtrain.runs.callback import best_validated, passed_over
 from collabtrain.runs.probe import probe
 from collabtrain.runs.summary import present, write_summary
 from collabtrain.runs.trainer import CollabTrainer
@@ -21,6 +21,7 @@ from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import keep_if_whole
 from collabtrain.training.guards import RESUME_HINT, exit_on_sigterm
+from collabtrain.training.reuse import take_over_accelerate
 
 
 def run(trainer: CollabTrainer) -> Summary:
@@ -38,6 +39,7 @@ def run(trainer: CollabTrainer) -> Summary:
         print(summary["stages"]["final"]["scores"]["team"], summary["gap_closed"])
         ```
     """
+    take_over_accelerate(trainer.args)
     if trainer.args.probe:
         return cast(Summary, probe(trainer))
     args = trainer.args
@@ -78,6 +80,8 @@ def _train(trainer: CollabTrainer) -> tuple[dict[str, list[Results]], int]:
     if best and args.save_strategy != "no":
         trainer.roles.load(best)
         step = int(Path(best).name.partition("checkpoint-")[2] or 0)
+        if note := passed_over(trainer.state, trainer.mix):
+            say(note)
     trainer.save_adapter(Path(args.output_dir, "adapter"))
     return stages | {"final": _test(trainer, "final")}, step
 

@@ -38,6 +38,11 @@ _FORMER = {
     "warmup_ratio": "Give the same ratio as warmup_steps.",
     "max_prompt_length": "Prompts are never cut. Leave it out.",
     "overwrite_output_dir": "A run is never overwritten. Leave it out.",
+    "primer": "Seat the stronger player with --partners, or have a script open with --lead_in.",
+    "primer_turns": "It went with --primer. Leave it out.",
+    "primer_share": "It went with --primer. Leave it out.",
+    "seat_temperatures": "All seats sample at --temperature.",
+    "listener_outcome_weight": "Pass credit=ListenerCredit(outcome_weight=...) to the trainer.",
     "system_prompt": "The game writes the prompts. Change its wording with --prompts.",
 }
 _KINDS: dict[object, str] = {int: "a whole number", float: "a number", str: "text"}

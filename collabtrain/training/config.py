@@ -1,7 +1,6 @@
 """Training settings: TRL's, and those that games add."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -67,9 +66,6 @@ class CollabConfig(GRPOConfig):
         "'listener': a message earns what it tells its reader about the key.",
     )
     max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
-    listener_outcome_weight: float = _setting(
-        0.0, "With listener credit, the weight of the outcome's reward beside it."
-    )
     listener_message_weight: float = _setting(
         1.0, "With listener credit, the weight of the messages' advantages. 0 trains only the answer."
     )
@@ -96,13 +92,9 @@ class CollabConfig(GRPOConfig):
     roles: list[str] = _setting([], "A name for each seat. Each name gets an adapter. Default: one for all.")
     frozen_seats: list[int] = _setting([], "Seats that keep the policy that reinforcement learning began with.")
     fixed_seats: list[str] = _setting([], "SEAT=PLAYER: it holds that seat, greedily, in training and in its tests.")
-    seat_temperatures: list[float] = _setting([], "One for each seat, in place of temperature.")
     seat_max_tokens: list[int] = _setting([], "One for each seat, in place of max_completion_length.")
     partners: list[str] = _setting(["self"], "The pool: self, start, snapshots or any PLAYER, each with =WEIGHT or 1.")
     snapshot_steps: int = _setting(10, "Steps between the snapshots that join the pool.")
-    primer: str | None = _setting(None, "A stronger PLAYER, who opens in the first seat that is not fixed.")
-    primer_turns: int = _setting(2, "The messages, of all seats, until the primer hands over.")
-    primer_share: float = _setting(0.5, "The share of groups that the primer opens.")
 
     init_adapter: str | None = _setting(None, "A run, checkpoint, adapter or Hub id to begin from.")
     warm_start_steps: int = _setting(0, "Supervised steps on scripted play, before reinforcement learning.")
@@ -111,7 +103,9 @@ class CollabConfig(GRPOConfig):
     warm_start_learning_rate: float = _setting(1e-3, "The warm start's peak learning rate.")
     warm_start_optim: str = _setting("adamw", "The warm start's optimiser: 'adamw' or 'muon'.")
     warm_start_solo_script: str = _setting("expert", "The script that demonstrates solo play.")
-    warm_start_team_script: str = _setting("careless", "The script that demonstrates team play.")
+    warm_start_team_script: str = _setting(
+        "expert", "The script that demonstrates team play. A poor one induces a gap."
+    )
     warm_start_solo_share: float = _setting(0.3, "The share of warm-start rows that show solo play.")
     warm_start_hard_share: float = _setting(0.5, "As hard_share, for the warm start's team rows.")
     warm_start_curriculum: list[str] = _setting([], "The warm start's stages, in order, each a JSON object.")
@@ -196,13 +190,9 @@ class CollabConfig(GRPOConfig):
         return Sampling(self.temperature, self.max_completion_length, tuple(self.thinking_tokens))
 
     def seat_sampling(self, seats: int, temperature: float | None = None) -> list[Sampling]:
-        """How each seat samples. A `temperature` replaces those of training."""
-        temperatures = [temperature] * seats if temperature is not None else self.seat_temperatures
-        lengths: Sequence[int | None] = self.seat_max_tokens or (self.max_completion_length,) * seats
-        return [
-            replace(self.sampling, temperature=seat_temperature, max_new_tokens=length)
-            for seat_temperature, length in zip(temperatures or [self.temperature] * seats, lengths, strict=True)
-        ]
+        """How each seat samples. A `temperature` replaces that of training."""
+        sampling = self.sampling if temperature is None else replace(self.sampling, temperature=temperature)
+        return [replace(sampling, max_new_tokens=length) for length in self.seat_max_tokens] or [sampling] * seats
 
 
 DEFAULTS: dict[str, Any] = {

@@ -12,6 +12,7 @@ from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_rep
 from trl import GRPOConfig
 
 from collabtrain.errors import unknown
+from collabtrain.evaluation.evaluate import MAX_EPISODES
 
 Settings = Mapping[str, Any]  # by name; each has the type of its field
 
@@ -122,7 +123,6 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], tuple[str, ...]], ...] = (
             "num_iterations",
             "per_device_eval_batch_size",
             "per_device_train_batch_size",
-            "primer_turns",
             "save_steps",
             "seat_max_tokens",
             "snapshot_steps",
@@ -135,6 +135,7 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], tuple[str, ...]], ...] = (
             "window",
         ),
     ),
+    (f"at most {MAX_EPISODES}", lambda number: number <= MAX_EPISODES, ("test_episodes", "validation_episodes")),
     ("at least 2", lambda number: number >= 2, ("num_generations",)),
     (
         "0 or more",
@@ -146,7 +147,6 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], tuple[str, ...]], ...] = (
             "listener_answer_weight",
             "listener_cut_penalty",
             "listener_message_weight",
-            "listener_outcome_weight",
             "logging_steps",
             "refill_rounds",
             "thinking_tokens",
@@ -159,12 +159,12 @@ _RANGES: tuple[tuple[str, Callable[[float], bool], tuple[str, ...]], ...] = (
     (
         "above 0",
         lambda number: number > 0,
-        ("critic_learning_rate", "learning_rate", "seat_temperatures", "temperature", "warm_start_learning_rate"),
+        ("critic_learning_rate", "learning_rate", "temperature", "warm_start_learning_rate"),
     ),
     (
         "from 0 to 1",
         lambda number: 0 <= number <= 1,
-        ("gamma", "hard_share", "lam", "primer_share", "solo_share", "warm_start_hard_share", "warm_start_solo_share"),
+        ("gamma", "hard_share", "lam", "solo_share", "warm_start_hard_share", "warm_start_solo_share"),
     ),
     ("above 0 and at most 1", lambda number: 0 < number <= 1, ("warm_start_best_share",)),
     ("0 or more and below 1", lambda number: 0 <= number < 1, ("adam_beta1", "adam_beta2")),
@@ -216,13 +216,12 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         (
             "--credit listener",
             settings["credit"] == "listener",
-            ("listener_outcome_weight", "listener_message_weight", "listener_answer_weight", "listener_cut_penalty"),
+            ("listener_message_weight", "listener_answer_weight", "listener_cut_penalty"),
         ),
         ("another --optim than muon", settings["optim"] != "muon", ADAM_SETTINGS),
         ("--push_to_hub", settings["push_to_hub"], ("hub_model_id", "hub_private_repo")),
         ("a --lead_in", settings["lead_in"], ("window", "hard_skip")),
         ("episode or message credit", settings["algo"] != "ppo" and settings["credit"] != "listener", ("hard_skip",)),
-        ("a --primer", settings["primer"], ("primer_turns", "primer_share")),
         ("--warm_start_steps", settings["warm_start_steps"], ("warm_start_episodes", "warm_start_roles")),
         ("scripts, and no --warm_start_episodes", not settings["warm_start_episodes"], ("warm_start_samples",)),
         ("--warm_start_episodes", settings["warm_start_episodes"], ("warm_start_best_share",)),

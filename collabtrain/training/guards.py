@@ -1,9 +1,11 @@
 """Stopping a trainer in good order: when its numbers stop being finite, and when a scheduler asks."""
 
 import math
+import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +21,7 @@ from collabtrain.models.adapters import active_adapter
 
 LAST_GOOD = "last_good"
 LARGE_WEIGHT = 10.0  # far above any that training gives an adapter
+ECHO_SECONDS = 5.0  # a launcher of several processes passes on a SIGTERM that they have already had
 RESUME_HINT = "The last checkpoint is whole: repeat the command with --resume_from_checkpoint auto."
 
 
@@ -96,7 +99,7 @@ class FiniteGuard(TrainerCallback):
 
 
 class SaveOnSigterm(TrainerCallback):
-    """While a trainer trains, SIGTERM waits for the next step that can be saved, saves it, and then exits."""
+    """In training, SIGTERM waits for the next step that can be saved, saves it, and exits. A second exits now."""
 
     def __init__(self, every: int = 1) -> None:
         self.every = every
@@ -135,7 +138,17 @@ def _on_sigterm(action: Callable[[], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # only that one gets signals
         yield
         return
-    before = signal.signal(signal.SIGTERM, lambda number, frame: action())
+    first_at: list[float] = []
+
+    def handle(number: int, frame: object) -> None:
+        if not first_at:
+            first_at.append(time.monotonic())
+            action()
+        elif processes.process_count() == 1 or time.monotonic() > first_at[0] + ECHO_SECONDS:
+            print(f"Stopped at once by a second SIGTERM. {RESUME_HINT}", file=sys.stderr, flush=True)
+            os._exit(128 + signal.SIGTERM)  # whatever hangs may also catch an exception
+
+    before = signal.signal(signal.SIGTERM, handle)
     try:
         yield
     finally:

@@ -19,7 +19,7 @@ from collabtrain.terminal import duration, say
 _SHOWN = {
     "loss": "loss",
     "reward": "reward",
-    "listener/outcome": "outcome",
+    "listener/key_logprob": "log-probability of the key",
     "frac_reward_zero_std": "tied groups",
     "critic/explained_variance": "explained variance",
     "eval_solo": "solo",

@@ -19,13 +19,13 @@ from collabtrain.models.precision import cpu_has_bf16
 from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.towers import trains_a_tower
 from collabtrain.models.tree import use_trees
-from collabtrain.rl.rows import Row
+from collabtrain.rl.types import Row
 from collabtrain.training.checkpoints import WEIGHTS, last_whole_checkpoint, state_of
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.guards import FiniteGuard, SaveOnSigterm
 from collabtrain.training.muon import Muon
 from collabtrain.training.progress import show_progress
-from collabtrain.training.trl_private import WholeCheckpoints
+from collabtrain.training.saving import WholeCheckpoints
 
 FOLDER = "warm_start"
 SAVE_STEPS = 50
@@ -51,7 +51,7 @@ class _Imitation(WholeCheckpoints, SFTTrainer):
         # The same cross-entropy as TRL's, which on a CPU would project every position to the vocabulary.
         wanted = inputs["labels"] != -100
         with torch.autocast("cpu", torch.bfloat16, self.cpu_bf16):
-            logprobs, _ = token_logprobs(
+            logprobs = token_logprobs(
                 model, inputs["input_ids"], inputs["attention_mask"], wanted, 1.0, self.share_prefixes
             )
         return -logprobs.sum() * self.accelerator.num_processes / kwargs["num_items_in_batch"]
@@ -99,7 +99,7 @@ def imitate(
 
 
 def _config(folder: Path, args: CollabConfig, has_unused_weights: bool) -> SFTConfig:
-    return SFTConfig(
+    config = SFTConfig(
         output_dir=str(folder),
         max_steps=args.warm_start_steps,
         per_device_train_batch_size=_rows_per_process(args) * args.warm_start_samples,
@@ -117,6 +117,8 @@ def _config(folder: Path, args: CollabConfig, has_unused_weights: bool) -> SFTCo
         train_sampling_strategy="sequential" if args.warm_start_curriculum or args.warm_start_samples > 1 else "random",
         **{name: getattr(args, name) for name in _INHERITED},
     )
+    config.bf16 = False  # TRL would round a 4-bit model's adapter to bf16; autocast follows `mixed_precision`
+    return config
 
 
 def _rows_per_process(args: CollabConfig) -> int:

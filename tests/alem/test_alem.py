@@ -9,7 +9,7 @@ from collabenvs.alem.frames import UNREAD
 from collabenvs.alem.replies import action_names, read_actions
 from collabtrain import UsageError, evaluate, read_episodes, write_report
 from collabtrain.episode import Turn
-from collabtrain.evaluation.tables import evaluation_notes
+from collabtrain.evaluation.notes import evaluation_notes
 from collabtrain.rl.starts import RandomStarts, play_script
 from collabtrain.rollout import views
 from collabtrain.tasks import draw_tasks, split_of, task_id

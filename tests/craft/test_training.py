@@ -57,8 +57,6 @@ def test_the_presets_run(qwen_folder, tmp_path, flags):
         ({"frozen_seats": [1, 2, 3]}, {0}),
         ({"fixed_seats": ["0=scripted:expert"]}, {1, 2}),
         ({"fixed_seats": ["1=scripted:expert"], "frozen_seats": [0]}, {2}),
-        # The primer takes the first seat that is not fixed.
-        ({"fixed_seats": ["0=scripted:expert"], "primer": "scripted:expert", "primer_share": 1.0}, {2}),
     ],
 )
 def test_any_seat_is_trained_frozen_or_scripted(tmp_path, settings, trained):

@@ -69,7 +69,7 @@ def test_scoring_equals_the_plain_model_in_value_and_gradient(family, checkpoint
         model.activation_checkpointing_enable()
     assert tree.use_trees(model) == (family not in FALLING_BACK)
     with replaced_forwards(fused_forwards(model, bf16=False) if fused else {}):
-        logprobs, _ = token_logprobs(model, ids, present, wanted, 0.7, tree.use_trees(model))
+        logprobs = token_logprobs(model, ids, present, wanted, 0.7, tree.use_trees(model))
         found_gradient = gradient(model, logprobs[wanted] @ factors)
     torch.testing.assert_close(logprobs[wanted], expected, atol=1e-4, rtol=0)
     torch.testing.assert_close(found_gradient, expected_gradient, atol=1e-5, rtol=1e-3)
@@ -89,7 +89,7 @@ def test_sampling_equals_the_plain_model_over_turns(family, cache_tokens):
     model, prompts = tiny.adapted(family), branching()
     reference = tiny.adapted(family)
     sampler = ModelSampler(model, cache_tokens=cache_tokens)
-    sampler.batch_rows = 5  # also splits the prefill into chunks
+    sampler.runner.batch_rows = 5  # also splits the prefill into chunks
     for _ in range(3):
         batch = continuations(prompts, 0.8)
         sampler.sample(batch)
@@ -115,11 +115,11 @@ def test_copies_of_a_prompt_share_a_batch_and_draw_as_they_would_alone():
     for each in alone:
         ModelSampler(model).sample([each])
     counts, sampler = count_tokens(model), ModelSampler(model)
-    sampler.batch_rows = 100
+    sampler.runner.batch_rows = 100
     sampler.sample(continuations(prompts))
     passes_of_one_batch = len(counts)
     counts.clear()
-    sampler.batch_rows = 4
+    sampler.runner.batch_rows = 4
     sampler.sample(together)  # its prompts are cached, so one pass reads them even in small chunks
     assert [each.ids for each in together] == [each.ids for each in alone] and len(counts) == passes_of_one_batch
 
@@ -137,7 +137,7 @@ def test_the_cache_stays_within_its_bound():
     sampler = ModelSampler(tiny.model(), cache_tokens=200)
     for seed in range(10):
         sampler.sample(continuations(branching(seed=seed)))
-        assert len(sampler._cache.tree) <= sampler._cache.capacity == 200
+        assert len(sampler.runner.cache.tree) <= sampler.runner.cache.capacity == 200
 
 
 def test_a_fallback_says_so(caplog):
@@ -162,7 +162,7 @@ def test_the_checkpoints_generation_defaults_have_no_effect():
 @pytest.mark.parametrize("family", ["llama", "lfm2"])
 def test_replies_are_scored_from_the_cache_as_the_plain_model_does(family, cache_tokens):
     sampler = ModelSampler(tiny.adapted(family), cache_tokens=cache_tokens)
-    sampler.batch_rows = 5
+    sampler.runner.batch_rows = 5
     sampler.sample(continuations(branching()[:4]))
     pairs = [(ids[:-length], ids[-length:]) for ids in branching() for length in (1, 2)]
     for (prompt, reply), logprobs in zip(pairs, sampler.reply_logprobs(pairs, 0.8), strict=True):
@@ -197,7 +197,7 @@ def test_dialogues_that_outgrow_the_cache_take_turns(share, most, monkeypatch):
 def test_a_padded_prefill_is_bounded_by_tokens():
     model = tiny.model("gemma3_text")
     counts, sampler = count_tokens(model), ModelSampler(model)
-    sampler.prefill_tokens = 300
+    sampler.runner.prefill_tokens = 300
     sampler.sample(continuations(branching()))
     assert 150 < max(counts) <= 300
 
@@ -206,8 +206,8 @@ def test_a_padded_prefill_is_bounded_by_tokens():
 def bf16_on_any_cpu(monkeypatch):
     """Without the instructions there is no packed kernel, and autocast does the products."""
     if not cpu_has_bf16():
-        monkeypatch.setattr("collabtrain.models.decoding.cpu_has_bf16", lambda: True)
-        monkeypatch.setattr("collabtrain.models.decoding.packed_forwards", lambda model, bf16: {})
+        monkeypatch.setattr("collabtrain.models.runner.cpu_has_bf16", lambda: True)
+        monkeypatch.setattr("collabtrain.models.runner.packed_forwards", lambda model, bf16: {})
 
 
 def test_bf16_products_stay_close_to_fp32(bf16_on_any_cpu):
@@ -217,7 +217,7 @@ def test_bf16_products_stay_close_to_fp32(bf16_on_any_cpu):
     assert 1e-4 < (torch.tensor(rounded) - expected).abs().max() < 0.1
     row, wanted = torch.tensor([ids]), torch.arange(len(ids))[None] > 0
     with replaced_forwards(fused_forwards(model, bf16=True)), cpu_autocast(True):
-        logprobs, _ = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree=True)
+        logprobs = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree=True)
     fused, plain = gradient(model, logprobs.sum()), gradient(model, expected.sum())
     assert 0 < (fused - plain).norm() < 0.05 * plain.norm()
 
@@ -237,7 +237,7 @@ def test_the_sampler_moves_as_far_as_the_trainer_after_a_small_update(bf16_on_an
 
     def by_trainer(model, cpu_bf16):
         with replaced_forwards(fused_forwards(model, cpu_bf16)), cpu_autocast(cpu_bf16):
-            return token_logprobs(model, ids, torch.ones_like(ids), wanted, 1.0, tree=False)[0][wanted].mean()
+            return token_logprobs(model, ids, torch.ones_like(ids), wanted, 1.0, tree=False)[wanted].mean()
 
     def means():
         sampler = ModelSampler(model, adapter="default" if "roles" in path else None, cpu_bf16=cpu_bf16)

@@ -4,7 +4,8 @@ import pytest
 
 from collabenvs.maze import MapMaze
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.players import Sampling, split_thinking
+from collabtrain.models.reasoning import split_thinking
+from collabtrain.players import Sampling
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.rows import to_rows
 from tests import tiny

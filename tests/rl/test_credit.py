@@ -6,15 +6,16 @@ import pytest
 from collabenvs.maze import MapMaze
 from collabtrain import Group, GroupCredit, RandomStarts, ScoredTurns, Start
 from collabtrain.episode import Episode, Tokens
+from collabtrain.models.batching import batches
 from collabtrain.players import Sampling
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.groups import GroupSpec, episode_groups, message_groups
-from collabtrain.rl.rows import Row, to_rows
+from collabtrain.rl.explore import Episodes, Forks
+from collabtrain.rl.rows import to_rows
 from collabtrain.rl.starts import play_script
+from collabtrain.rl.types import GroupSpec
 from collabtrain.tasks import split_of
-from collabtrain.training.batching import micro_batches
 from tests import tiny
-from tests.toy import Chorus
+from tests.toy import Chorus, explored
 
 EMPTY = Episode("game", "level", {}, "0", {})
 
@@ -64,7 +65,7 @@ def specs(game, temperature=1.0, count=3):
 
 
 def test_episode_groups_are_by_task_and_seat():
-    play = episode_groups(Chorus(), specs(Chorus()), size=5)
+    play = explored(Episodes(), Chorus(), specs(Chorus()), size=5)
     assert len(play.episodes) == 15 and [len(played.samples) for played in play.groups] == [5] * 3 * 4
     for played in play.groups:
         places = {(sample.episode.task_id, turn.seat) for sample in played.samples for turn in sample.messages}
@@ -73,7 +74,7 @@ def test_episode_groups_are_by_task_and_seat():
 
 
 def test_forks_share_their_past_and_play_to_the_end_of_the_decision():
-    play = message_groups(Chorus(), specs(Chorus(), 0.4), size=8, max_forks=3)
+    play = explored(Forks(3), Chorus(), specs(Chorus(), 0.4), size=8)
     trunks = {episode.id: episode for episode in play.episodes if not episode.parent}
     samples = [sample for played in play.groups for sample in played.samples]
     for sample in samples:
@@ -88,7 +89,7 @@ def test_without_interim_rewards_a_fork_plays_to_the_end():
     class Short(MapMaze):
         message_limit = 4
 
-    (played,) = message_groups(Short(), specs(Short(), count=1), size=2, max_forks=1).groups
+    (played,) = explored(Forks(1), Short(), specs(Short(), count=1), size=2).groups
     assert {sample.episode.ending for sample in played.samples} == {"message limit"}
 
 
@@ -107,7 +108,7 @@ def test_only_hard_starts_leave_their_opening_untrained(local):
     assert sorted(start.skip for start in starts) == [0, 0, 0, 1, 1, 1]
     player = LocalModel(tiny.model(), tiny.tokenizer(), Sampling(1.0, 2))
     played = [GroupSpec(start, [player] * 2, seed) for seed, start in enumerate(starts)]
-    for play in (episode_groups(local, played, 2), message_groups(local, played, 2, max_forks=4)):
+    for play in (explored(Episodes(), local, played, 2), explored(Forks(4), local, played, 2)):
         for start in starts:
             samples = [sample for group in play.groups if group.start is start for sample in group.samples]
             trained = {turn - len(start.episode.turns) for sample in samples for turn in sample.turns}
@@ -127,5 +128,5 @@ def test_a_lead_in_draws_rare_situations_more_often(local):
 
 @pytest.mark.parametrize(("tree", "sizes"), [(True, [4, 2]), (False, [2, 2, 2])])
 def test_batches_keep_to_the_token_budget(tree, sizes):
-    rows = [Row([0] * 10 + [index] * 5) for index in range(6)]
-    assert list(map(len, micro_batches(rows, budget=30, max_rows=8, tree=tree))) == sizes
+    rows = [[0] * 10 + [index] * 5 for index in range(6)]
+    assert list(map(len, batches(rows, tree, max_tokens=30, max_rows=8))) == sizes

@@ -7,10 +7,21 @@ import numpy as np
 import pytest
 import torch
 
-from collabtrain import CollabConfig, CollabTrainer, ListenerCredit, RandomStarts, UsageError, load_game
-from collabtrain.players import Sampling
+from collabtrain import (
+    CollabConfig,
+    CollabTrainer,
+    ListenerCredit,
+    ModelSampler,
+    RandomStarts,
+    Scorer,
+    UsageError,
+    load_game,
+)
+from collabtrain.players import Player, Sampling
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.groups import GroupSpec
+from collabtrain.rl.partners import Untrained
+from collabtrain.rl.rewards import Rewards
+from collabtrain.rl.step import Policy, Step
 from collabtrain.rollout import dialogue_of, views
 from tests import tiny
 from tests.toy import Chorus
@@ -31,10 +42,33 @@ class Words:
             continuation.logprobs = [-1.0] * len(continuation.ids)
 
 
-def played(game, credit, models, count=2, size=4):
-    players = [LocalModel(model, tokenizer(), Sampling(1.0, 4), sampler=Words()) for model in models]
-    starts = RandomStarts().draw(game, count, 0)
-    return credit.play(game, [GroupSpec(start, players, seed) for seed, start in enumerate(starts)], size)
+class Seated:
+    def __init__(self, players):
+        self.players = players
+
+    def seat(self, game, policy_players, start, seed):
+        return self.players[: game.seats]
+
+
+def reader(model, share_prefixes=True):
+    sampler = ModelSampler(model, share_prefixes)
+    sampler.sample = Words().sample
+    return LocalModel(model, tokenizer(), Sampling(1.0, 4), sampler=sampler)
+
+
+def played(game, credit, models, count=2, size=4, lead_in=None, solo_share=0.0):
+    """Its `rows` are only the supervised ones."""
+    players = [model if isinstance(model, Player) else reader(model) for model in models]
+    starts = RandomStarts(lead_in=lead_in)
+    step = Step(
+        game, starts, credit.explore, credit.value, Rewards([], None), credit, Seated(players), size, solo_share
+    )
+    play = step.play(Policy(players[0], None, {}), count, 0)
+    return replace(play, rows=[row for row in play.rows if row.loss == "cross_entropy"])
+
+
+def said(row):
+    return tokenizer().decode([token for token, flag in zip(row.ids, row.trained, strict=True) if flag])
 
 
 def plain_value(model, game, episode):
@@ -53,7 +87,7 @@ def plain_value(model, game, episode):
 @pytest.mark.parametrize("share_prefixes", [True, False])
 def test_a_message_is_worth_its_readers_log_probability_of_the_key(share_prefixes):
     settings = ({}, {"initializer_range": 0.3})  # so that it matters who reads
-    play = played(ASK, ListenerCredit(share_prefixes=share_prefixes), [tiny.model(**setting) for setting in settings])
+    play = played(ASK, ListenerCredit(), [reader(tiny.model(**setting), share_prefixes) for setting in settings])
     plain = [tiny.model(**setting) for setting in settings]
     assert [group.samples[0].seat for group in play.groups] == [0, 0, 1, 1]
     for group in play.groups:
@@ -83,14 +117,14 @@ def test_only_the_final_answer_is_taught_from_the_key(level):
         trained = [token for token, flag in zip(row.ids, row.trained, strict=True) if flag]
         assert (row.seat, tokenizer().decode(trained)) == (0, key + "<|im_end|>")
     odds = torch.tensor(play.groups[-1].rewards).softmax(0)
-    assert [row.advantages[-1] for row in play.rows] == pytest.approx((0.5 * 4 * odds[odds >= 0.02]).tolist(), abs=1e-4)
+    assert [row.advantages[-1] for row in play.rows] == pytest.approx(
+        (0.5 * 4 * odds[4 * odds >= 0.16]).tolist(), abs=1e-4
+    )
 
 
 def test_seats_that_act_at_once_are_each_taught_their_key_and_no_talk():
     game = load_game("drills")
-    (start,) = RandomStarts(lead_in="expert").draw(game, 1, 0)
-    players = [LocalModel(tiny.model(), tokenizer(), Sampling(1.0, 4), sampler=Words())] * 2
-    play = ListenerCredit().play(game, [GroupSpec(start, players, 0)], 4)
+    play = played(game, ListenerCredit(), [tiny.model()] * 2, count=1, lead_in="expert")
     talk = play.groups[-1].samples[0].episode
     keys = {seat: game.answer_key(talk.world.state, seat, dialogue_of(game, talk)) for seat in (0, 1)}
     assert [group.samples[0].seat for group in play.groups] == [0, 1]
@@ -101,18 +135,20 @@ def test_seats_that_act_at_once_are_each_taught_their_key_and_no_talk():
 
 
 def test_the_outcome_can_be_mixed_in(monkeypatch):
-    monkeypatch.setattr(
-        "collabtrain.rl.starts.Start.earned", lambda self, game, episode: int(episode.turns[-1].text[5:])
-    )
+    def earned(start, game, episode):
+        assert episode.ending
+        return int(episode.turns[0].text[5:])
+
+    monkeypatch.setattr("collabtrain.rl.types.Start.earned", earned)
     alone, mixed = (played(ASK, ListenerCredit(weight), [tiny.model()] * 2, count=1) for weight in (0.0, 2.0))
     assert len(mixed.groups) == 3  # the final answer is compared too
     for before, after in zip(alone.groups[0].samples, mixed.groups[0].samples, strict=True):
-        assert after.reward == pytest.approx(before.reward + 2 * int(after.episode.turns[-1].text[5:]))
+        assert after.reward == pytest.approx(before.reward + 2 * int(after.episode.turns[0].text[5:]))
 
 
 def test_an_answer_that_is_not_taught_earns_the_outcome(monkeypatch):
     monkeypatch.setattr(
-        "collabtrain.rl.starts.Start.earned", lambda self, game, episode: int(episode.turns[-1].text[5:])
+        "collabtrain.rl.types.Start.earned", lambda self, game, episode: int(episode.turns[-1].text[5:])
     )
     taught, paid = (played(ASK, ListenerCredit(answer_weight=weight), [tiny.model()] * 2, count=1) for weight in (1, 0))
     *messages, answers = paid.groups
@@ -129,6 +165,50 @@ def test_a_cut_message_pays_its_penalty(cut, monkeypatch):
     assert fined.groups[0].rewards == pytest.approx([reward - 3 * cut for reward in free.groups[0].rewards])
 
 
+def test_a_partner_plays_one_sample_as_in_a_test():
+    """Its best of several, chosen by the key, would be a better partner than any test has."""
+    partner = reader(tiny.model())
+    asked, reply = [], partner.reply
+    partner.reply = lambda requests: asked.extend(requests) or reply(requests)
+    play = played(ASK, ListenerCredit(), [tiny.model(), Untrained(partner)], count=1)
+    assert len(asked) == 1 and [group.samples[0].seat for group in play.groups] == [0]
+    assert [row.advantages[-1] for row in play.rows] == [4]
+
+
+def test_the_answer_is_taught_after_many_samples_that_tie(monkeypatch):
+    monkeypatch.setattr(Scorer, "token_id_logprobs", lambda self, pairs: [-3.0] * len(pairs))
+    play = played(ASK, ListenerCredit(), [tiny.model()] * 2, count=1, size=80)
+    assert len(play.rows) > 50 and sum(row.advantages[-1] for row in play.rows) == pytest.approx(80)
+
+
+def test_a_reader_whose_prompt_overflows_is_counted():
+    holder = reader(tiny.model())
+    holder.context = 10
+    play = played(ASK, ListenerCredit(), [tiny.model(), holder], count=1)
+    assert play.measures["listener/overflow_rate"] == [True] * 4 and not play.measures["listener/key_logprob"]
+
+
+@pytest.mark.parametrize("keyed_talk", [False, True])
+def test_a_twin_that_talks_before_it_answers_is_taught_as_solo_play(keyed_talk):
+    class Musing(type(ASK)):
+        def referee(self, state, messages):
+            return super().referee(state, messages[-1:]) if len(messages) > 1 else []
+
+        def speakers(self, state, dialogue):
+            return [0]
+
+        def answer_key(self, state, seat, dialogue):
+            return "The hall." if dialogue else "Let me see." if keyed_talk else None
+
+    play = played(Musing(), ListenerCredit(), [tiny.model()] * 2, count=1, solo_share=1.0)
+    (episode,) = play.episodes
+    assert (
+        len(episode.turns) == 2 and not play.groups and set(play.measures) == {"solo_reward", "listener/overflow_rate"}
+    )
+    assert list(map(said, play.rows)) == ["Let me see.<|im_end|>"] * keyed_talk + ["The hall.<|im_end|>"]
+    assert {row.advantages[-1] for row in play.rows} == {4}
+
+
 def test_the_key_becomes_likelier(tmp_path):
     trainer = tiny.trainer(ASK, tmp_path, credit="listener", max_steps=4, learning_rate=2e-2, solo_share=0.5)
 
@@ -138,6 +218,7 @@ def test_the_key_becomes_likelier(tmp_path):
     before = value()
     trainer.train()
     assert len(logged(trainer, "listener/key_logprob")) == 4
+    assert all(0 <= reward <= 1 for reward in logged(trainer, "reward"))
     assert value() > before + 5 and "answer from the game's key" in trainer.taught
     assert trainer.teaching.gap_origin == "pretrained"
 

@@ -1,6 +1,8 @@
 """A user's own credit, starts, rewards and sampler, written with public names only."""
 
 import asyncio
+import itertools
+import json
 import math
 from collections import Counter
 from dataclasses import replace
@@ -12,7 +14,9 @@ from trl.rewards import think_format_reward
 
 from collabtrain import CollabTrainer, ModelSampler, RandomStarts, RefillStarts, Start, UsageError, load_game
 from tests import tiny
+from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus, play
+from tests.training.test_partners import step
 from tests.training.test_runs import fail_once
 from tests.training.test_trainer import LEARNING, SGD, logged
 
@@ -135,6 +139,82 @@ def test_trls_own_rewards_and_none_are_taken(tmp_path):
     assert {(messages[0].seat, extra) for messages, extra in samples} == {(0, 0), (1, 1), (2, 2), (3, 3)}
 
 
+def test_none_is_left_out_of_a_samples_mean_its_group_and_the_log(tmp_path):
+    def for_first_messages(completions):
+        return [None if number % 2 else 3.0 for number in range(len(completions))]
+
+    def for_some_samples(episode, **kwargs):
+        return [None if each.id.endswith("/0") else 5.0 for each in episode]
+
+    assert [extra for _, extra in paid(tmp_path, [for_first_messages])] == pytest.approx([3] * 32)
+    in_trls_style = [lambda completions, episode: for_some_samples(episode)]
+    assert [extra for _, extra in paid(tmp_path, in_trls_style)] == pytest.approx([5] * 32)
+    trainer = tiny.trainer(Chorus(), tmp_path, parts={"reward_funcs": in_trls_style})
+    trainer.collect(0)
+    assert trainer.recorded("rewards/<lambda>/mean") == 5
+
+
+def test_a_reward_gets_the_datasets_columns_and_trls_loggers(tmp_path):
+    def by_city(completions, city, question, log_metric, log_extra, **kwargs):
+        assert [f"Who runs {name}?" for name in city] == question and len(city) == len(completions)
+        log_metric("cities", len(set(city)))
+        log_extra("city", city)
+        return [0.0] * len(completions)
+
+    lines = [f"Who runs T{number}?,Ann runs T{number}.,Ann,T{number}" for number in range(60)]
+    (tmp_path / "rows.csv").write_text("\n".join(["question,context,answer,city", *lines]))
+    game = load_game("dataset", dataset_name=str(tmp_path / "rows.csv"))
+    trainer = tiny.trainer(game, tmp_path / "run", parts={"reward_funcs": [by_city]}, log_completions=True)
+    trainer.train()
+    extras = [json.loads(line) for line in (tmp_path / "run" / "rollouts" / "extra-1.jsonl").read_text().splitlines()]
+    assert logged(trainer, "cities") == [len({extra["city"] for extra in extras})] == [2]
+    assert len(extras) == 2 * 4 * 3
+
+
+def test_an_async_reward_keeps_its_event_loop(tmp_path):
+    loops = []
+
+    async def by_message(completions):
+        loops.append(asyncio.get_running_loop())
+        return [0.0] * len(completions)
+
+    async def by_episode(episode):
+        loops.append(asyncio.get_running_loop())
+        return 0.0
+
+    tiny.trainer(Chorus(), tmp_path, parts={"reward_funcs": [by_message, by_episode]}, max_steps=2).train()
+    assert len(loops) == 2 * 9 and len(set(loops)) == 1 and not loops[0].is_closed()
+
+
+def test_an_advantage_may_be_for_each_token(tmp_path):
+    def first_token(game, groups):
+        return [
+            [[np.eye(len(turn.tokens.completion))[0] for turn in sample.messages] for sample in group.samples]
+            for group in groups
+        ]
+
+    for row in tiny.trainer(Chorus(), tmp_path, parts={"credit": part("advantages", first_token)}).collect(0):
+        opens_message = [now and not before for before, now in itertools.pairwise([False, *row.trained])]
+        assert row.advantages == opens_message and sum(row.trained) > sum(opens_message)
+
+
+@pytest.mark.parametrize("credit", ["episode", "message", "listener"])
+def test_a_value_gets_the_policys_scorer_and_replaces_the_games_reward(tmp_path, credit):
+    chat = [{"role": "user", "content": "Sing."}]
+
+    def plausible(game, groups, scorer):
+        return [scorer.logprobs([(chat, sample.messages[0].text) for sample in group.samples]) for group in groups]
+
+    trainer = tiny.trainer(Chorus(), tmp_path, parts={"value": part("values", plausible)}, credit=credit)
+    prompt = tiny.tokenizer().apply_chat_template(chat, add_generation_prompt=True, return_dict=False)
+    samples = [sample for group in step(trainer).groups[:2] for sample in group.samples]
+    for sample in samples:
+        reply = trainer.policy().encoder.reply(sample.messages[0].text)
+        expected = plain_logprobs(trainer.model, prompt + reply)[-len(reply) :].sum().item()
+        assert sample.reward == pytest.approx(expected, abs=1e-3)
+    assert len(samples) == 8
+
+
 def test_a_reward_may_pay_each_seat(tmp_path):
     samples = paid(tmp_path, [lambda episode: [0, 0, 5, 0]])
     assert {(messages[0].seat, extra) for messages, extra in samples} == {(0, 0), (1, 0), (2, 5), (3, 0)}
@@ -193,7 +273,10 @@ def held_out(drawn):
         ({"reward_funcs": [lambda episode: [1, 2]]}, "4 finite numbers, one for each seat"),
         ({"reward_funcs": [lambda completions, **_: 1.0]}, "one a completion, not 1.0"),
         ({"reward_funcs": [lambda completions, **_: [math.nan] * len(completions)]}, "not nan"),
-        ({"reward_funcs": [lambda completions, solution, **_: []]}, "'solution'. A game has no dataset columns"),
+        ({"reward_funcs": [lambda completions, solution, **_: []]}, "'solution'. It can take: prompts"),
+        ({"value": part("values", lambda game, groups, scorer: [])}, "value Mine must return a list with an entry"),
+        ({"value": part("values", lambda game, groups, scorer: [[math.inf] * 4] * 8)}, "finite number .* not inf"),
+        (credit([[1.0] * 9] * 2), "or for each of its tokens"),
     ],
 )
 def test_a_wrong_result_is_named_in_the_first_step(tmp_path, parts, named):

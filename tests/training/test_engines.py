@@ -9,7 +9,7 @@ import torch
 from transformers import BitsAndBytesConfig
 
 from collabtrain import CollabConfig, CollabTrainer
-from collabtrain.rl.rows import Row
+from collabtrain.rl.types import Row
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus

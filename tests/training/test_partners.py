@@ -1,20 +1,19 @@
-"""Pools of partners, the primer, solo episodes and users' own rewards."""
+"""Pools of partners, solo episodes and users' own rewards."""
 
 from collections import Counter
 
 import pytest
 
 from collabtrain import CollabConfig, CollabTrainer, UsageError, read_episodes
-from collabtrain.rl.collector import Policy
 from tests import tiny
 from tests.toy import Chorus
 from tests.training.test_trainer import logged
 
 
-def step(trainer):
-    seated = trainer._policies.for_rollout(trainer.policy(), trainer.pool.weights, 0, 0)
-    (collector,) = trainer.collectors.values()
-    return collector.collect(trainer.args.tasks_per_step, Policy(trainer.policy(), seated), 0)
+def step(trainer, number=0):
+    (own,) = trainer.steps.values()
+    policy = trainer._policies.for_rollout(list(trainer.pool.weights), trainer.state, 0)
+    return own.play(policy, trainer.args.tasks_per_step, number, number)
 
 
 @pytest.mark.parametrize("credit", ["episode", "message"])
@@ -41,12 +40,12 @@ def test_snapshots_of_earlier_steps_join_the_pool(tmp_path):
     assert len(set.union(*met)) > 1
 
 
-def test_a_primer_opens_and_is_not_trained(tmp_path):
-    trainer = tiny.trainer(Chorus(), tmp_path, primer="scripted:expert", primer_turns=4, primer_share=1.0)
-    play = step(trainer)
-    assert all(episode.turns[0].text == "e" for episode in play.episodes)
-    trained = {(sample.seat, *sample.turns) for group in play.groups for sample in group.samples}
-    assert trained == {(0, 4), (1, 1, 5), (2, 2, 6), (3, 3, 7)}
+@pytest.mark.parametrize(("share", "tasks", "expected"), [(0.1, 4, 4), (0.05, 2, 1), (0.3, 3, 9), (0.9, 1, 9)])
+def test_the_solo_share_holds_over_time(tmp_path, share, tasks, expected):
+    settings = {"num_generations": 2, "max_completion_length": 1}
+    trainer = tiny.trainer(Chorus(), tmp_path, tasks_per_step=tasks, solo_share=share, **settings)
+    alone = [bool(episode.twin) for number in range(10) for episode in step(trainer, number).episodes]
+    assert (sum(alone), len(alone)) == (2 * expected, 2 * 10 * tasks)
 
 
 def test_a_share_of_the_starts_is_played_alone(tmp_path):

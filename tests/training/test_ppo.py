@@ -14,9 +14,10 @@ from collabtrain.cli import main
 from collabtrain.episode import Tokens, Turn
 from collabtrain.players import Scripted
 from collabtrain.rl.critic import Critic, features, gae, trajectory
-from collabtrain.rl.groups import GroupSpec, episode_groups
+from collabtrain.rl.explore import Episodes
+from collabtrain.rl.types import GroupSpec
 from tests import tiny
-from tests.toy import Chorus, Says, play
+from tests.toy import Chorus, Says, explored, play
 from tests.training.test_runs import ROOT, chorus, fail_once, read
 from tests.training.test_trainer import LEARNING, logged
 
@@ -32,7 +33,7 @@ def groups_of(game, answer, source, count):
     specs = [
         GroupSpec(start, [Says(answer)] * game.seats, seed) for seed, start in enumerate(source.draw(game, count, 0))
     ]
-    return episode_groups(game, specs, 2).groups
+    return explored(Episodes(), game, specs, 2).groups
 
 
 def advantages(padding):
@@ -67,7 +68,7 @@ def test_every_seat_is_paid_the_final_reward_whoever_spoke_last(local):
 
 
 def test_a_seat_is_not_paid_what_its_window_earned_before_it_spoke():
-    """A primer holds the seat through the first decision, which earns 1. The policy's own earns 0."""
+    """Another player holds the seat through the first decision, which earns 1. The policy's own earns 0."""
 
     def answer(request):
         return Turn("e") if request.turn < 4 else Turn("x", tokens=Tokens([7], [8], [0.0], [True]))

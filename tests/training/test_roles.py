@@ -68,8 +68,8 @@ def test_recomputing_activations_gives_each_role_the_same_gradient(tmp_path):
 
 def test_each_seat_samples_from_its_own_role_with_its_own_settings(tmp_path):
     """Sampler and loss must use one distribution; a sampler can miss the adapter, and merging can erode the base."""
-    temperatures, lengths = [0.5, 1.0, 1.5, 1.0], [1, 2, 3, 4]
-    settings = {"roles": ROLES, "seat_temperatures": temperatures, "seat_max_tokens": lengths}
+    lengths = [1, 2, 3, 4]
+    settings = {"roles": ROLES, "temperature": 1.5, "seat_max_tokens": lengths}
     trainer = tiny.trainer(Chorus(), tmp_path, **settings, **SGD)
     trainer.train()
     rows = trainer.collect(1)
@@ -77,7 +77,7 @@ def test_each_seat_samples_from_its_own_role_with_its_own_settings(tmp_path):
     assert [max(length for seat, length in messages if seat == each) for each in range(4)] == lengths
     for row in rows[:8]:
         with active_adapter(trainer.model, trainer.roles.adapters[row.seat]):
-            expected = plain_logprobs(trainer.model, row.ids, temperatures[row.seat]).detach()
+            expected = plain_logprobs(trainer.model, row.ids, 1.5).detach()
         torch.testing.assert_close(
             torch.tensor(row.logprobs[1:]), expected * torch.tensor(row.trained[1:]), atol=1e-4, rtol=0
         )
@@ -152,7 +152,7 @@ def test_a_warm_start_never_imitates_held_out_tasks(local, tmp_path):
         ({"roles": ROLES, "warm_start_roles": ["a"]}, "no effect without --warm_start_steps"),
         ({"partners": ["self=0"]}, "weight above 0"),
         ({"partners": ["scripted:nobody"]}, "careless"),
-        ({"primer": "human"}, "cannot sit in training"),
+        ({"partners": ["human"]}, "cannot sit in training"),
         ({"reward_weights": [1.0]}, "each of the 0 reward functions"),
     ],
 )

@@ -224,7 +224,7 @@ def test_the_gpu_preset_on_a_tiny_qwen(qwen_folder, tmp_path, monkeypatch, think
 
     monkeypatch.setattr(MapMaze, "message_limit", 4)  # a random model would babble through all 50
     # Nor does it ever score, so some noise in the returns gives the update something to do.
-    monkeypatch.setattr("collabtrain.rl.starts.Start.earned", lambda self, game, played: len(played.turns[-1].text))
+    monkeypatch.setattr("collabtrain.rl.types.Start.earned", lambda self, game, played: len(played.turns[-1].text))
 
     def train(folder, *flags):
         flags = [

@@ -13,10 +13,10 @@ from collabtrain import CollabConfig, CollabTrainer, GapCallback, UsageError
 from collabtrain.episode import Tokens
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.sampler import Continuation
-from collabtrain.rl import groups
+from collabtrain.rl import explore
 from collabtrain.rl.rows import to_rows
-from collabtrain.training.batching import FILLER, collate
-from collabtrain.training.trl_private import ScoringTrainer, WholeCheckpoints
+from collabtrain.training.loss import FILLER, Pass, collate
+from collabtrain.training.saving import WholeCheckpoints
 from tests import tiny
 from tests.models.test_fast_paths import gradient, plain_logprobs
 from tests.toy import Chorus
@@ -52,11 +52,9 @@ def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
     trainer = tiny.trainer(Chorus(), tmp_path, temperature=temperature, share_prefixes=share_prefixes)
     rows = trainer.collect(0)
     assert len({len(row.ids) for row in rows}) > 1
-    batch, seen = collate(rows, "cpu"), []
-    score = trainer._get_per_token_logps_and_entropies
-    trainer._get_per_token_logps_and_entropies = lambda *a, **k: seen.append(score(*a, **k)) or seen[0]
-    trainer.compute_loss(trainer.model, batch | {"num_items_in_batch": torch.tensor(1.0)})
-    torch.testing.assert_close(seen[0][0].detach(), batch["sampling_per_token_logps"], atol=1e-4, rtol=0)
+    batch = collate(rows)
+    trainer._loss(trainer.model, Pass(0, "policy_gradient", batch | {"num_items_in_batch": torch.tensor(1.0)}, 1.0))
+    torch.testing.assert_close(trainer._scored.detach(), batch["sampling_per_token_logps"], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -74,6 +72,8 @@ def test_sampler_and_trainer_agree(tmp_path, temperature, share_prefixes):
         {"num_train_epochs": 1},
         {"temperature": 0},
         {"credit": "both"},
+        {"test_episodes": 200_000},
+        {"validation_episodes": 200_000},
         {"vllm_importance_sampling_mode": "sequence_mask"},
     ],
 )
@@ -146,7 +146,10 @@ def test_filler_rows_change_nothing(tmp_path):
     trainer = tiny.trainer(Chorus(), tmp_path)
     rows, count = trainer.collect(0), {"num_items_in_batch": torch.tensor(9.0)}
     bare, filled = (
-        gradient(trainer.model, trainer.compute_loss(trainer.model, collate(rows + [FILLER] * extra, "cpu") | count))
+        gradient(
+            trainer.model,
+            trainer._loss(trainer.model, Pass(0, "policy_gradient", collate(rows + [FILLER] * extra) | count, 1)),
+        )
         for extra in (0, 5)
     )
     assert bare.any()
@@ -164,10 +167,10 @@ def test_garbage_and_an_all_tied_batch_complete_a_step(local, tmp_path):
 
 def test_a_step_plays_tasks_times_group_size(tmp_path, monkeypatch):
     """TRL's own loader would repeat each prompt again; test_processes.py has it on two."""
-    started, rollout = [], groups.rollout
-    monkeypatch.setattr(groups, "rollout", lambda game, matches: started.append(len(matches)) or rollout(game, matches))
+    started, rollout = [], explore.rollout
+    monkeypatch.setattr(explore, "rollout", lambda game, matches: started.extend(matches) or rollout(game, matches))
     tiny.trainer(Chorus(), tmp_path, max_steps=2, tasks_per_step=3, num_generations=5).train()
-    assert started == [15, 15]
+    assert sum(not match.start.turns for match in started) == 2 * 15
 
 
 def test_the_sampler_follows_the_adapter_and_the_base_is_untouched(tmp_path):
@@ -237,17 +240,17 @@ def test_trl_gets_a_copy_of_the_settings(tmp_path):
     assert (trainer.args.beta, trainer.args.log_completions, trainer.log_completions) == (0.1, True, False)
 
 
-def test_one_module_alone_uses_the_private_names_of_the_trainers():
+def test_two_modules_alone_use_the_private_names_of_the_trainers():
     source = "".join(map(inspect.getsource, (Trainer, GRPOTrainer, SFTTrainer)))
     private = set(re.findall(r"(?:def |self\.)(_[a-z]\w*)", source))
-    package = Path(inspect.getfile(ScoringTrainer)).parents[1]
+    package = Path(inspect.getfile(CollabTrainer)).parents[1]
     users = {
         path.name
         for folder in ("runs", "training", "warm_start", "rl")
         for path in (package / folder).glob("*.py")
         if private & set(re.findall(r"(?:    def |(?:self|trainer|super\(\))\.)(_[a-z]\w*)", path.read_text()))
     }
-    assert users == {"trl_private.py"}
+    assert users == {"trainer.py", "saving.py"}
 
 
 def test_a_loaded_model_needs_an_adapter(local, tmp_path):
@@ -258,16 +261,42 @@ def test_a_loaded_model_needs_an_adapter(local, tmp_path):
 
 
 def test_the_private_methods_that_we_override_are_still_called_this_way():
-    """The contract of trl_private.py."""
     overridden = [
         name
-        for kind in (WholeCheckpoints, ScoringTrainer)
+        for kind in (WholeCheckpoints, CollabTrainer)
         for name, value in vars(kind).items()
-        if name[0] == "_" and inspect.isfunction(value)
+        if re.match("_[a-z]", name) and inspect.isfunction(value) and hasattr(GRPOTrainer, name)
     ]
+    assert len(overridden) == 7
     for name in set(overridden):
-        ours, theirs = (inspect.signature(getattr(kind, name)).parameters for kind in (ScoringTrainer, GRPOTrainer))
-        positional = [each for each in ours if ours[each].kind != inspect.Parameter.VAR_KEYWORD]
+        ours, theirs = (inspect.signature(getattr(kind, name)).parameters for kind in (CollabTrainer, GRPOTrainer))
+        positional = [each for each in ours if ours[each].kind == inspect.Parameter.POSITIONAL_OR_KEYWORD]
         assert positional == list(theirs)[: len(positional)]
     assert "self._get_per_token_logps_and_entropies(" in inspect.getsource(GRPOTrainer._compute_loss)
     assert "self._get_output_dir(" in inspect.getsource(Trainer._save_checkpoint)
+
+
+@pytest.mark.parametrize("settings", [{}, {"num_iterations": 2, "beta": 0.5, "temperature": 0.5, "loss_type": "grpo"}])
+def test_a_supervised_row_takes_plain_cross_entropy(tmp_path, settings):
+    """No ratio clips it, and no KL term holds it back."""
+    trainer = tiny.trainer(Chorus(), tmp_path, **settings)
+    with torch.no_grad():  # away from the policy that the KL is taken against
+        for weight in trainer.model.parameters():
+            weight.mul_(1.5 if weight.requires_grad else 1)
+    ids = [5, 6, 7, 8, 9, 10]
+    expected = gradient(trainer.model, -0.7 * plain_logprobs(trainer.model, ids)[2:].sum() / 3)
+    trainer.update(trainer.model, to_rows([(Tokens(ids[:3], ids[3:], [-20.0] * 3, [True] * 3), 0.7)], source="key"))
+    found = torch.cat([weight.grad.flatten() for weight in trainer.model.parameters() if weight.requires_grad])
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-3)
+
+
+def test_the_logged_entropy_counts_groups_that_tie(local, tmp_path):
+    trainer = tiny.trainer(local, tmp_path, lead_in="expert", num_generations=16)
+    by_token = []
+    for row in trainer.collect(0):
+        with torch.no_grad():
+            logits = trainer.model(torch.tensor([row.ids])).logits[0, :-1][torch.tensor(row.trained[1:])]
+        by_token += torch.distributions.Categorical(logits=logits).entropy().tolist()
+    trainer.train()
+    assert logged(trainer, "frac_reward_zero_std") == [1]
+    assert logged(trainer, "entropy") == pytest.approx([sum(by_token) / len(by_token)], abs=0.1)

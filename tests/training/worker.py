@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from collabtrain import CollabTrainer, GapCallback, evaluate, load_game, processes, run
-from collabtrain.rl import groups
-from collabtrain.rl.rows import Row
+from collabtrain.rl import explore
+from collabtrain.rl.types import Row
 from tests import tiny
 from tests.toy import Chorus
 from tests.training import fake_vllm
@@ -28,6 +28,17 @@ class Uneven(CollabTrainer):
         return rows if processes.process_count() == 1 else rows[:8] if processes.is_first() else rows[8:]
 
 
+def counting(started, rollout):
+    """Notes how many episodes each call begins."""
+
+    def counted(game, matches):
+        if not any(match.start.turns for match in matches):
+            started.append(len(matches))
+        return rollout(game, matches)
+
+    return counted
+
+
 class Interrupted(CollabTrainer):
     def collect(self, number):
         if number == 1:
@@ -39,7 +50,7 @@ def ppo(folder, kind=CollabTrainer, resume=None):
     settings = {"algo": "ppo", "num_iterations": 2, "save_steps": 2, "roles": ["a", "b", "b", "a"], "beta": 0.1}
     trainer = tiny.trainer(Chorus(), folder, kind=kind, max_steps=4, tasks_per_step=3, **settings, **SGD)
     trainer.train(resume)
-    return tiny.weights(trainer.model), next(iter(trainer.critics.values())).network.state_dict()
+    return tiny.weights(trainer.model), next(iter(trainer.steps.values())).credit.network.state_dict()
 
 
 class RunningBaseline:
@@ -83,8 +94,8 @@ def work(folder, patch):
     uneven = tiny.trainer(Chorus(), folder / "uneven", kind=Uneven, max_steps=2, **SGD)
     uneven.train()
 
-    started, rollout = [], groups.rollout
-    patch.setattr(groups, "rollout", lambda game, matches: started.append(len(matches)) or rollout(game, matches))
+    started, rollout = [], explore.rollout
+    patch.setattr(explore, "rollout", counting(started, rollout))
     played = tiny.trainer(Chorus(), folder / "played", max_steps=2, tasks_per_step=3, test_episodes=5, **SGD)
     played.add_callback(GapCallback(played, Chorus(), episodes=3))
     summary = run(played)

@@ -2,13 +2,18 @@
 
 from collabtrain import make_presets
 
-_FROM_REWARD = {"credit": "listener", "warm_start_steps": 0, "hard_share": 0.0}  # every task needs talk
+_FROM_REWARD = {
+    "credit": "listener",
+    "warm_start_steps": 0,
+    "hard_share": 0.0,  # every task needs talk
+    "solo_share": 0.2,  # or a seat that has learnt to ask also asks when it is alone
+}
 
 PRESETS = make_presets(
     cpu={
         **_FROM_REWARD,
         "cpu_bf16": True,
-        "tasks_per_step": 4,
+        "tasks_per_step": 5,
         "max_steps": 40,
         "learning_rate": 3e-4,
         "lr_scheduler_type": "constant",
@@ -17,5 +22,5 @@ PRESETS = make_presets(
         "validation_episodes": 30,
     },
     smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
-    gpu={**_FROM_REWARD, "tasks_per_step": 16},
+    gpu={**_FROM_REWARD, "tasks_per_step": 20},
 )

@@ -2,20 +2,25 @@
 
 from collabtrain import make_presets
 
+_MINI = {"level": "mini", "lead_in": "expert", "warm_start_hard_share": 0.0, "max_completion_length": 12}
+
 PRESETS = make_presets(
     cpu={
-        "level": "mini",
-        "warm_start_steps": 260,
-        "warm_start_solo_share": 0.25,
-        "warm_start_hard_share": 0.0,
-        "lead_in": "expert",
-        "hard_share": 0.5,
-        "max_steps": 12,
-        "eval_steps": 4,
-        "save_steps": 4,
-        "validation_episodes": 30,
-        "max_completion_length": 12,
+        **_MINI,
+        "warm_start_steps": 80,
+        "warm_start_solo_share": 1.0,
+        "credit": "listener",
+        "hard_share": 0.0,
+        "solo_share": 0.2,
+        "tasks_per_step": 10,
+        "learning_rate": 3e-4,
+        "lr_scheduler_type": "constant",
+        "max_steps": 40,
+        "eval_steps": 10,
+        "validation_episodes": 10,
+        "test_episodes": 60,
     },
+    smoke={"credit": "message", "solo_share": 0.0},
     gpu={
         "level": "build",
         "wording": "full",
@@ -26,18 +31,17 @@ PRESETS = make_presets(
         "validation_episodes": 40,
     },
 )
-PRESETS["solo-taught"] = PRESETS["cpu"] | {
-    "warm_start_steps": 80,
-    "warm_start_solo_share": 1.0,
-    "credit": "listener",
-    "hard_share": 0.0,
-    "solo_share": 0.2,
-    "tasks_per_step": 10,
-    "learning_rate": 3e-4,
-    "lr_scheduler_type": "constant",
-    "max_steps": 40,
-    "eval_steps": 10,
-    "save_steps": 5,
-    "validation_episodes": 10,
-    "test_episodes": 60,
-}
+PRESETS["solo-taught"] = PRESETS["cpu"]
+PRESETS["induced"] = make_presets(
+    cpu={
+        **_MINI,
+        "warm_start_team_script": "careless",
+        "warm_start_steps": 260,
+        "warm_start_solo_share": 0.25,
+        "hard_share": 0.5,
+        "max_steps": 12,
+        "eval_steps": 4,
+        "save_steps": 4,
+        "validation_episodes": 30,
+    }
+)["cpu"]

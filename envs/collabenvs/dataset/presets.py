@@ -19,5 +19,5 @@ PRESETS = make_presets(
         "validation_episodes": 30,
     },
     smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
-    gpu={**_FROM_REWARD, "tasks_per_step": 16},
+    gpu={**_FROM_REWARD, "tasks_per_step": 16, "solo_share": 0.25},
 )

@@ -18,6 +18,7 @@ _INDUCED_PPO = {
 _LOCAL = {"level": "local", "lead_in": "expert", "max_completion_length": 12}
 # The warm start shows careless team play, so the gap is planted.
 _INDUCED = _LOCAL | {
+    "warm_start_team_script": "careless",
     "warm_start_hard_share": 0.6,
     "hard_share": 0.5,  # with many more conflicts than real play has, the opener learns to shun the goal's way
     "tasks_per_step": 24,
@@ -44,20 +45,7 @@ _SOLO_TAUGHT = _LOCAL | {
     "save_steps": 10,
     "optim": "muon",
     "learning_rate": 5e-4,  # at twice this, groups tie sooner and more games end at the move limit
-    # PPO has only been tuned on the induced gap.
-    "ppo": {
-        "warm_start_solo_share": 0.3,
-        "warm_start_solo_script": "expert",
-        "warm_start_samples": 1,
-        "warm_start_hard_share": 0.6,
-        "warm_start_steps": 240,
-        "warm_start_bf16": False,
-        "cpu_bf16": False,
-        "temperature": 1.0,
-        "reward_funcs": [],
-        "optim": "adamw_torch_fused",
-        **_INDUCED_PPO,
-    },
+    "ppo": {"num_generations": 4, "reward_funcs": []},  # it plays every sample out; untuned
 }
 
 PRESETS = make_presets(

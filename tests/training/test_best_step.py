@@ -1,0 +1,32 @@
+"""Which step a run ends with."""
+
+from pathlib import Path
+
+import pytest
+from transformers import TrainerState
+
+from collabtrain.rl.mix import MixEntry
+from collabtrain.runs.callback import best_validated, passed_over
+
+MIX = [MixEntry("", None, 1.0)]
+
+
+@pytest.mark.parametrize(
+    ("teams", "solos", "best", "noted"),
+    [
+        ([0.1, 0.1 + 0.2, 0.3], [0.7, 0.7, 0.7], "checkpoint-2", False),  # equal but for rounding
+        ([0.1, 0.9, 0.8], [0.7, 0.6, 0.9], "checkpoint-1", False),  # within its interval
+        ([0.1, 0.8, 0.9], [0.7, 0.7, 0.3], "checkpoint-1", True),
+        ([0.1, 0.8, 0.9], [0.7, 0.2, 0.3], "start", True),
+    ],
+)
+def test_the_later_of_the_best_steps_that_kept_solo_skill_wins(tmp_path, teams, solos, best, noted):
+    log = [
+        {"step": step, "eval_team": team, "eval_solo": solo, "eval_solo_high": solo + 0.15}
+        for step, (team, solo) in enumerate(zip(teams, solos, strict=True))
+    ]
+    for name in ("start", "checkpoint-1", "checkpoint-2"):
+        (tmp_path / name).mkdir()
+    state = TrainerState(log_history=log)
+    assert Path(best_validated(str(tmp_path), state, MIX)[1]).name == best
+    assert ("--solo_share" in (passed_over(state, MIX) or "")) == noted
