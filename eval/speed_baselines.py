@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from collabtrain.rl.groups import episode_groups
 from datasets import Dataset
 from llama_server import serving
 from speed_workloads import Meter, Recording, Workload
@@ -17,8 +16,9 @@ from trl import GRPOConfig, GRPOTrainer
 
 from collabtrain import CollabConfig, Continuation, Game, ListenerCredit, ModelSampler, Sampler
 from collabtrain.players.local import LocalModel
+from collabtrain.rl.explore import Episodes
 from collabtrain.rl.starts import RandomStarts
-from collabtrain.rl.types import GroupSpec, Row
+from collabtrain.rl.types import GroupSpec, Play, Row
 from collabtrain.tasks import derive_seed
 
 ROWS_A_PASS = 4
@@ -140,7 +140,7 @@ def measure_rollouts(workload: Workload, program: str, gguf: Path) -> dict[str, 
     def seconds(sampler: Sampler) -> float:
         specs = _specs(game, args, LocalModel(model, tokenizer, args.sampling, sampler=sampler))
         began = time.perf_counter()
-        episode_groups(game, specs, args.num_generations)
+        Episodes().sample(game, specs, args.num_generations, Play())
         return time.perf_counter() - began
 
     slots = args.tasks_per_step * args.num_generations * game.seats

@@ -8,7 +8,7 @@ from stages import reinforced, trainer_for
 from training_runs import MODEL, ONE_THREAD, SEEDS
 
 from collabtrain import parse_arguments
-from collabtrain.runs.parts import collectors_for
+from collabtrain.runs.parts import steps_for
 
 MIXED_PRESETS = {
     "ask": ("cpu",),
@@ -38,7 +38,7 @@ def mixed(runs: Path) -> Path:
     trainer = trainer_for("ask", "cpu", adapter.parent, *MIX, *ONE_THREAD)
     for entry in trainer.mix:
         own, _ = parse_arguments(entry.game.name, ["--preset", *MIXED_PRESETS[entry.game.name], "--threads", "1"])
-        trainer.collectors |= collectors_for([entry], own, trainer.rewards, credit=None, starts=None)
+        trainer.steps |= steps_for([entry], own, trainer.rewards, credit=None, starts=None)
     trainer.teaching.answer_step = True
     return reinforced(trainer)
 

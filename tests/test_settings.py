@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from collabenvs.maze import LEVELS
-from collabtrain import CollabConfig, UsageError, load_game, parse_arguments
+from collabtrain import CollabConfig, CollabTrainer, UsageError, load_game, parse_arguments
 from collabtrain.registry import game_levels, game_names
 from collabtrain.runs import arguments
 from collabtrain.runs.job_arguments import JobArguments
@@ -376,3 +376,14 @@ def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():
 def test_the_full_wording_comes_with_room_for_it():
     args, job = load_settings("drills", "cpu", threads=1, wording="full")
     assert job.game_args["prompts"] == load_game("drills").full_wording and args.max_completion_length is None
+
+
+def test_an_adapter_that_goes_on_with_its_own_rows_keeps_their_splits(tmp_path):
+    from tests import tiny
+
+    rows = str(Path(__file__).parents[1] / "recipes" / "data" / "ferries.csv")
+    game = load_game("dataset", dataset_name=rows, group=None, validation_share=0.1, test_share=0.3)
+    trainer = CollabTrainer(tiny.save("llama", tmp_path / "base"), game, CollabConfig(str(tmp_path)), tiny.lora())
+    trainer.save_adapter(tmp_path / "adapter")
+    _, job = load_settings("dataset", dataset_name=rows, init_adapter=str(tmp_path / "adapter"), threads=1)
+    assert load_game("dataset", **job.game_args).args["data_hash"] == game.args["data_hash"]

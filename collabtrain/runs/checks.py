@@ -14,7 +14,7 @@ from collabtrain.rl.demonstrations import best_episodes
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.part_checks import require_method
 from collabtrain.rl.partners import read_pool
-from collabtrain.rollout import begin
+from collabtrain.rollout import begin, metric_needs_words
 from collabtrain.runs.parts import lesson_for
 from collabtrain.runs.scripts import check_hard_shares, check_scripts
 from collabtrain.tasks import draw_tasks
@@ -82,9 +82,25 @@ def _check_game(game: Game, args: CollabConfig) -> None:
     if args.final_settings and not game.informants:
         raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
     read_stages(args.warm_start_curriculum, game)
-    begin(game, draw_tasks(game.env, "train", args.seed, args.tasks_per_step)[:1])
+    if "solo" not in game.twins:
+        _check_no_solo_play(game, args)
+    (start,) = begin(game, draw_tasks(game.env, "train", args.seed, args.tasks_per_step)[:1])
+    if metric_needs_words(game, start) and (game.interim_rewards or args.algo == "ppo"):
+        raise UsageError(
+            f"The metric {game.metric!r} comes from extra_scores, so only whole episodes can be rewarded with it. "
+            "Use --algo grpo on a game without interim_rewards, or make it a score of the rules."
+        )
     if args.warm_start_episodes:
         best_episodes(game, lesson_for(args))
+
+
+def _check_no_solo_play(game: Game, args: CollabConfig) -> None:
+    if args.solo_share:
+        raise UsageError(f"{game.name} has no solo twin. Leave out --solo_share.")
+    lesson = lesson_for(args)
+    solo_shares = map(lesson.solo_share_of, read_stages(lesson.curriculum, game))
+    if args.warm_start_steps and not lesson.episodes and any(solo_shares):
+        raise UsageError(f"{game.name} has no solo twin for the warm start to show. Set --warm_start_solo_share to 0.")
 
 
 def _check_seats(game: Game, args: CollabConfig) -> None:

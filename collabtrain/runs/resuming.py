@@ -13,6 +13,7 @@ from collabtrain import processes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import write_json
+from collabtrain.fingerprint import source_digest
 from collabtrain.folders import JOB, claim
 from collabtrain.models.identity import describe_model
 from collabtrain.records import RunJob
@@ -60,6 +61,8 @@ def describe_job(
         },
         "reward_funcs": list(rewards.functions),
         "reward_addresses": rewards.addresses if len(rewards.addresses) == len(rewards.functions) else None,
+        "game_digest": source_digest([type(entry.game) for entry in mix]),
+        "reward_digest": source_digest(list(rewards.functions.values())),
         "preset": args.preset,
         "fingerprint": fingerprint,
         "parts": dict(parts) or None,

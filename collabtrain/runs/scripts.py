@@ -15,6 +15,8 @@ from collabtrain.training.config import DEFAULTS, CollabConfig
 def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
     """Leaves out of a preset what needs a script that the level lacks."""
     fitted = dict(implied)
+    if "solo" not in level.twins:
+        fitted.pop("solo_share", None)
     has_script = fitted.get("warm_start_solo_script") in level.scripts and not given.get("mix")
     if "warm_start_samples" in fitted and not (has_script and (fitted | given).get("lead_in")):
         # Only the preset's own level is sure to have its script, and only single decisions are cheap to sample again.
@@ -28,6 +30,7 @@ def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
         fitted["hard_share"] = DEFAULTS["hard_share"] if settings["mix"] else 0.0
     if settings["warm_start_steps"] and not settings["warm_start_episodes"]:
         solo, team = (settings[f"warm_start_{kind}_script"] in level.scripts for kind in ("solo", "team"))
+        solo = solo and "solo" in level.twins
         if not solo and not team:
             fitted["warm_start_steps"] = 0
         elif not solo or not team:

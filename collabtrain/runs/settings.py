@@ -20,7 +20,7 @@ from collabtrain.files import PathLike, read_config
 from collabtrain.game import Game
 from collabtrain.models.loading import adapter_config, is_adapter
 from collabtrain.models.precision import gpu_has_bf16
-from collabtrain.players.loading import model_folder
+from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.presets import Flags
 from collabtrain.processes import prepare_process
 from collabtrain.registry import game_levels, load_game, merge_game_args
@@ -87,7 +87,7 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
         implied |= {"bf16": False, "dtype": "float32"}
     given = _with_adapter_apart(given)
     if given.get("init_adapter"):
-        implied |= _from_adapter(given["init_adapter"])
+        implied = _override(implied, _from_adapter(given["init_adapter"], given["game_args"]))
     implied = _fit_level(implied | recorded, given.get("level"), levels)
     if not recorded and (played := _level(given.get("level") or implied.get("level"), levels)):
         implied = fit_scripts(implied, given, played)
@@ -169,9 +169,16 @@ def _with_adapter_apart(given: Flags) -> Flags:
     return {name: value for name, value in given.items() if name != "model_name_or_path"} | {"init_adapter": model}
 
 
-def _from_adapter(adapter: str) -> Flags:
+def _from_adapter(adapter: str, game_args: Flags) -> Flags:
     """An existing adapter brings its base model, and needs no warm start."""
-    return {"model_name_or_path": adapter_config(model_folder(adapter)).base_model_name_or_path, "warm_start_steps": 0}
+    base = adapter_config(model_folder(adapter)).base_model_name_or_path
+    implied: Flags = {"model_name_or_path": base, "warm_start_steps": 0}
+    data = game_args.get("dataset_name")
+    recorded = trained_with(adapter).get("game_args", {}) if data else {}
+    if data and Path(recorded.get("dataset_name", "")).resolve() == Path(data).resolve():
+        # The same rows must fall into the same splits, or its training rows would be tested.
+        implied["game_args"] = {key: value for key, value in recorded.items() if not key.endswith(("_hash", "_digest"))}
+    return implied
 
 
 def _level(name: str | None, levels: Mapping[str, type[Game]]) -> type[Game] | None:

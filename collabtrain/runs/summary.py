@@ -9,8 +9,8 @@ import torch
 from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.evaluation.display import show_dialogues, show_summary
 from collabtrain.evaluation.lineups import floor_of
-from collabtrain.evaluation.results import by_setting
-from collabtrain.evaluation.statistics import by_task, difference, gap_closed
+from collabtrain.evaluation.results import by_setting, scores_of
+from collabtrain.evaluation.statistics import difference, gap_closed
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.files import FORMAT, write_json, write_text
 from collabtrain.records import Results, Summary
@@ -28,7 +28,7 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
     folder = Path(trainer.args.output_dir)
     played = {stage: read_episodes(folder / "tests" / stage / EPISODES) for stage in stages}
     solo_before, team_before, solo_after, team_after = (
-        by_task(by_setting(played[stage])[setting], trainer.game.metric)
+        scores_of(stages[stage][0], played[stage], setting)
         for stage in list(stages)[-2:]
         for setting in ("solo", "team")
     )

@@ -35,7 +35,8 @@ from collabtrain.models.scoring import token_logprobs
 from collabtrain.models.towers import trains_a_tower
 from collabtrain.models.tree import use_trees
 from collabtrain.players import Player
-from collabtrain.players.loading import TRAINED_WITH, model_folder
+from collabtrain.players.lessons import levels_trained
+from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
 from collabtrain.records import TrainedWith
 from collabtrain.registry import address_of
 from collabtrain.rl.credit import Credit
@@ -157,6 +158,8 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         engine = VllmSampler(self.vllm_generation) if args.use_vllm else sampler
         self.use_vllm = bool(args.use_vllm or args.rollout_server)  # TRL's loss then corrects for the sampler's drift
         self._policies = Policies(self.model, self.processing_class, self.roles, args, engine)
+        merged_from = trained_with(self.model.config.name_or_path) if self.model.config.name_or_path else {}
+        self._earlier_levels = levels_trained(self.teaching.earlier) + levels_trained(merged_from)
         self._warm = False
         self._claimed = False
         if args.init_adapter:
@@ -362,6 +365,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             "thinking_tokens": self.args.thinking_tokens,
             "warm_start": self.taught,
             "gap_origin": self.teaching.gap_origin,
+            "earlier": self._earlier_levels,
         }
         write_json(folder / TRAINED_WITH, dict(trained))
 

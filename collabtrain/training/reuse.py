@@ -45,6 +45,7 @@ def _without_adapters(model: PreTrainedModel) -> PreTrainedModel:
     shared = {id(tensor): tensor for tensor in itertools.chain(model.parameters(), model.buffers())}
     bare = copy.deepcopy(model, shared)
     del bare.peft_config
+    vars(bare).pop("forward", None)  # TRL's wrapper, which would call the original
     for parent in list(bare.modules()):
         for name, child in list(parent.named_children()):
             if isinstance(child, BaseTunerLayer):

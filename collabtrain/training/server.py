@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import httpx2
 import openai
 from peft import PeftModel
 
@@ -21,7 +22,7 @@ from collabtrain.models.adapter_weights import adapter_hash
 from collabtrain.models.adapters import DEFAULT
 from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.sampler import Continuation, fill
-from collabtrain.players.keys import key_for
+from collabtrain.players.keys import is_clients_own, key_for
 
 CONCURRENCY = 256
 PAUSE = 2.0  # seconds between tries at a server that is away
@@ -51,13 +52,22 @@ class ServerSampler:
         self.patience = patience
         self.name = "collabtrain-" + hashlib.sha256(bytes(self.folder)).hexdigest()[:8]
         self._key = key_for(self.url).secret
-        self._client = openai.OpenAI(base_url=self.url, api_key=self._key or "none", max_retries=0)
+        hooks = {} if is_clients_own(self.url) else {"request": [self._own_headers_only]}
+        http = openai.DefaultHttpxClient(event_hooks=hooks, follow_redirects=False)
+        self._client = openai.OpenAI(base_url=self.url, api_key=self._key or "none", max_retries=0, http_client=http)
         self._path: Path | None = None
         self._away = False
         try:
             self._client.with_options(timeout=30).get("/models", cast_to=object)
         except openai.OpenAIError as error:
             raise self._unusable(error) from None
+
+    def _own_headers_only(self, request: httpx2.Request) -> None:
+        """The `openai` client fills headers from the environment, which are meant for OpenAI."""
+        kept = ("Host", "Content-Length", "Content-Type")
+        request.headers = httpx2.Headers({name: request.headers[name] for name in kept if name in request.headers})
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
 
     def sync(self, model: PeftModel) -> None:
         first = self._path is None

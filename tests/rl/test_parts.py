@@ -319,3 +319,33 @@ def test_the_policy_plays_its_own_lead_in(tmp_path):
     drawn = RandomStarts(lead_in="self").draw(Chorus(), 8, 0, trainer.policy())
     assert {len(start.episode.turns) for start in drawn} == {0, 4}
     assert all(turn.tokens for start in drawn for turn in start.episode.turns)
+
+
+def test_a_run_does_not_go_on_with_an_edited_reward(tmp_path, monkeypatch):
+    def trainer(points, steps):
+        (tmp_path / "edited_reward.py").write_text(f"def reward(episode):\n    return {points}\n")
+        parts = {"reward_funcs": ["edited_reward:reward"]}
+        return tiny.trainer(Chorus(), tmp_path / "run", parts=parts, max_steps=steps, save_steps=1)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    trainer(1, steps=1).train()
+    with pytest.raises(UsageError, match="source of its reward has been edited"):
+        trainer(2, steps=2).train("auto")
+    assert trainer(1, steps=2).train("auto").global_step == 2
+
+
+@pytest.mark.parametrize(("interim", "algo"), [(True, "grpo"), (False, "ppo"), (False, "grpo")])
+def test_a_metric_from_extra_scores_is_rewarded_or_refused(tmp_path, interim, algo):
+    class Wordy(Chorus):
+        metric = "short"
+        interim_rewards = interim
+
+        def extra_scores(self, state, dialogue):
+            return {"short": 1 / (1 + sum(len(message.text) for message in dialogue))}
+
+    if interim or algo == "ppo":
+        with pytest.raises(UsageError, match="comes from extra_scores"):
+            tiny.trainer(Wordy(), tmp_path, algo=algo)
+        return
+    samples = [sample for group in step(tiny.trainer(Wordy(), tmp_path)).groups for sample in group.samples]
+    assert samples and all(sample.reward == sample.episode.scores["short"] for sample in samples)

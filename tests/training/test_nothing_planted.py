@@ -30,8 +30,8 @@ def marked_scripts(monkeypatch):
         ("ask", "cpu", "pretrained"),
         ("maze", "cpu", "solo_taught"),
         ("maze", "walk", "solo_taught"),
-        ("craft", "solo-taught", "solo_taught"),
-        ("drills", "solo-taught", "solo_taught"),
+        ("craft", "cpu", "solo_taught"),
+        ("drills", "cpu", "solo_taught"),
         ("maze", "induced", "demonstrated"),
     ],
 )
@@ -46,6 +46,15 @@ def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, n
     assert trainer.teaching.gap_origin == origin
     assert reinforced and not any(MARK in tiny.tokenizer().decode(row.ids) for row in reinforced)
     assert any(MARK in tiny.tokenizer().decode(row.ids) for row in imitated) == (preset == "induced")
+
+
+@pytest.mark.parametrize("algo", ["grpo", "ppo"])
+@pytest.mark.parametrize("name", ["ask", "maze", "craft", "drills", "tests.toy:Chorus"])
+def test_no_default_imitates_a_poor_script(tmp_path, name, algo):
+    for preset in ("smoke", "cpu", "gpu", "none"):
+        given = {"algo": algo, "model_name_or_path": "any", "warm_start_steps": 5, "threads": 1}
+        args, _ = load_settings(name, preset, output_dir=str(tmp_path), **given)
+        assert args.warm_start_team_script == "expert"
 
 
 def test_the_build_recipe_shows_no_scripted_talk(marked_scripts, tmp_path):

@@ -76,3 +76,14 @@ def test_a_server_that_would_mislead_is_refused(server, tmp_path):
     server.http.server_close()
     with pytest.raises(UsageError, match="Cannot use the rollout server"):
         trainer_on(server, tmp_path)
+
+
+def test_openais_credentials_do_not_reach_the_server(server, tmp_path, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, "for-openai")
+    monkeypatch.setenv("OPENAI_API_KEY_127_0_0_1", "for-this-host")
+    handler, seen = server.http.RequestHandlerClass, []
+    parse = handler.parse_request
+    monkeypatch.setattr(handler, "parse_request", lambda self: (parse(self), seen.append(str(self.headers)))[0])
+    trainer_on(server, tmp_path).collect(0)
+    assert seen and all("for-this-host" in headers and "for-openai" not in headers for headers in seen)

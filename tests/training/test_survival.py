@@ -1,5 +1,6 @@
 """Runs that diverge, do harm, are stopped by a scheduler, lose files, grow longer or move to other hardware."""
 
+import contextlib
 import json
 import math
 import multiprocessing
@@ -17,6 +18,7 @@ from safetensors.torch import load_file
 from collabtrain import CollabTrainer, GapCallback, UsageError, read_episodes, run
 from collabtrain.cli import main
 from collabtrain.players import Failure, Scripted
+from collabtrain.training.guards import SaveOnSigterm
 from collabtrain.warm_start import imitation
 from tests import tiny
 from tests.toy import Chorus
@@ -340,3 +342,23 @@ def test_twenty_runs_stopped_at_random_each_end_with_the_same_weights(unbroken, 
         if stops == 20:
             break
     assert stops == 20 and in_saves >= 3 and cuts >= 3
+
+
+def test_a_second_sigterm_ends_a_step_that_hangs():
+    def hang(ready):
+        with SaveOnSigterm().listening():
+            ready.set()
+            while True:
+                with contextlib.suppress(BaseException):  # as a careless scorer would
+                    time.sleep(0.01)
+
+    context = multiprocessing.get_context("fork")
+    process = context.Process(target=hang, args=(ready := context.Event(),), daemon=True)
+    process.start()
+    assert ready.wait(30)
+    process.terminate()
+    process.join(0.5)
+    assert process.is_alive()
+    process.terminate()
+    process.join(30)
+    assert process.exitcode == 143
