@@ -5,8 +5,6 @@ import os
 
 import lazy_loader
 
-from collabtrain import moved
-
 # JAX would otherwise reserve three quarters of the GPU, which the language model needs.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # PEFT imports bitsandbytes if it is installed, which on some CPUs warns of a 4-bit kernel that we never use.
@@ -17,5 +15,3 @@ __version__ = "0.1.0"
 # The public names are listed in `__init__.pyi`. They load on first use, so that `--help` imports neither torch nor
 # JAX, and a game imports no torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-moved.keep_old_paths()

@@ -1,24 +1,21 @@
-from .conversation import converse
-from .environment import Environment, choose
+from .engine.decoding import ModelSampler
+from .engine.sampler import Continuation, Sampler
+from .engine.scorer import Scorer
 from .episode import Episode, Finding, Message, Turn, read_episodes
 from .errors import UsageError
-from .evaluation.checkpoints import evaluate_checkpoints
-from .evaluation.comparing import aggregate, compare
-from .evaluation.evaluate import evaluate
-from .evaluation.regrading import regrade
-from .files import read_keys
-from .game import Chat, Game, Script, View, as_chat
+from .evaluation.conversation import converse
+from .games.environment import Environment, choose
+from .games.game import Chat, Game, Script, View, as_chat
+from .games.pettingzoo_game import PettingZooGame
+from .games.presets import make_presets
+from .games.python_game import PythonGame
+from .games.reading.mentions import Mention, find_mentions, read_choice
+from .games.reading.wrapping import unwrap
+from .games.registry import load_game
 from .hub.publish import publish
-from .models.decoding import ModelSampler
-from .models.sampler import Continuation, Sampler
-from .models.scorer import Scorer
-from .pettingzoo_game import PettingZooGame
 from .players.loading import load_player
-from .presets import make_presets
-from .python_game import PythonGame
-from .reading.mentions import Mention, find_mentions, read_choice
-from .reading.wrapping import unwrap
-from .registry import load_game
+from .records.files import read_keys
+from .report.comparing import aggregate, compare
 from .report.page import write_report
 from .rl.credit import Credit, GroupCredit
 from .rl.listener import ListenerCredit
@@ -29,14 +26,17 @@ from .rl.types import Group, ScoredTurns, Start
 from .rl.values import Value
 from .runs.arguments import parse_arguments
 from .runs.callback import GapCallback
+from .runs.curve import evaluate_checkpoints
+from .runs.evaluate import evaluate
+from .runs.regrading import regrade
 from .runs.settings import load_settings
 from .runs.stages import run
-from .runs.trainer import CollabTrainer
 from .terminal import clear_errors
 from .training.config import CollabConfig
+from .training.trainer import CollabTrainer
 
 __version__: str
-from .simulators import Simulator
+from .games.simulators import Simulator
 
 __all__ = [
     "Chat",

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from collabtrain.environment import Environment, State, Task
 from collabtrain.episode import Finding, Message, Turn
 from collabtrain.errors import UsageError
-from collabtrain.presets import make_presets
+from collabtrain.games.environment import Environment, State, Task
+from collabtrain.games.presets import make_presets
 
 
 class Talk:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from collabtrain.errors import UsageError, first_line, misspelt
-from collabtrain.files import FORMAT, PathLike, check_format, read_lines
 from collabtrain.records import EpisodeRecord
+from collabtrain.records.files import FORMAT, PathLike, check_format, read_lines
 
 
 class Message(NamedTuple):

@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from collabtrain.environment import Task
 from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
-from collabtrain.faults import Faults, game_error, task_name
-from collabtrain.game import Game, View, checked_range
+from collabtrain.games.environment import Task
+from collabtrain.games.faults import Faults, game_error, task_name
+from collabtrain.games.game import Game, View, checked_range
+from collabtrain.games.registry import address_of
+from collabtrain.games.tasks import derive_seed, task_from_json, task_id, task_to_json
 from collabtrain.players import CONTEXT_FULL, Failure, Player, Request, ask
 from collabtrain.players.admission import admitted, cache_room
 from collabtrain.players.referee import UNCLEAR, ReadingRequest
-from collabtrain.registry import address_of
-from collabtrain.tasks import derive_seed, task_from_json, task_id, task_to_json
 
 OVERFLOW = CONTEXT_FULL.ending
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")

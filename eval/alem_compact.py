@@ -10,9 +10,9 @@ from training_runs import ONE_THREAD, RESULTS, keep, keep_episodes, runs_folder,
 from collabtrain import Episode, evaluate, load_game, read_episodes
 from collabtrain.evaluation.results import by_setting, provenance
 from collabtrain.evaluation.statistics import by_task, difference, estimate, show
-from collabtrain.files import write_json
 from collabtrain.processes import prepare_process
 from collabtrain.records import Estimate
+from collabtrain.records.files import write_json
 
 FLAGS = ("--warm_start_steps", 100, "--test_episodes", 20, "--validation_episodes", 6, *ONE_THREAD)
 RIVALS = ("base/team", "warm_start/team", "off")

@@ -8,7 +8,7 @@ from equal_time import step_seconds, train_and_test
 from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep, keep_evaluations, keep_seeds, run_parts, trained
 
 from collabtrain import aggregate, load_game, load_player
-from collabtrain.files import read_json, read_prompts, write_json
+from collabtrain.records.files import read_json, read_prompts, write_json
 
 ARMS = {
     "answer_step_only": ("--listener_message_weight", 0),

@@ -5,11 +5,11 @@ from training_runs import RESULTS
 from collabtrain import load_game
 from collabtrain.evaluation.results import provenance
 from collabtrain.evaluation.statistics import by_task, estimate, show
-from collabtrain.files import write_json
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Scripted
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import write_json
 from collabtrain.rollout import Match, begin, rollout
-from collabtrain.tasks import draw_tasks
 
 EPISODES, SEED = 2000, 0
 

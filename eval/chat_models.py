@@ -15,11 +15,11 @@ from training_runs import RESULTS, keep_episodes
 
 from collabtrain import Turn, evaluate, load_game, load_player
 from collabtrain.cli import table
-from collabtrain.evaluation.display import ProgressLines
-from collabtrain.files import read_json, write_json
 from collabtrain.players import Failure, Player, Request, Sampling
 from collabtrain.players.endpoint import Endpoint
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import read_json, write_json
+from collabtrain.report.display import ProgressLines
 
 SIZES = ("135M", "360M", "1.7B")
 EPISODES = {"maze": 24, "craft": 4, "drills": 3, "ask": 24, "dataset": 10}  # the 1.7B needs about an hour for these

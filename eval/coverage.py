@@ -12,7 +12,7 @@ from training_runs import RESULTS
 
 from collabtrain.evaluation import intervals
 from collabtrain.evaluation.intervals import UNIT, Floats, Interval
-from collabtrain.files import FORMAT, write_text
+from collabtrain.records.files import FORMAT, write_text
 
 TASKS = (10, 20, 50, 100, 200, 1000)
 RATES = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -8,8 +8,8 @@ from training_runs import RESULTS
 from collabtrain import evaluate, load_game
 from collabtrain.evaluation.results import provenance
 from collabtrain.evaluation.statistics import show
-from collabtrain.files import write_json
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import write_json
 
 SEED = 0
 

@@ -13,7 +13,7 @@ from training_runs import ONE_THREAD, RESULTS, keep_episodes, run_parts
 from transfer_starts import last_step
 
 from collabtrain import CollabTrainer, evaluate, load_game, load_player
-from collabtrain.files import write_json
+from collabtrain.records.files import write_json
 
 CONFIG = Path(__file__).parents[1] / "recipes" / "craft_build.yaml"
 FIRST_LESSON = ("--warm_start_steps", 190, "--warm_start_optim", "adamw", "--warm_start_curriculum", "{}", "--seed", 42)

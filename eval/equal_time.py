@@ -9,7 +9,7 @@ from transformers import TrainerCallback
 from transformers.trainer_utils import get_last_checkpoint
 
 from collabtrain import CollabTrainer, evaluate, load_game, parse_arguments
-from collabtrain.files import read_json, write_json
+from collabtrain.records.files import read_json, write_json
 from collabtrain.training.checkpoints import state_of
 
 UNLIMITED = 10_000  # steps

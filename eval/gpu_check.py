@@ -19,10 +19,10 @@ from peft import LoraConfig
 
 from collabtrain import CollabConfig, CollabTrainer, Continuation, ModelSampler, evaluate, load_game, load_player
 from collabtrain.evaluation.results import provenance
-from collabtrain.files import write_json
 from collabtrain.models.precision import gpu_has_bf16
 from collabtrain.processes import prepare_process
-from collabtrain.runs.memory import estimate_needs
+from collabtrain.records.files import write_json
+from collabtrain.training.memory import estimate_needs
 
 
 def by_length(completions: list, **unused: object) -> list[float]:

@@ -15,9 +15,9 @@ from collabtrain import Episode, evaluate, load_game, load_player, read_episodes
 from collabtrain.episode import episode_lines
 from collabtrain.evaluation.results import by_setting, summarise
 from collabtrain.evaluation.statistics import by_task, difference, gap_closed, show
-from collabtrain.files import read_json, write_json
 from collabtrain.processes import prepare_process
 from collabtrain.records import Results, Summary
+from collabtrain.records.files import read_json, write_json
 from collabtrain.report.plots import score_plot
 
 TRANSFERS = {"8x8": {"size": 8}, "frames": {"frames": True}}

@@ -9,9 +9,9 @@ from pathlib import Path
 from training_runs import RESULTS, without_data
 
 from collabtrain import evaluate, load_game, load_player
-from collabtrain.evaluation.display import ProgressLines, show_results
-from collabtrain.files import write_json
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import write_json
+from collabtrain.report.display import ProgressLines, show_results
 
 COLUMNS = {
     "views": "hidden_information",

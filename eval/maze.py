@@ -9,7 +9,7 @@ from overlap import overlap
 from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, keep_evaluations, keep_seeds, run_parts, trained
 
 from collabtrain import load_game, load_player
-from collabtrain.files import read_prompts, write_json
+from collabtrain.records.files import read_prompts, write_json
 
 # Whole episodes from their first move, paid by their score: GRPO with nothing of ours.
 OUTCOME_ONLY = ("--credit", "episode", "--lead_in", "none", "--hard_share", 0, "--num_generations", 8)

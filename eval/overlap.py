@@ -12,7 +12,7 @@ from collabtrain.models.loading import load_tokenizer
 from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.mix import read_mix
 from collabtrain.rollout import replay, views
-from collabtrain.runs.parts import lesson_for
+from collabtrain.training.components import lesson_for
 
 GAME = load_game("maze")
 

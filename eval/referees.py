@@ -18,7 +18,7 @@ from collabenvs.craft.notation import WAIT, read_short_form, short_form
 from collabenvs.drills.dialogue import action_line, read_action, read_orders
 from collabenvs.maze.offers import DIRECTIONS, read_move, read_offer
 from collabtrain.evaluation.statistics import estimate, show
-from collabtrain.files import read_lines, write_json
+from collabtrain.records.files import read_lines, write_json
 
 MESSAGES = Path(__file__).parent / "data" / "chat_messages.jsonl"
 

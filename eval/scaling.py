@@ -13,9 +13,9 @@ from training_runs import MODEL, RESULTS, SEEDS, induced, runs_folder
 from collabenvs.maze import LocalMaze
 from collabtrain import CollabConfig, CollabTrainer, evaluate, load_game, load_player
 from collabtrain.evaluation.results import provenance
-from collabtrain.files import write_json
 from collabtrain.models.loading import load_model, load_tokenizer
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import write_json
 from collabtrain.runs.probe import peak_memory_gb
 
 PRESET = {

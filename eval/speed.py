@@ -20,7 +20,7 @@ from speed_baselines import measure_rollouts, measure_trl
 from speed_workloads import SETTINGS, Workload, measure_ours
 
 from collabtrain.evaluation.results import provenance
-from collabtrain.files import write_json
+from collabtrain.records.files import write_json
 
 
 def matmul_peak() -> float:

@@ -14,12 +14,17 @@ from llama_server import serving
 from speed_workloads import Meter, Recording, Workload
 from trl import GRPOConfig, GRPOTrainer
 
-from collabtrain import CollabConfig, Continuation, Game, ListenerCredit, ModelSampler, Sampler
+from collabtrain import CollabConfig, Continuation, Game, ModelSampler, Sampler, Scorer
+from collabtrain.engine.runner import ModelRunner
+from collabtrain.games.tasks import derive_seed
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.explore import Episodes
+from collabtrain.rl.mix import read_mix
+from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.starts import RandomStarts
+from collabtrain.rl.step import Policy
 from collabtrain.rl.types import GroupSpec, Play, Row
-from collabtrain.tasks import derive_seed
+from collabtrain.training.components import steps_for
 
 ROWS_A_PASS = 4
 
@@ -76,8 +81,10 @@ def measure_trl(workload: Workload, recording: Recording) -> dict[str, float]:
         if not meter.rollout_seconds:
             began = time.perf_counter()
             player = LocalModel(model, tokenizer, args.sampling, sampler=Generate(model, tokenizer, recording))
-            play = ListenerCredit(share_prefixes=False).play if args.credit == "listener" else episode_groups
-            play(game, _specs(game, args, player), args.num_generations)
+            (step,) = steps_for(read_mix(game, []), args, Rewards([], None)).values()
+            scorer = Scorer(ModelRunner(model, share_prefixes=False), player.encoder, args.temperature, player.context)
+            policy = Policy(player, scorer, {"self": player, "frozen": player})
+            step.play(policy, args.tasks_per_step, derive_seed(args.seed, "rollout", 0))
             meter.rollout_seconds = time.perf_counter() - began
         rows = passes.pop()
         cut = min(row.trained.index(True) for row in rows)  # TRL does not project a prompt to the vocabulary

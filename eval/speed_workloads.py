@@ -14,9 +14,9 @@ from transformers import TrainerCallback, set_seed
 
 from collabenvs.maze import MapMaze
 from collabtrain import CollabConfig, CollabTrainer, Continuation, Game, ModelSampler, load_game
+from collabtrain.engine.prefixes import new_tokens
+from collabtrain.engine.scorer import PromptAndReply
 from collabtrain.models.loading import load_model, load_tokenizer
-from collabtrain.models.prefixes import new_tokens
-from collabtrain.models.scorer import PromptAndReply
 from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
 from collabtrain.rl.starts import RandomStarts

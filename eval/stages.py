@@ -18,8 +18,8 @@ from collabtrain.episode import episode_lines
 from collabtrain.evaluation.lineups import CONTROLS, plan_lineups
 from collabtrain.evaluation.playing import tasks_to_play
 from collabtrain.evaluation.results import by_setting, provenance
-from collabtrain.files import read_json, write_json
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import read_json, write_json
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 
 BEGAN = time.monotonic()

@@ -12,9 +12,9 @@ from typing import Any
 
 from collabtrain import Game, aggregate, evaluate, read_episodes
 from collabtrain.episode import episode_lines
-from collabtrain.files import write_json
 from collabtrain.players import Player
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import write_json
 
 RESULTS = Path("eval/results")
 SEEDS = (42, 43, 44)  # the first is the recipes' default

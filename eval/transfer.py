@@ -18,10 +18,10 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 from xquad import GAME_ARGS, game_on
 
 from collabtrain import CollabTrainer, Game, evaluate, load_game, load_player
-from collabtrain.files import read_json, write_json
 from collabtrain.players import Player, Sampling
 from collabtrain.processes import prepare_process
 from collabtrain.records import Results
+from collabtrain.records.files import read_json, write_json
 
 EPISODES = {"xquad": 64, "parcel": 100, "own": 20}
 XQUAD_TOKENS = 24  # in a message, as in its preset

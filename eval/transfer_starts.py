@@ -8,7 +8,7 @@ from stages import reinforced, trainer_for
 from training_runs import MODEL, ONE_THREAD, SEEDS
 
 from collabtrain import parse_arguments
-from collabtrain.runs.parts import steps_for
+from collabtrain.training.components import steps_for
 
 MIXED_PRESETS = {
     "ask": ("cpu",),

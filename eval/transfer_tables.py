@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from transfer import TEST_STEPS, meets_target, results_folder, results_of
 from transfer_starts import OWN_GAMES, STARTS
 
-from collabtrain.evaluation.markup import as_markdown
-from collabtrain.evaluation.overview import overview, read_entries
 from collabtrain.evaluation.statistics import show
-from collabtrain.evaluation.tables import Table
 from collabtrain.records import Results
+from collabtrain.report.markup import as_markdown
+from collabtrain.report.overview import overview, read_entries
+from collabtrain.report.tables import Table
 
 FIGURES = ("Solo", "Team", "Floor", "Team − floor")
 

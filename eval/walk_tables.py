@@ -9,7 +9,7 @@ from walk import GAME, HINDERED, SEEDS
 
 from collabtrain import Episode
 from collabtrain.evaluation.statistics import by_task, difference, estimate, show
-from collabtrain.files import read_json
+from collabtrain.records.files import read_json
 
 
 def must_go_up_or_left(walls: Sequence[Sequence[bool]], start: Sequence[int], goal: Sequence[int]) -> bool:

@@ -17,8 +17,8 @@ from peft import LoraConfig
 from training_runs import MODEL, ONE_THREAD, RESULTS, SEEDS, trained, without_data
 
 from collabtrain import CollabTrainer, Game, evaluate, load_game, parse_arguments
-from collabtrain.files import read_json, write_json
 from collabtrain.processes import prepare_process
+from collabtrain.records.files import read_json, write_json
 
 GAME_ARGS = {"group": "title"}
 # Solo play is learnt by then, so most tasks are the team's. A new seed draws new ones.

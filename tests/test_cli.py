@@ -9,7 +9,7 @@ import pytest
 
 from collabtrain import evaluate, load_game, run
 from collabtrain.cli import COMMANDS, main
-from collabtrain.files import read_yaml
+from collabtrain.records.files import read_yaml
 from tests import tiny
 from tests.test_report import HOSTILE, hostile
 from tests.toy import Chorus, Says

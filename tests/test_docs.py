@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 import collabtrain
-from collabtrain import UsageError, registry
+from collabtrain import UsageError
 from collabtrain.cli import main
 from collabtrain.cli.options import Parser
+from collabtrain.games import registry
 from tests.training.test_runs import read
 
 ROOT = Path(__file__).parents[1]

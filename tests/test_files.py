@@ -6,9 +6,10 @@ import json
 import pytest
 
 from collabenvs.craft import PaperCraft
-from collabtrain import UsageError, evaluate, files, load_game, read_episodes
-from collabtrain.files import read_prompts, read_yaml
-from collabtrain.tasks import draw_tasks, read_tasks
+from collabtrain import UsageError, evaluate, load_game, read_episodes
+from collabtrain.games.tasks import draw_tasks, read_tasks
+from collabtrain.records import files
+from collabtrain.records.files import read_prompts, read_yaml
 from tests.toy import Tally
 
 STRUCTURES = json.dumps([{"structure": {"(0,0)": ["gs"]}, "spans": {}}], indent=1)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from collabenvs.maze import LocalMaze
-from collabtrain.fingerprint import source_digest
+from collabtrain.records.fingerprint import source_digest
 
 CODE = """
 import functools

@@ -9,12 +9,12 @@ from collabenvs.ask import LEVELS
 from collabenvs.maze import PaperMaze
 from collabtrain import CollabConfig, Game, UsageError, aggregate, compare, evaluate, load_settings, regrade
 from collabtrain.cli import main
-from collabtrain.evaluation import tables
 from collabtrain.players import Scripted
 from collabtrain.players.withheld import WITHHELD
+from collabtrain.report import tables
 from collabtrain.rl.mix import read_mix
-from collabtrain.runs.checks import check_job
 from collabtrain.testing import check_game
+from collabtrain.training.job_checks import check_job
 from tests.toy import Chorus, Says
 
 Ask = LEVELS[0]

@@ -13,8 +13,8 @@ from collabtrain import evaluate, load_game, read_episodes
 from collabtrain.evaluation import statistics
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, show
+from collabtrain.games.tasks import draw_tasks, task_id
 from collabtrain.rollout import replay
-from collabtrain.tasks import draw_tasks, task_id
 
 ROOT = Path(__file__).parents[1]
 PAGES = ("docs/results.md", "docs/controls.md", "docs/baselines.md")

@@ -8,10 +8,10 @@ import pytest
 from collabenvs.maze import LocalMaze
 from collabtrain import UsageError, evaluate, load_game, read_episodes
 from collabtrain.episode import Turn, episode_lines
+from collabtrain.games.simulators import worlds
 from collabtrain.players import Failure, Scripted
 from collabtrain.players.local import LocalModel
 from collabtrain.rollout import Match, replay, rollout
-from collabtrain.simulators import worlds
 from collabtrain.testing import check_game
 from tests import tiny
 from tests.toy import Chorus, Says, Tally, play

@@ -10,7 +10,7 @@ import pytest
 
 from collabenvs.maze import LEVELS
 from collabtrain import CollabConfig, CollabTrainer, UsageError, load_game, parse_arguments
-from collabtrain.registry import game_levels, game_names
+from collabtrain.games.registry import game_levels, game_names
 from collabtrain.runs import arguments
 from collabtrain.runs.job_arguments import JobArguments
 from collabtrain.runs.settings import load_settings

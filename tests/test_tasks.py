@@ -6,13 +6,13 @@ import jax
 import pytest
 
 from collabenvs.maze import MapMaze
-from collabtrain.tasks import SPLITS, draw_tasks, task_from_json, task_id, task_to_json
+from collabtrain.games.tasks import SPLITS, draw_tasks, task_from_json, task_id, task_to_json
 
 # A hash of the first 50 test tasks of two levels, views included. It runs under both JAX versions.
 FINGERPRINT = """
 import hashlib
 from collabenvs.maze import LocalMaze, MapMaze
-from collabtrain.tasks import draw_tasks, task_id, task_to_json
+from collabtrain.games.tasks import draw_tasks, task_id, task_to_json
 tasks = [(task_id(game.env, task), task_to_json(task)) for game in (LocalMaze(), MapMaze())
          for task in draw_tasks(game.env, "test", 0, 50)]
 print(hashlib.sha256(repr(tasks).encode()).hexdigest()[:16])

@@ -15,7 +15,7 @@ from collabtrain import CollabConfig, CollabTrainer
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.mix import read_mix
-from collabtrain.runs.parts import lesson_for
+from collabtrain.training.components import lesson_for
 
 
 class Chat(NamedTuple):

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 
 from collabtrain import Environment, Game, as_chat
 from collabtrain.episode import Turn
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Player, Scripted
 from collabtrain.rl.types import Play
 from collabtrain.rl.values import Outcome
 from collabtrain.rollout import Match, begin, rollout
-from collabtrain.tasks import draw_tasks
 
 
 class State(NamedTuple):

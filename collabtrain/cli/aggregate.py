@@ -12,8 +12,8 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     flags = parser.read(argv)
 
-    from collabtrain.evaluation.comparing import aggregate
-    from collabtrain.evaluation.display import show_aggregate
+    from collabtrain.report.comparing import aggregate
+    from collabtrain.report.display import show_aggregate
 
     figures = aggregate(flags.runs)
     if flags.json:

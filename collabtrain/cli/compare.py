@@ -13,8 +13,8 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     flags = parser.read(argv)
 
-    from collabtrain.evaluation.comparing import compare
-    from collabtrain.evaluation.display import show_comparison
+    from collabtrain.report.comparing import compare
+    from collabtrain.report.display import show_comparison
 
     comparison = compare(flags.first, flags.second)
     if flags.json:

@@ -58,14 +58,14 @@ def main(argv: Sequence[str]) -> None:
         raise UsageError("--relay_turns needs a --relay player.")
 
     from collabtrain import processes
-    from collabtrain.evaluation.checkpoints import checkpoints_of, evaluate_checkpoints
-    from collabtrain.evaluation.display import ProgressLines, show_curve, show_results
-    from collabtrain.evaluation.evaluate import evaluate
-    from collabtrain.fingerprint import source_digest
+    from collabtrain.games.tasks import listed_tasks
     from collabtrain.players.context import check_context
     from collabtrain.players.loading import read_fixed_seats, trained_with
+    from collabtrain.records.fingerprint import source_digest
+    from collabtrain.report.display import ProgressLines, show_curve, show_results
     from collabtrain.report.page import REPORT
-    from collabtrain.tasks import listed_tasks
+    from collabtrain.runs.curve import checkpoints_of, evaluate_checkpoints
+    from collabtrain.runs.evaluate import evaluate
     from collabtrain.terminal import say
 
     processes.prepare_process(flags.threads)

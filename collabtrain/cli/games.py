@@ -9,7 +9,7 @@ from collabtrain.errors import UsageError
 def main(argv: Sequence[str]) -> None:
     Parser(prog="collabtrain games", description=__doc__).read(argv)
 
-    from collabtrain.registry import game_levels, game_names
+    from collabtrain.games.registry import game_levels, game_names
     from collabtrain.terminal import show_table
 
     rows = []

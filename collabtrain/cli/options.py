@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from collabtrain.errors import UsageError, refuse_unread
 
 if TYPE_CHECKING:
-    from collabtrain.game import Game
+    from collabtrain.games.game import Game
     from collabtrain.players import Player
     from collabtrain.records import TrainedWith
 
@@ -93,7 +93,7 @@ def add_player_flags(parser: Parser) -> None:
 
 def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     """The game that the flags name. What they leave open is as the adapter was trained."""
-    from collabtrain.registry import DATA_HASH, dataset_settings, game_settings, load_game
+    from collabtrain.games.registry import DATA_HASH, dataset_settings, game_settings, load_game
 
     name = flags.game or trained.get("game")
     if not name:

@@ -21,13 +21,13 @@ def main(argv: Sequence[str]) -> None:
 
     from collabtrain.evaluation.lineups import check_grader
     from collabtrain.evaluation.wording import worded
+    from collabtrain.games.tasks import draw_tasks
     from collabtrain.players import Player
     from collabtrain.players.context import check_context
     from collabtrain.players.human import Human
     from collabtrain.players.loading import trained_with
     from collabtrain.processes import prepare_process
     from collabtrain.rollout import Match, begin, rollout
-    from collabtrain.tasks import draw_tasks
     from collabtrain.terminal import say
 
     prepare_process(flags.threads)

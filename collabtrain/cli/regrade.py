@@ -14,9 +14,9 @@ def main(argv: Sequence[str]) -> None:
     options.add_player_flags(parser)
     flags = parser.read(argv)
 
-    from collabtrain.evaluation.display import ProgressLines, show_results
-    from collabtrain.evaluation.regrading import regrade
     from collabtrain.processes import prepare_process
+    from collabtrain.report.display import ProgressLines, show_results
+    from collabtrain.runs.regrading import regrade
 
     prepare_process(flags.threads)
     show_results(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
-from collabtrain.files import read_lines
+from collabtrain.records.files import read_lines
 
 
 def main(argv: Sequence[str]) -> None:
@@ -14,8 +14,8 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("file", metavar="FILE.jsonl")
     flags = parser.read(argv)
 
+    from collabtrain.games.registry import game_levels
     from collabtrain.processes import prepare_process
-    from collabtrain.registry import game_levels
 
     prepare_process()
     game = next(iter(game_levels(flags.game).values()))

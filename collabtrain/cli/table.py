@@ -11,8 +11,8 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--format", type=str.lower, choices=("markdown", "csv", "latex"), default="markdown")
     flags = parser.read(argv)
 
-    from collabtrain.evaluation.markup import as_csv, as_latex, as_markdown
-    from collabtrain.evaluation.overview import overview, overview_notes, overview_records, read_entries
+    from collabtrain.report.markup import as_csv, as_latex, as_markdown
+    from collabtrain.report.overview import overview, overview_notes, overview_records, read_entries
 
     entries = read_entries(flags.folders)
     if flags.format == "csv":

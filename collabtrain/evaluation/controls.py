@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from collabtrain.episode import Episode, Turn
-from collabtrain.faults import GameError
-from collabtrain.game import Game, has_assent
+from collabtrain.games.faults import GameError
+from collabtrain.games.game import Game, has_assent
+from collabtrain.games.tasks import task_from_json
 from collabtrain.players import Failure, Player, Request
 from collabtrain.players.withheld import Withheld
 from collabtrain.rollout import Match, begin, rollout, views
-from collabtrain.tasks import task_from_json
 
 NO_TWIN = "the game has no solo twin"
 SAME_SOLO = (

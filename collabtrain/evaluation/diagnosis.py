@@ -8,11 +8,11 @@ from statistics import fmean
 
 from collabtrain.episode import Episode, Finding, Message, Turn
 from collabtrain.evaluation.statistics import estimate
-from collabtrain.faults import Faults
-from collabtrain.game import Chat, Game
+from collabtrain.games.faults import Faults
+from collabtrain.games.game import Chat, Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Failure, Player, Request
 from collabtrain.records import Estimate, Measure
-from collabtrain.tasks import derive_seed
 
 JUDGE_TOKENS = 256
 _ANSWER = re.compile(r"^\W*q?(\d{1,3})\W+(yes|unclear|no)\b", re.MULTILINE)

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from collabtrain.errors import UsageError, unknown
-from collabtrain.game import Game, has_assent
+from collabtrain.games.game import Game, has_assent
 from collabtrain.players import Player, Relay, Scripted
 from collabtrain.players.withheld import withholding
+from collabtrain.records import Aggregate, Curve, Results
 
 CONTROLS = ("muted", "swapped")
 NO_TALK_FLOOR = "no-talk floor"  # the team's own players, with every message withheld
@@ -108,3 +109,8 @@ def _with_grader(lineups: dict[str, Lineup], grader: Player) -> dict[str, Lineup
         reader = lineup.players[0] if is_scripted_floor(lineup.game, name) else grader
         graded[name] = replace(lineup, players=(*lineup.players, reader))
     return graded
+
+
+def floor_name(record: Results | Curve | Aggregate) -> str:
+    """Which floor the setting `silent` is."""
+    return record.get("floor", "silent floor")

@@ -7,14 +7,14 @@ from typing import Any, Self, cast
 
 from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.notes import floor_name
+from collabtrain.evaluation.lineups import floor_name
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, guessed_range
 from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY, read_outcome
 from collabtrain.evaluation.unscored import cut_rate
-from collabtrain.files import PathLike, read_json
-from collabtrain.folders import JOB
 from collabtrain.records import Results, Summary
+from collabtrain.records.files import PathLike, read_json
+from collabtrain.records.folders import JOB
 
 # Settings that change how a task is told and not which it is, so that ablations of them can be compared.
 _HOW_TOLD = ("prompts", "spaced", "messages", "scratchpad", "reasoning", "history")

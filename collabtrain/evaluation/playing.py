@@ -11,11 +11,11 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import diagnose, has_diagnosis
 from collabtrain.evaluation.lineups import Lineup
 from collabtrain.evaluation.retrying import Retrying, retrying
-from collabtrain.faults import GameError
-from collabtrain.game import Game
+from collabtrain.games.faults import GameError
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed, draw_tasks, task_id
 from collabtrain.players import Player
 from collabtrain.rollout import Match, begin, rollout, swap_seat
-from collabtrain.tasks import derive_seed, draw_tasks, task_id
 
 Task = Any  # a game's own pytree
 

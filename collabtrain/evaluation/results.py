@@ -17,10 +17,10 @@ from collabtrain.evaluation.lineups import CONTROLS, floor_of
 from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
 from collabtrain.evaluation.unread import count_failures, examples_of, fault_of
 from collabtrain.evaluation.unscored import count_unscored, cut_rate
-from collabtrain.game import Game, checked_range
+from collabtrain.games.game import Game, checked_range
+from collabtrain.games.tasks import split_of_task, task_from_json
 from collabtrain.records import Details, Estimate, Figures, Provenance, Results
 from collabtrain.rollout import OVERFLOW
-from collabtrain.tasks import split_of_task, task_from_json
 
 _PACKAGES = ("collabtrain", "jax", "torch", "transformers", "trl", "peft")
 

@@ -9,15 +9,17 @@ from typing import Any, cast
 
 from collabtrain.episode import Episode, episode_lines, read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.files import read_json, write_text
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.registry import address_of
 from collabtrain.records import Results, Summary
-from collabtrain.registry import address_of
+from collabtrain.records.files import read_json, write_text
 from collabtrain.rollout import OVERFLOW
 
 EPISODES = "episodes.jsonl"
 RESULTS = "results.json"
 SUMMARY = "summary.json"
+MAX_EPISODES = 100_000
+START_FOLDER = "start"  # a run's folder for its weights at step 0
 CURVE = "curve.json"
 _NEEDED = {
     RESULTS: ("game", "level", "game_args", "metric", "players", "settings", "scores", "details", "gap", "lead"),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from collabtrain.episode import Episode, Turn
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 from collabtrain.records import Failures, Results
 from collabtrain.rollout import OVERFLOW
 

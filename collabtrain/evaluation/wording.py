@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from collabtrain.errors import unknown
-from collabtrain.files import PathLike, read_json
-from collabtrain.folders import JOB
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 from collabtrain.players import Player
+from collabtrain.records.files import PathLike, read_json
+from collabtrain.records.folders import JOB
 
 WORDINGS = ("auto", "full", "terse")
 

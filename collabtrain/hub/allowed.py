@@ -9,7 +9,7 @@ from dataclasses import fields
 from importlib.metadata import entry_points
 from typing import Any
 
-from collabtrain.registry import DATA_HASH, GROUP, game_levels
+from collabtrain.games.registry import DATA_HASH, GROUP, game_levels
 
 WITHHELD = "withheld"
 DATA_NAMES = ("dataset_name", "dataset_config", "splits")

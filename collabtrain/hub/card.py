@@ -11,18 +11,19 @@ from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from collabtrain.evaluation import cells, notes, tables
-from collabtrain.evaluation.markup import markdown_text
+from collabtrain.evaluation.lineups import floor_name
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES, SUMMARY
-from collabtrain.files import read_json
-from collabtrain.folders import JOB
 from collabtrain.hub.evidence import Adapter, Evidence
 from collabtrain.hub.recipe import is_complete, parts_in_code
 from collabtrain.hub.usage import Usage, public_usage
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
 from collabtrain.records import Results, Summary, TrainedWith
+from collabtrain.records.files import read_json
+from collabtrain.records.folders import JOB
+from collabtrain.report import cells, notes, tables
+from collabtrain.report.markup import markdown_text
 from collabtrain.terminal import plain
 
 _Measured = tuple[str, Results, str]  # a value, and the results and the setting that it comes from
@@ -119,7 +120,7 @@ def _section(outcome: Evidence) -> dict[str, Any]:
 
 def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str) -> tables.Table:
     """Each from the first evaluation that has it, and beside that evaluation's own team and floor."""
-    floor = notes.floor_name(every[0]) if every else "floor"
+    floor = floor_name(every[0]) if every else "floor"
 
     def row(label: str, values: Iterator[_Measured]) -> list[str]:
         value, results, setting = next(values, ("not measured", None, ""))
@@ -128,7 +129,7 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
         where = (
             f"{results['game']}/{results['level']}, {results['episodes']} {results['split']}, seed {results['seed']}"
         )
-        other_floor = "" if notes.floor_name(results) == floor else notes.floor_name(results)
+        other_floor = "" if floor_name(results) == floor else notes.floor_name(results)
         beside = [
             cells.matrix_cell(results, "team"),
             cells.with_warning(cells.score_cell(results, "silent"), other_floor),
@@ -182,7 +183,7 @@ def _eval_results(results: Results) -> list[EvalResult]:
             metric_name=cells.with_warning(f"{label} {results['metric']}", cells.warning_of(results, name)),
             metric_value=round(score["mean"], 4),
         )
-        for name, label in (("solo", "solo"), ("team", "team"), ("silent", notes.floor_name(results)))
+        for name, label in (("solo", "solo"), ("team", "team"), ("silent", floor_name(results)))
         if (score := results["scores"][name])
     ]
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import RESULTS, SUMMARY, read_outcome
-from collabtrain.files import PathLike
-from collabtrain.folders import JOB
 from collabtrain.models.adapter_weights import read_weights, weights_hash
 from collabtrain.models.adapters import adapter_folder, adapter_names
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.records import PlayerDescription, Results, TrainedWith
+from collabtrain.records.files import PathLike
+from collabtrain.records.folders import JOB
 
 
 @dataclass(frozen=True)

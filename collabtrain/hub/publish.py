@@ -12,8 +12,6 @@ from huggingface_hub import get_token
 from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import EPISODES
-from collabtrain.files import PathLike, read_json, whole_folder, write_json, write_text
-from collabtrain.folders import JOB
 from collabtrain.hub import allowed, card, privacy
 from collabtrain.hub.base import Base, base_of
 from collabtrain.hub.evidence import Adapter, Evidence, evidence_of
@@ -23,6 +21,8 @@ from collabtrain.hub.weights import write_weights
 from collabtrain.models.loading import adapter_config
 from collabtrain.players.loading import TRAINED_WITH
 from collabtrain.records import PlayerDescription, RunJob, TrainedWith
+from collabtrain.records.files import PathLike, read_json, whole_folder, write_json, write_text
+from collabtrain.records.folders import JOB
 from collabtrain.report.page import REPORT, write_report
 
 

@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from collabtrain.conversation import Setting
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
-from collabtrain.files import write_text
-from collabtrain.game import Chat, Game
+from collabtrain.evaluation.conversation import Setting
+from collabtrain.games.game import Chat, Game
+from collabtrain.games.registry import load_game
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.hub.allowed import WITHHELD, is_generated, is_shipped
 from collabtrain.players import Player, Request
 from collabtrain.records import TrainedWith
-from collabtrain.registry import load_game
+from collabtrain.records.files import write_text
 from collabtrain.rollout import Match, begin, rollout
-from collabtrain.tasks import draw_tasks
 
 MOST_TURNS = 7
 _BLANK_ROWS = 50  # enough for every split to get some

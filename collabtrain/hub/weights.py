@@ -5,7 +5,6 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-from collabtrain.files import write_json, write_text
 from collabtrain.hub.base import Base
 from collabtrain.hub.evidence import Adapter
 from collabtrain.models.adapter_weights import WEIGHTS, read_weights
@@ -14,6 +13,7 @@ from collabtrain.models.loading import load_tokenizer
 from collabtrain.models.merging import merge_adapter
 from collabtrain.models.playing import adapter_tokenizer, find_base, load_adapted
 from collabtrain.players.loading import TRAINED_WITH
+from collabtrain.records.files import write_json, write_text
 
 
 def write_weights(adapter: Adapter, folder: Path, base: Base, merge: bool) -> None:

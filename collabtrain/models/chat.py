@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerBase
 
 from collabtrain.episode import Tokens
 from collabtrain.errors import UsageError
-from collabtrain.game import Chat
+from collabtrain.games.game import Chat
 from collabtrain.models.reasoning import MISTRAL, markup_for, split_thinking
 
 TEMPLATE_DATE = datetime.date(2024, 7, 26)  # "today", for a template that asks; Llama 3.1's has this one built in

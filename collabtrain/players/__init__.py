@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from collabtrain.episode import Message, Tokens, Turn
 from collabtrain.errors import UsageError, unknown
-from collabtrain.game import Chat, Game, Script, View, has_assent, message_tokens_of
+from collabtrain.games.game import Chat, Game, Script, View, has_assent, message_tokens_of
 from collabtrain.models.reasoning import split_thinking as split_thinking
 from collabtrain.records import PlayerDescription
 

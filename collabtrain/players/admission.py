@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from collabtrain.engine.prefixes import PrefixTree
 from collabtrain.episode import Episode
-from collabtrain.models.prefixes import PrefixTree
 from collabtrain.players import Player
 
 HEADROOM = 1.1

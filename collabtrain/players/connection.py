@@ -7,7 +7,7 @@ from typing import Any
 import httpx2
 import openai
 
-from collabtrain.players.keys import Key, is_clients_own
+from collabtrain.engine.keys import Key, is_clients_own
 
 MAX_ANSWER_MB = 16
 

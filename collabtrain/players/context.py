@@ -1,7 +1,7 @@
 """Refusing a task that is too long for a model, from its config and tokenizer alone."""
 
 from collabtrain.errors import UsageError
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 from collabtrain.players.loading import model_folder, recorded_base, trained_with
 
 TURN_TOKENS = 24  # allowed around each further message, for the chat template and the game's words

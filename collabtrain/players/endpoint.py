@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import openai
 
+from collabtrain.engine.keys import key_for
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError, first_line
-from collabtrain.game import Chat
+from collabtrain.games.game import Chat
 from collabtrain.players import CONTEXT_FULL, Failure, Player, Request, Sampling
 from collabtrain.players.completions import has_thought, read_completion
 from collabtrain.players.connection import Connection, Stalled
-from collabtrain.players.keys import key_for
 from collabtrain.players.limits import most_tokens
 from collabtrain.players.refusals import refusal_of
 

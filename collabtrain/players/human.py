@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
-from collabtrain.game import Chat
+from collabtrain.games.game import Chat
 from collabtrain.players import Player, Request
 from collabtrain.terminal import say
 

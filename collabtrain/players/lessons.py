@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from collabtrain.game import Game
-from collabtrain.registry import address_of, game_levels
+from collabtrain.games.game import Game
+from collabtrain.games.registry import address_of, game_levels
 
 Level = dict[str, Any]  # "game", "level" (None for its first) and "prompts"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from collabtrain.game import Game, message_tokens_of
+from collabtrain.games.game import Game, message_tokens_of
 from collabtrain.players import Player, Request, Sampling
 
 _LIMITS = {"message_tokens", "full_message_tokens", "untrained_tokens"}

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from collabtrain.errors import UsageError, first_line
-from collabtrain.files import read_json
 from collabtrain.players import Player, Sampling, Scripted
 from collabtrain.records import TrainedWith
+from collabtrain.records.files import read_json
 
 TRAINED_WITH = "collabtrain.json"  # beside an adapter's weights: the game and sampling that it was trained with
 

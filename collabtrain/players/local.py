@@ -7,19 +7,19 @@ from typing import NamedTuple, cast
 from peft import PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.logprobs import kl_from_base
+from collabtrain.engine.sampler import Continuation, Sampler
 from collabtrain.episode import Tokens, Turn
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.models.decoding import ModelSampler
 from collabtrain.models.identity import describe_model
-from collabtrain.models.sampler import Continuation, Sampler
-from collabtrain.models.scoring import kl_from_base
 from collabtrain.players import CONTEXT_FULL, BySeat, Failure, Player, Request, Sampling
 from collabtrain.players.lessons import wordings_learnt
 from collabtrain.players.limits import most_tokens
 from collabtrain.records import GapOrigin, PlayerDescription, TrainedWith
-from collabtrain.tasks import derive_seed
 
 REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from collabtrain.game import Chat, as_chat
+from collabtrain.games.game import Chat, as_chat
 from collabtrain.players import Request
 
 UNCLEAR = "UNCLEAR"

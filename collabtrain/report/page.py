@@ -11,14 +11,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from collabtrain.episode import read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation import cells, notes, tables
-from collabtrain.evaluation.comparing import aggregate
-from collabtrain.evaluation.lineups import NO_TALK_FLOOR
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR, floor_name
 from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, read_outcome
-from collabtrain.files import PathLike, write_text
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 from collabtrain.records import Curve, Results, Summary
-from collabtrain.report import plots
+from collabtrain.records.files import PathLike, write_text
+from collabtrain.report import cells, notes, plots, tables
+from collabtrain.report.comparing import aggregate
 from collabtrain.report.viewer import viewer_data
 
 REPORT = "report.html"
@@ -90,7 +89,7 @@ def _seeds_section(runs: Sequence[Path]) -> list[_Section]:
 
 def _run_section(title: str, summary: Summary) -> _Section:
     final = summary["stages"]["final"]
-    floor = notes.floor_name(final)
+    floor = floor_name(final)
     moves = floor == NO_TALK_FLOOR  # with the policy, where a script's floor is the same at every stage
     shown = {
         f"{stage}: {setting}": (results, setting)
@@ -108,7 +107,7 @@ def _run_section(title: str, summary: Summary) -> _Section:
 
 def _evaluation_section(title: str, results: Results) -> _Section:
     scores = results["scores"]
-    floor = notes.floor_name(results)
+    floor = floor_name(results)
     shown = {name: (results, name) for name in results["details"] if not re.match("cross_|primer_|recovery_", name)}
     pictures = {f"Solo, team and {floor}": _score_plot(shown, results)}
     if turns := [int(name.removeprefix("primer_")) for name in scores if name.startswith("primer_")]:
@@ -120,7 +119,7 @@ def _evaluation_section(title: str, results: Results) -> _Section:
 
 
 def _curve_section(title: str, record: Curve) -> _Section:
-    picture = plots.learning_curve(record["curve"], record["metric"], notes.floor_name(record))
+    picture = plots.learning_curve(record["curve"], record["metric"], floor_name(record))
     return _Section(title, notes.curve_notes(record), [tables.curve(record)], {"Learning curve": picture})
 
 
@@ -128,7 +127,7 @@ def _score_plot(shown: Mapping[str, tuple[Results, str]], final: Results) -> byt
     shown = {label: (results, setting) for label, (results, setting) in shown.items() if setting in results["details"]}
     scores = {label: results["scores"][setting] for label, (results, setting) in shown.items()}
     warnings = {label: cells.warning_of(results, setting) for label, (results, setting) in shown.items()}
-    return plots.score_plot(scores, final["metric"], notes.floor_name(final), warnings)
+    return plots.score_plot(scores, final["metric"], floor_name(final), warnings)
 
 
 def _heat_cell(results: Results, setting: str) -> tuple[float, str]:

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from collabtrain.evaluation.cells import point_warning
 from collabtrain.records import CurvePoint, Estimate
+from collabtrain.report.cells import point_warning
 
 BLUE = "#2f7fd1"
 ORANGE = "#d1622f"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from collabtrain.episode import Episode, Tokens, Turn
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 from collabtrain.rl.explore import Explore, branches, fork_at, measure_rewards
 from collabtrain.rl.readers import is_answering, model_behind, readings_of
 from collabtrain.rl.types import Group, GroupSpec, Play, ScoredTurns

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 from collabtrain.rl.rows import Advantage
 from collabtrain.rl.types import Group
 

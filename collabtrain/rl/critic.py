@@ -9,11 +9,11 @@ import torch
 from collabtrain import processes
 from collabtrain.episode import Episode
 from collabtrain.errors import Diverged
-from collabtrain.game import Game
-from collabtrain.reading.counts import hashed_words
+from collabtrain.games.game import Game
+from collabtrain.games.reading.counts import hashed_words
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.rl.types import TIE, Group, ScoredTurns, Start
 from collabtrain.rollout import begin, dialogue_of
-from collabtrain.tasks import draw_tasks
 
 WIDTH = 128
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from collabtrain.errors import UsageError, unknown
-from collabtrain.game import Game
+from collabtrain.games.game import Game
 
 
 @dataclass(frozen=True)

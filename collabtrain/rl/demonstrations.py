@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 
 from collabtrain.episode import Episode, Tokens, Turn, read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.registry import address_of
+from collabtrain.games.tasks import derive_seed, split_of_task, task_from_json
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.players import Failure, Player, Request, Sampling, Scripted
-from collabtrain.registry import address_of
 from collabtrain.rl.curriculum import Stage, read_stages
 from collabtrain.rl.mix import MixEntry, shares
 from collabtrain.rl.rows import to_rows
 from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.rl.types import Row
 from collabtrain.rollout import replay, rollout
-from collabtrain.tasks import derive_seed, split_of_task, task_from_json
 
 CHUNK = 256  # starts drawn at a time
 _CONTROLS = ("silent", "muted", "swapped")  # settings whose good scores are luck

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from collabtrain.episode import Episode
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.rl.types import Group, GroupSpec, Play, ScoredTurns, Start
 from collabtrain.rollout import Match, rollout
-from collabtrain.tasks import derive_seed
 
 
 class Explore:

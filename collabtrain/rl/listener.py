@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from collabtrain.game import Game
-from collabtrain.models.scorer import Scorer
+from collabtrain.engine.scorer import Scorer
+from collabtrain.games.game import Game
 from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.credit import group_advantages
 from collabtrain.rl.readers import Reading, is_answering, readings_of, scorer_of

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from collabtrain.errors import UsageError
-from collabtrain.game import Game
-from collabtrain.registry import load_game
+from collabtrain.games.game import Game
+from collabtrain.games.registry import load_game
 
 _ENTRY = re.compile(r"(?P<name>[\w.:-]+)(?:/(?P<level>[\w-]+))?\s*(?P<settings>\{.*\})?(?:=(?P<weight>.*))?", re.DOTALL)
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Failure, Player, Request, Scripted
 from collabtrain.players.admission import cache_room
 from collabtrain.players.loading import load_player, read_fixed_seats
 from collabtrain.rl.types import Start
-from collabtrain.tasks import derive_seed
 
 SELF, START, SNAPSHOTS = OWN = ("self", "start", "snapshots")  # the policy now, before RL, and at earlier steps
 FROZEN = "frozen"  # the policy in a frozen seat

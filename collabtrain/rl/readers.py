@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.scorer import PromptAndReply, Scorer
 from collabtrain.episode import Episode, Message
 from collabtrain.errors import UsageError
-from collabtrain.game import Game
-from collabtrain.models.decoding import ModelSampler
-from collabtrain.models.scorer import PromptAndReply, Scorer
+from collabtrain.games.game import Game
 from collabtrain.players import BySeat, Player
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.partners import Untrained

@@ -3,12 +3,12 @@
 import random
 from collections.abc import Sequence
 
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Player
-from collabtrain.rl.part_checks import checked_starts
+from collabtrain.rl.checks import checked_starts
 from collabtrain.rl.starts import Starts
 from collabtrain.rl.types import Group, Start
-from collabtrain.tasks import derive_seed
 
 CANDIDATES = 3  # drawn for each start that is played
 MEMORY = 0.99  # what is left of a kind's record after one more start of that kind

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line
-from collabtrain.game import Game
-from collabtrain.rl.part_checks import is_finite, name_of, one_each, plain, wrong_result
+from collabtrain.games.game import Game
+from collabtrain.rl.checks import is_finite, name_of, one_each, plain, wrong_result
 from collabtrain.rl.types import Group, Play, ScoredTurns
 from collabtrain.rollout import dialogue_of, views
 

@@ -8,11 +8,11 @@ from typing import Protocol
 
 from collabtrain import processes
 from collabtrain.episode import Episode
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed, draw_tasks
 from collabtrain.players import Player, Scripted
 from collabtrain.rl.types import Start
 from collabtrain.rollout import begin, replay, rollout
-from collabtrain.tasks import derive_seed, draw_tasks
 
 MAX_DRAWS = 6  # then easy starts fill the gap, so that a game with few hard ones still trains
 POLICY = "self"  # the lead-in that needs no script

@@ -5,19 +5,19 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from collabtrain import processes
-from collabtrain.game import Game
-from collabtrain.models.scorer import Scorer
+from collabtrain.engine.scorer import Scorer
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Player
+from collabtrain.rl.checks import checked_advantages, checked_starts, checked_values, name_of, plain, wrong_result
 from collabtrain.rl.credit import Credit
 from collabtrain.rl.explore import Explore
-from collabtrain.rl.part_checks import checked_advantages, checked_starts, checked_values, name_of, plain, wrong_result
 from collabtrain.rl.partners import Pool
 from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.rows import sample_rows
 from collabtrain.rl.starts import Starts
 from collabtrain.rl.types import Group, GroupSpec, Play, Row, Start
 from collabtrain.rl.values import Value
-from collabtrain.tasks import derive_seed
 
 MAX_DRAWS = 100  # in one step, for a `hear` that is never content
 

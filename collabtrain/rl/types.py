@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from collabtrain.episode import Episode, Turn
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Player
 from collabtrain.rollout import Match
-from collabtrain.tasks import derive_seed
 
 TIE = 1e-6  # rewards this close are equal; dividing by the rounding between them would give huge advantages
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from collabtrain.game import Game
-from collabtrain.models.scorer import Scorer
+from collabtrain.engine.scorer import Scorer
+from collabtrain.games.game import Game
 from collabtrain.rl.explore import play_on
 from collabtrain.rl.types import Group
 

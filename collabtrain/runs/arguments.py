@@ -79,12 +79,3 @@ def _refuse_misspelt(argv: Sequence[str]) -> None:
     spelt_right = {"", *names, *(f"no_{name}" for name in names)}
     misspelt = [flag for flag in flags if flag[2:].replace("-", "_") not in spelt_right]
     refuse_unread(misspelt, [f"--{name}" for name in sorted(names)])
-
-
-def __getattr__(name: str) -> type:
-    """`JobArguments` was released in this module, but importing it takes TRL."""
-    if name != "JobArguments":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from collabtrain.runs.job_arguments import JobArguments
-
-    return JobArguments

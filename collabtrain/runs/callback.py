@@ -7,14 +7,15 @@ from typing import Any
 
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
-from collabtrain.evaluation.checkpoints import START_FOLDER, curve_point
-from collabtrain.evaluation.evaluate import evaluate
-from collabtrain.game import Game
+from collabtrain.evaluation.store import START_FOLDER
+from collabtrain.games.game import Game
 from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
 from collabtrain.records import CurvePoint, Unscored
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.types import TIE
+from collabtrain.runs.curve import curve_point
+from collabtrain.runs.evaluate import evaluate
 from collabtrain.training.config import DEFAULTS
 
 CURVE = ("solo", "team", "silent", "gap")

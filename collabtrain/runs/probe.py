@@ -8,15 +8,15 @@ from typing import Any
 import torch
 
 from collabtrain import processes
-from collabtrain.evaluation.display import ProgressLines, show_results
-from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.models.chat import ChatEncoder
+from collabtrain.report.display import ProgressLines, show_results
 from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.types import Row
-from collabtrain.runs.parts import lesson_for
-from collabtrain.runs.trainer import CollabTrainer
+from collabtrain.runs.evaluate import evaluate
 from collabtrain.terminal import duration, say
+from collabtrain.training.components import lesson_for
 from collabtrain.training.config import CollabConfig
+from collabtrain.training.trainer import CollabTrainer
 
 
 def peak_memory_gb() -> float | None:

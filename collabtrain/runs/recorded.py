@@ -6,44 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from collabtrain.files import PathLike
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.records.files import PathLike
 from collabtrain.runs.job_arguments import LORA_FLAGS
 from collabtrain.training.config import DEFAULTS, recorded_job
 from collabtrain.training.config_checks import UNSUPPORTED
-
-# How the names begin of settings that say where and how fast a run goes, but not what it learns. No run records them.
-FREE_SETTINGS = (
-    "accelerator_config",
-    "activation_checkpointing",
-    "cache_tokens",
-    "dataloader_",
-    "ddp_",
-    "disable_tqdm",
-    "generation_batch_size",
-    "gradient_checkpointing",
-    "hub_",
-    "local_rank",
-    "log_",
-    "logging_",
-    "model_init_kwargs",
-    "output_dir",
-    "per_device_",
-    "project",
-    "push_to_hub",
-    "report_to",
-    "resume_from_checkpoint",
-    "rollout_server",
-    "run_name",
-    "save_",
-    "share_prefixes",
-    "tokens_per_batch",
-    "trackio_",
-    "use_cache",
-    "vllm_",
-)
-# These follow the machine that a run goes on with.
-HARDWARE_SETTINGS = ("use_cpu", "bf16", "fp16", "tf32")
+from collabtrain.training.resuming import FREE_SETTINGS, HARDWARE_SETTINGS
 
 
 def recorded_settings(

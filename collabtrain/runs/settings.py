@@ -16,22 +16,22 @@ from trl import get_quantization_config
 from trl.import_utils import is_vllm_available
 
 from collabtrain.errors import UsageError, first_line, refuse_all, unknown
-from collabtrain.files import PathLike, read_config
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.presets import Flags
+from collabtrain.games.registry import game_levels, load_game, merge_game_args
+from collabtrain.games.tasks import at_most, listed_tasks
 from collabtrain.models.loading import adapter_config, is_adapter
 from collabtrain.models.precision import gpu_has_bf16
 from collabtrain.players.loading import model_folder, trained_with
-from collabtrain.presets import Flags
 from collabtrain.processes import prepare_process
-from collabtrain.registry import game_levels, load_game, merge_game_args
+from collabtrain.records.files import PathLike, read_config
 from collabtrain.runs.job_arguments import LORA_FLAGS, JobArguments
 from collabtrain.runs.recorded import recorded_settings
-from collabtrain.runs.scripts import fit_scripts
 from collabtrain.runs.values import as_switch, read_values
-from collabtrain.tasks import at_most, listed_tasks
 from collabtrain.terminal import say
 from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, recorded_job, whole_rollouts
 from collabtrain.training.config_checks import ADAM_SETTINGS, find_faults, idle_settings
+from collabtrain.training.scripts import fit_scripts
 
 
 def load_settings(

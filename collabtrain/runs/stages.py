@@ -5,23 +5,23 @@ from pathlib import Path
 from typing import Any, cast
 
 from collabtrain import processes
-from collabtrain.evaluation.display import ProgressLines
-from collabtrain.evaluation.evaluate import evaluate
 from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY
-from collabtrain.files import discard_folder, read_json
-from collabtrain.folders import JOB
-from collabtrain.game import Game
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Player
 from collabtrain.records import Results, Summary
+from collabtrain.records.files import discard_folder, read_json
+from collabtrain.records.folders import JOB
+from collabtrain.report.display import ProgressLines
 from collabtrain.runs.callback import best_validated, passed_over
+from collabtrain.runs.evaluate import evaluate
 from collabtrain.runs.probe import probe
 from collabtrain.runs.summary import present, write_summary
-from collabtrain.runs.trainer import CollabTrainer
-from collabtrain.tasks import draw_tasks
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import keep_if_whole
 from collabtrain.training.guards import RESUME_HINT, exit_on_sigterm
 from collabtrain.training.reuse import take_over_accelerate
+from collabtrain.training.trainer import CollabTrainer
 
 
 def run(trainer: CollabTrainer) -> Summary:

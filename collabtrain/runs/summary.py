@@ -7,20 +7,20 @@ from pathlib import Path
 import torch
 
 from collabtrain.episode import episode_lines, read_episodes
-from collabtrain.evaluation.display import show_dialogues, show_summary
 from collabtrain.evaluation.lineups import floor_of
 from collabtrain.evaluation.results import by_setting, scores_of
 from collabtrain.evaluation.statistics import difference, gap_closed
 from collabtrain.evaluation.store import EPISODES, SUMMARY
-from collabtrain.files import FORMAT, write_json, write_text
 from collabtrain.records import Results, Summary
+from collabtrain.records.files import FORMAT, write_json, write_text
+from collabtrain.report.display import show_dialogues, show_summary
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
 from collabtrain.runs.callback import validation_curve
 from collabtrain.runs.probe import peak_memory_gb
-from collabtrain.runs.trainer import CollabTrainer
 from collabtrain.terminal import duration, say
 from collabtrain.training.config import recorded_job
+from collabtrain.training.trainer import CollabTrainer
 
 
 def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adapter_step: int, seconds: float) -> None:

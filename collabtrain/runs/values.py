@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from transformers import HfArgumentParser
 
 from collabtrain.errors import UsageError, refuse_unread, unknown
-from collabtrain.registry import dataset_settings, game_settings
+from collabtrain.games.registry import dataset_settings, game_settings
 from collabtrain.runs.job_arguments import JobArguments
 from collabtrain.training.config import CollabConfig
 

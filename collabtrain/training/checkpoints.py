@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from transformers import TrainerState
 
 from collabtrain.errors import first_line
-from collabtrain.files import discard_folder
+from collabtrain.records.files import discard_folder
 from collabtrain.terminal import say
 
 STATE = "trainer_state.json"

@@ -10,9 +10,9 @@ from transformers.training_args import OptimizerNames
 from trl import GRPOConfig
 
 from collabtrain.errors import refuse_all
-from collabtrain.files import PathLike, read_json
-from collabtrain.folders import JOB
 from collabtrain.players import Sampling
+from collabtrain.records.files import PathLike, read_json
+from collabtrain.records.folders import JOB
 from collabtrain.terminal import say
 from collabtrain.training.config_checks import find_faults
 

@@ -12,7 +12,7 @@ from transformers.integrations import INTEGRATION_TO_CALLBACK, get_available_rep
 from trl import GRPOConfig
 
 from collabtrain.errors import unknown
-from collabtrain.evaluation.evaluate import MAX_EPISODES
+from collabtrain.evaluation.store import MAX_EPISODES
 
 Settings = Mapping[str, Any]  # by name; each has the type of its field
 

@@ -8,7 +8,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from collabtrain import processes
-from collabtrain.models.batching import batches
+from collabtrain.engine.batching import batches
 from collabtrain.rl.rows import by_message
 from collabtrain.rl.types import Loss, Row
 from collabtrain.training.config import CollabConfig

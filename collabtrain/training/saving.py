@@ -7,7 +7,7 @@ from typing import Any
 from accelerate import Accelerator
 from transformers import PreTrainedModel, TrainerState, TrainingArguments
 
-from collabtrain.files import commit_folder
+from collabtrain.records.files import commit_folder
 from collabtrain.training.checkpoints import disk_errors, drop_old_checkpoints
 
 DRAFTS = ".saving"

@@ -9,10 +9,10 @@ from collabenvs.alem.frames import UNREAD
 from collabenvs.alem.replies import action_names, read_actions
 from collabtrain import UsageError, evaluate, read_episodes, write_report
 from collabtrain.episode import Turn
-from collabtrain.evaluation.notes import evaluation_notes
+from collabtrain.games.tasks import draw_tasks, split_of, task_id
+from collabtrain.report.notes import evaluation_notes
 from collabtrain.rl.starts import RandomStarts, play_script
 from collabtrain.rollout import views
-from collabtrain.tasks import draw_tasks, split_of, task_id
 from collabtrain.testing import check_game
 from tests import tiny
 from tests.reading.chatty import Chatty

@@ -14,8 +14,8 @@ from collabenvs.craft.oracle import oracle, shortlist
 from collabenvs.craft.records import read_blocks, read_target, score_record
 from collabtrain import UsageError, evaluate
 from collabtrain.cli import main
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Relay, Scripted
-from collabtrain.tasks import draw_tasks
 from collabtrain.testing import check_game
 from tests.toy import mean_score, play
 from tests.training.test_runs import refusal

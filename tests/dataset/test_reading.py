@@ -11,7 +11,7 @@ import pytest
 
 from collabenvs.dataset import stock
 from collabtrain import UsageError, load_game
-from collabtrain.tasks import draw_tasks
+from collabtrain.games.tasks import draw_tasks
 from tests.dataset.rows import ROWS, game_on, rows_of, write
 
 LITERAL = [

@@ -9,8 +9,8 @@ from collabenvs.drills.dialogue import read_action, read_orders
 from collabenvs.drills.generator import CHORE, HANDOVER, HARD_SYNC, SOFT_SYNC, SUPPLY, USE, Task
 from collabenvs.drills.rules import WAIT, Rules
 from collabtrain import UsageError, evaluate, write_report
+from collabtrain.games.tasks import draw_tasks, task_to_json
 from collabtrain.rollout import Match, begin, dialogue_of, rollout
-from collabtrain.tasks import draw_tasks, task_to_json
 from collabtrain.testing import check_game
 from tests.toy import Says, mean_score, play
 

@@ -7,9 +7,9 @@ import re
 import pytest
 
 from collabtrain import PythonGame, compare, evaluate
-from collabtrain.evaluation import notes, tables
 from collabtrain.evaluation.controls import NO_TWIN, NOT_WITHHELD, NOTHING_TO_TELL, SAME_SOLO
-from collabtrain.evaluation.overview import overview, overview_records, read_entries
+from collabtrain.report import notes, tables
+from collabtrain.report.overview import overview, overview_records, read_entries
 from collabtrain.testing import check_game
 from docs.tutorial.parcel import Parcel
 from tests.dataset.rows import told

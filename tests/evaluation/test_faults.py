@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 
 from collabtrain import UsageError, evaluate, load_game, read_episodes
-from collabtrain.evaluation import notes
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Failure
 from collabtrain.players.local import LocalModel
+from collabtrain.report import notes
 from collabtrain.rollout import begin, metric_needs_words
-from collabtrain.tasks import draw_tasks
 from docs.tutorial.parcel import Parcel
 from tests import tiny
 from tests.test_python_games import courier

@@ -8,8 +8,8 @@ import pytest
 from collabenvs.maze.paper import PaperMaze
 from collabtrain import UsageError, evaluate, evaluate_checkpoints, read_episodes, regrade, write_report
 from collabtrain.cli import main
+from collabtrain.games.tasks import draw_tasks, task_to_json
 from collabtrain.players import Failure, Scripted
-from collabtrain.tasks import draw_tasks, task_to_json
 from tests.toy import Chorus, Says, Tally
 
 

@@ -9,8 +9,8 @@ import pytest
 from collabtrain import UsageError, compare, evaluate, load_game, read_episodes
 from collabtrain.evaluation import intervals
 from collabtrain.evaluation.statistics import by_task, gap_closed
+from collabtrain.games.registry import game_of
 from collabtrain.players import Scripted
-from collabtrain.registry import game_of
 from collabtrain.rollout import replay
 from tests.toy import Chorus, Says, play
 

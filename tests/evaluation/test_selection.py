@@ -12,12 +12,12 @@ from rich.console import Console, ConsoleDimensions
 from collabtrain import UsageError, aggregate, compare, evaluate, publish, read_episodes, write_report
 from collabtrain.cli import main
 from collabtrain.episode import Turn
-from collabtrain.evaluation.checkpoints import curve_point
-from collabtrain.evaluation.display import show_curve, show_dialogues, show_results
 from collabtrain.evaluation.retrying import ATTEMPTS
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Failure, Scripted
+from collabtrain.report.display import show_curve, show_dialogues, show_results
 from collabtrain.report.plots import learning_curve
-from collabtrain.tasks import draw_tasks
+from collabtrain.runs.curve import curve_point
 from tests.toy import Chorus, Says
 
 LOST = Failure("endpoint", lost=True)

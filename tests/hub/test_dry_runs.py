@@ -9,8 +9,8 @@ from ruamel.yaml import YAML
 from transformers import AutoModelForCausalLM
 
 from collabtrain import UsageError, load_game, publish
-from collabtrain.files import read_json
 from collabtrain.hub.recipe import as_yaml, is_complete, training_config
+from collabtrain.records.files import read_json
 from tests import tiny
 from tests.models import saved
 from tests.models.saved import assert_same_logits, lora, plain, save

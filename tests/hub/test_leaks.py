@@ -15,9 +15,9 @@ from ruamel.yaml import YAML
 from collabtrain import PythonGame, load_game, publish, read_episodes, run
 from collabtrain.cli import main
 from collabtrain.episode import Finding, Turn
-from collabtrain.files import read_json
 from collabtrain.hub.usage import public_usage, usage_of
 from collabtrain.players.local import LocalModel
+from collabtrain.records.files import read_json
 from tests import tiny
 from tests.dataset.rows import told, write
 

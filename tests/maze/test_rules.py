@@ -12,8 +12,8 @@ from collabenvs.maze.local_scripts import Sight
 from collabenvs.maze.rules import BACK, DOWN, LEFT, OPEN, RIGHT, STOP, UP, WALL, Task
 from collabtrain import UsageError, load_game
 from collabtrain.cli import main
-from collabtrain.simulators import worlds
-from collabtrain.tasks import draw_tasks
+from collabtrain.games.simulators import worlds
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.testing import check_game
 from tests.toy import mean_score, play
 

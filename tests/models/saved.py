@@ -7,8 +7,8 @@ import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from collabtrain.models.decoding import ModelSampler
-from collabtrain.models.sampler import Continuation
+from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.sampler import Continuation
 from tests import tiny
 
 TARGETS = ["q_proj", "down_proj"]

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM
 
 from collabtrain import CollabConfig, CollabTrainer, evaluate, load_player
 from collabtrain.models.towers import for_text_only, tower_names
-from collabtrain.runs import origins
+from collabtrain.training import origins
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus, play

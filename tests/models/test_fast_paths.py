@@ -8,14 +8,14 @@ import torch
 from peft import get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 
 from collabenvs.maze import MapMaze
-from collabtrain.models import tree
-from collabtrain.models.decoding import ModelSampler
-from collabtrain.models.fused import fused_forwards
-from collabtrain.models.merged import replaced_forwards
+from collabtrain.engine import tree
+from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.fused import fused_forwards
+from collabtrain.engine.linears import replaced_forwards
+from collabtrain.engine.logprobs import token_logprobs
+from collabtrain.engine.prefixes import new_tokens
+from collabtrain.engine.sampler import Continuation
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
-from collabtrain.models.prefixes import new_tokens
-from collabtrain.models.sampler import Continuation
-from collabtrain.models.scoring import token_logprobs
 from collabtrain.players import Sampling
 from collabtrain.players.local import LocalModel
 from tests import tiny
@@ -206,8 +206,8 @@ def test_a_padded_prefill_is_bounded_by_tokens():
 def bf16_on_any_cpu(monkeypatch):
     """Without the instructions there is no packed kernel, and autocast does the products."""
     if not cpu_has_bf16():
-        monkeypatch.setattr("collabtrain.models.runner.cpu_has_bf16", lambda: True)
-        monkeypatch.setattr("collabtrain.models.runner.packed_forwards", lambda model, bf16: {})
+        monkeypatch.setattr("collabtrain.engine.runner.cpu_has_bf16", lambda: True)
+        monkeypatch.setattr("collabtrain.engine.runner.packed_forwards", lambda model, bf16: {})
 
 
 def test_bf16_products_stay_close_to_fp32(bf16_on_any_cpu):

@@ -8,7 +8,7 @@ from collabtrain import CollabConfig, CollabTrainer, UsageError, load_player, pu
 from collabtrain.cli import main
 from collabtrain.hub.evidence import Adapter
 from collabtrain.models.adapters import active_adapter
-from collabtrain.runs.origins import begin_from_adapter
+from collabtrain.training.origins import begin_from_adapter
 from tests import tiny
 from tests.models import saved
 from tests.models.saved import assert_same_logits, lora, plain, save

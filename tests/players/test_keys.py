@@ -4,7 +4,7 @@ import pytest
 
 from collabtrain import UsageError, load_player
 from collabtrain.cli import main
-from collabtrain.players.keys import key_for
+from collabtrain.engine.keys import key_for
 from tests.players.test_endpoint import error, serving
 
 SETTINGS = {

@@ -3,8 +3,8 @@
 import pytest
 
 from collabtrain import find_mentions, read_choice, unwrap
-from collabtrain.reading.mentions import MAX_MENTIONS
-from collabtrain.reading.wrapping import MAX_READ
+from collabtrain.games.reading.mentions import MAX_MENTIONS
+from collabtrain.games.reading.wrapping import MAX_READ
 
 
 @pytest.mark.parametrize(

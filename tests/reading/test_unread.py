@@ -5,7 +5,7 @@ import html
 import pytest
 
 from collabtrain import Turn, evaluate
-from collabtrain.evaluation.display import show_results
+from collabtrain.report.display import show_results
 from tests.toy import Says
 
 FOREIGN = "Allons \u00e0 <b>droite</b>"

@@ -20,8 +20,8 @@ import griffe
 
 import collabenvs
 import collabtrain
-from collabtrain import registry
 from collabtrain.cli import COMMANDS, main
+from collabtrain.games import registry
 
 HERE = Path(__file__).parent
 ROOT_MARK = "RECORDED_ROOT"  # stands for the folder that the files were written in

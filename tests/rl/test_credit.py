@@ -5,15 +5,15 @@ import pytest
 
 from collabenvs.maze import MapMaze
 from collabtrain import Group, GroupCredit, RandomStarts, ScoredTurns, Start
+from collabtrain.engine.batching import batches
 from collabtrain.episode import Episode, Tokens
-from collabtrain.models.batching import batches
+from collabtrain.games.tasks import split_of
 from collabtrain.players import Sampling
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.explore import Episodes, Forks
 from collabtrain.rl.rows import to_rows
 from collabtrain.rl.starts import play_script
 from collabtrain.rl.types import GroupSpec
-from collabtrain.tasks import split_of
 from tests import tiny
 from tests.toy import Chorus, explored
 

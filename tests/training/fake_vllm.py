@@ -79,5 +79,5 @@ def install(monkeypatch):
     for name, value in {"LLM": Engine, "SamplingParams": SimpleNamespace, "VLLMClient": EchoClient}.items():
         monkeypatch.setattr(vllm_generation, name, value, raising=False)
     monkeypatch.setattr(vllm_generation, "is_vllm_available", lambda *_, **__: True)
-    monkeypatch.setattr("collabtrain.runs.checks.is_vllm_available", lambda: True)
+    monkeypatch.setattr("collabtrain.training.job_checks.is_vllm_available", lambda: True)
     monkeypatch.setattr(Engine, "calls", [])

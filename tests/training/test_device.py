@@ -8,7 +8,7 @@ import pytest
 
 from collabtrain import CollabConfig, UsageError, load_player
 from collabtrain.models.loading import load_model
-from collabtrain.runs.memory import check_memory, estimate_needs
+from collabtrain.training.memory import check_memory, estimate_needs
 from tests import tiny
 from tests.training.test_runs import ROOT, read, refusal
 

@@ -7,7 +7,7 @@ import pytest
 
 from collabtrain import CollabTrainer, load_game, load_settings
 from collabtrain.players import Scripted
-from collabtrain.runs.teaching import Teaching
+from collabtrain.training.supervision import Teaching
 from tests import tiny
 
 MARK = "~!~"

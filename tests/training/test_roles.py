@@ -10,7 +10,7 @@ from collabtrain import CollabConfig, CollabTrainer, UsageError, evaluate, load_
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.rl.demonstrations import best_episodes
-from collabtrain.runs.parts import lesson_for
+from collabtrain.training.components import lesson_for
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus, play

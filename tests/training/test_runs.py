@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 from collabtrain import CollabTrainer, aggregate, load_player, parse_arguments, read_episodes
 from collabtrain.cli import main
-from collabtrain.warm_start import imitation as warm_start
+from collabtrain.training import warm_start
 from tests import tiny
 
 ROOT = Path(__file__).parents[2]

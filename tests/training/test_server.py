@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from collabtrain import UsageError
-from collabtrain.training import server as module
+from collabtrain.engine import server as module
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus

@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 from collabtrain import CollabTrainer, GapCallback, UsageError, read_episodes, run
 from collabtrain.cli import main
 from collabtrain.players import Failure, Scripted
+from collabtrain.training import warm_start as imitation
 from collabtrain.training.guards import SaveOnSigterm
-from collabtrain.warm_start import imitation
 from tests import tiny
 from tests.toy import Chorus
 from tests.training.test_runs import chorus, contents, fail_once, read, refusal, weights

@@ -10,9 +10,9 @@ from transformers import Trainer, TrainerCallback
 from trl import GRPOTrainer, SFTConfig, SFTTrainer
 
 from collabtrain import CollabConfig, CollabTrainer, GapCallback, UsageError
+from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.sampler import Continuation
 from collabtrain.episode import Tokens
-from collabtrain.models.decoding import ModelSampler
-from collabtrain.models.sampler import Continuation
 from collabtrain.rl import explore
 from collabtrain.rl.rows import to_rows
 from collabtrain.training.loss import FILLER, Pass, collate

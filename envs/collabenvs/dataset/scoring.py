@@ -14,7 +14,7 @@ from collabenvs.dataset.cells import BadRow
 from collabenvs.dataset.columns import Row
 from collabenvs.dataset.words import respelt, with_plain_numbers, words_of
 from collabtrain import UsageError, read_choice, unwrap
-from collabtrain.fingerprint import source_digest
+from collabtrain.records.fingerprint import source_digest
 
 _MARKER = r"\banswer\**(?: is\b\**:?|:)\**"
 _BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")

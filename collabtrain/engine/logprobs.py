@@ -1,0 +1,108 @@
+"""Log-probabilities of given tokens, with gradients. Only the positions asked for reach the vocabulary."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch.nn.utils.rnn import pad_sequence
+
+from collabtrain.engine.prefixes import PrefixTree
+from collabtrain.engine.tree import tree_inputs, use_trees
+from collabtrain.episode import Tokens
+from collabtrain.errors import UsageError
+from collabtrain.models.methods import base_change
+
+
+def token_logprobs(
+    model: torch.nn.Module,
+    ids: torch.Tensor,
+    present: torch.Tensor,
+    wanted: torch.Tensor,
+    temperature: float,
+    tree: bool,
+) -> torch.Tensor:
+    """The log-probability of each `wanted` token, shaped like `ids` and zero elsewhere.
+
+    Rows are padded on the right, and `present` marks their tokens. `model` may be wrapped for distribution.
+    """
+    rows, columns = wanted.nonzero(as_tuple=True)
+    log_softmax, place_of_token = _predictions(model, ids, present, wanted, temperature, tree)
+    return log_softmax.new_zeros(ids.shape).index_put((rows, columns), log_softmax[place_of_token, ids[rows, columns]])
+
+
+@torch.no_grad()
+def kl_from_base(model: PeftModel, turns: Sequence[Tokens]) -> list[float]:
+    """At each token of these turns, the exact KL of the active adapter's next-token distribution from the base's."""
+    if setting := base_change(model.active_peft_config):
+        raise UsageError(f"An adapter with {setting} changes its base model's own weights. Leave out --drift.")
+    ids, present, wanted = (
+        pad_sequence([torch.tensor(row(turn)) for turn in turns], batch_first=True).to(model.device)
+        for row in (
+            lambda turn: turn.prompt + turn.completion,
+            lambda turn: [1] * (len(turn.prompt) + len(turn.completion)),
+            lambda turn: [False] * len(turn.prompt) + turn.sampled,
+        )
+    )
+    adapted, place_of_token = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
+    with model.disable_adapter():
+        base, _ = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
+    return (adapted.exp() * (adapted - base)).sum(-1)[place_of_token].tolist()
+
+
+def without_router_loss(model: torch.nn.Module) -> dict[str, bool]:
+    """Arguments for a call. Some mixtures of experts were saved with that loss on, which fails beside a cache."""
+    unwrapped: PeftModel = getattr(model, "module", model)
+    is_on = getattr(unwrapped.config.get_text_config(), "output_router_logits", False)
+    return {"output_router_logits": False} if is_on else {}
+
+
+def _predictions(
+    model: torch.nn.Module,
+    ids: torch.Tensor,
+    present: torch.Tensor,
+    wanted: torch.Tensor,
+    temperature: float,
+    tree: bool,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The distinct next-token distributions before the wanted tokens, as logs, and which is each token's."""
+    rows, columns = wanted.nonzero(as_tuple=True)
+    if tree:
+        inputs, node_at = _as_tree(ids, wanted)
+        places, place_of_token = node_at[rows, columns - 1].unique(return_inverse=True)
+    else:
+        inputs = {"input_ids": ids, "attention_mask": present, "use_cache": False} | without_router_loss(model)
+        places, place_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
+    with _projecting_only(model, places):
+        logits = model(**inputs).logits[0]
+    scaled = logits if temperature == 1 else logits.float() / temperature
+    return scaled.log_softmax(-1, dtype=torch.float32), place_of_token
+
+
+def _as_tree(ids: torch.Tensor, wanted: torch.Tensor) -> tuple[dict[str, Any], torch.Tensor]:
+    # Nothing depends on a row's last wanted token or on what follows it.
+    lengths = torch.where(wanted.bool(), torch.arange(ids.shape[1], device=ids.device), 0).amax(1).clamp(min=1).tolist()
+    sequences = [row[:length] for row, length in zip(ids.tolist(), lengths, strict=True)]
+    tree = PrefixTree()
+    paths: list[list[int]] = [[] for _ in sequences]
+    places = []
+    node_at = torch.zeros(ids.shape, dtype=torch.long)
+    for row in sorted(range(len(sequences)), key=sequences.__getitem__):
+        known = len(tree)
+        path = tree.extend(paths[row], sequences[row])
+        places += [(row, position) for position, node in enumerate(path) if node >= known]
+        node_at[row, : len(path)] = torch.tensor(path)
+    return tree_inputs(tree, places, paths, ids.device), node_at.to(ids.device)
+
+
+@contextmanager
+def _projecting_only(model: torch.nn.Module, places: torch.Tensor) -> Iterator[None]:
+    """Selects hidden states just before the output layer, so the model's own scaling of logits still applies."""
+    unwrapped: PeftModel = getattr(model, "module", model)
+    head = unwrapped.get_output_embeddings()
+    hook = head.register_forward_pre_hook(lambda _, inputs: (inputs[0].flatten(0, 1)[places][None],))
+    try:
+        yield
+    finally:
+        hook.remove()

@@ -1,0 +1,1 @@
+"""What a game is, what steps it, and how chat is read."""

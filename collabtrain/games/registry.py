@@ -1,0 +1,117 @@
+"""Finding games by name. An entry point gives a `Game` class, or one for each level with the default first."""
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from collabtrain.episode import Episode
+from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.games.game import Game
+from collabtrain.records.files import PathLike, read_prompts
+
+GROUP = "collabtrain.games"
+DATA_HASH = "data_hash"  # the setting in which a game records the data that it read, and by which it refuses any other
+WITHHELD = "withheld"  # in place of a setting that was not published
+
+
+def game_names() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+def game_levels(name: str) -> dict[str, type[Game]]:
+    if ":" not in name and name.lower() not in game_names():
+        raise unknown("game", name, game_names())
+    try:
+        found = (EntryPoint(name, name, GROUP) if ":" in name else entry_points(group=GROUP)[name.lower()]).load()
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(
+            f"Cannot load the game {name}: {first_line(error)}. Install it, or put it on PYTHONPATH."
+        ) from error
+    levels = found if isinstance(found, list | tuple) else [found]
+    if not all(isinstance(level, type) and issubclass(level, Game) for level in levels):
+        raise UsageError(f"{name} is not a subclass of collabtrain.Game.")
+    return {level.level: level for level in levels}
+
+
+def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
+    """An installed game, or `module:Class`, at one of its levels.
+
+    Args:
+        name: A name that `collabtrain games` lists, or `module:Class`.
+        level: One of the game's levels. Default: its first.
+        **game_args: The level's settings. `prompts` maps names of its wording to other texts.
+
+    Returns:
+        The game, ready to evaluate or train on.
+
+    Raises:
+        UsageError: For an unknown game, level or setting, or a value out of range.
+
+    Example:
+        >>> load_game("maze", "map", size=5).seats
+        2
+    """
+    levels = game_levels(name)
+    level = (level or next(iter(levels))).lower()
+    if level not in levels:
+        raise unknown(f"level of {name}", level, levels)
+    settings = [field.name for field in fields(levels[level]) if field.name != "twin"]
+    for setting, value in game_args.items():
+        if setting not in settings:
+            raise unknown(f"setting of {name}/{level}", setting, settings)
+        if isinstance(value, str) and value == WITHHELD:
+            flag = f"--{setting}" if setting in ("dataset_name", "dataset_config", "prompts") else "--game_args"
+            raise UsageError(
+                f"The setting {setting} of {name} was withheld when this was published. Give it with {flag}."
+            )
+    return levels[level](**game_args)
+
+
+def game_settings(
+    game_args: str | Mapping[str, Any] | None, prompts: PathLike | Mapping[str, str] | None
+) -> dict[str, Any]:
+    """`load_game`'s keywords, from `--game_args` and `--prompts`."""
+    try:
+        settings = json.loads(game_args) if isinstance(game_args, str) else dict(game_args or {})
+    except (ValueError, RecursionError):
+        settings = None
+    if not isinstance(settings, dict) or {"name", "level"} & set(settings):
+        raise UsageError("""--game_args must be a JSON object of the game's settings, such as '{"size": 8}'.""")
+    if not isinstance(settings.get("prompts", {}), Mapping):
+        raise UsageError("In --game_args, prompts must map the names of a game's wording to texts.")
+    settings = {str(name): value for name, value in settings.items()}
+    if not prompts:
+        return settings
+    return merge_game_args(settings, {"prompts": prompts if isinstance(prompts, Mapping) else read_prompts(prompts)})
+
+
+def dataset_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """`--dataset_name` and `--dataset_config` are settings of the game, for which TRL's users expect flags."""
+    return {name: flags[name] for name in ("dataset_name", "dataset_config") if flags.get(name) is not None}
+
+
+def merge_game_args(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of both, and within them the prompts of both. Where they share a key, `upper` wins."""
+    settings = {**lower, **upper}
+    settings.pop("prompts", None)
+    prompts = {**lower.get("prompts", {}), **upper.get("prompts", {})}
+    return settings | {"prompts": prompts} if prompts else settings
+
+
+def address_of(game: Game) -> str:
+    """What `load_game` finds it by: its name if it is installed under that, and otherwise `module:Class`."""
+    return _address(type(game))
+
+
+@functools.cache
+def _address(kind: type[Game]) -> str:
+    installed = kind.name in game_names() and game_levels(kind.name).get(kind.level) is kind
+    return kind.name if installed or "<locals>" in kind.__qualname__ else f"{kind.__module__}:{kind.__qualname__}"
+
+
+def game_of(episode: Episode) -> Game:
+    """The game that a stored episode was played in."""
+    return load_game(episode.game, episode.level, **episode.game_args).alone(episode.twin)

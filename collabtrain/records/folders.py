@@ -1,0 +1,72 @@
+"""Output folders. One belongs to one job, which may go on there after a kill; no other job may write to it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from collabtrain.errors import UsageError
+from collabtrain.processes import on_first
+from collabtrain.records.files import read_json, write_json
+
+JOB = "job.json"
+_ADDED = ("fingerprint", "quantization", "thinking_switch")  # what the first release did not note
+_DIGEST = "_digest"  # ends the key of a `source_digest`
+
+
+@contextmanager
+def claim(folder: Path, job: Mapping[str, Any], resume: bool = True) -> Iterator[None]:
+    """Holds a folder that is empty or, if `resume`, has this same job in it."""
+    lock = FileLock(folder / ".lock")
+    try:
+        on_first(_claim, folder, json.loads(json.dumps(job)), resume, lock)
+        yield
+    finally:
+        lock.release()
+
+
+def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> None:
+    elsewhere = "Choose another --output_dir"
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. {elsewhere}.")
+    if (folder / JOB).exists():
+        if not resume:
+            raise UsageError(f"{folder} already holds a run. {elsewhere}, or add --resume_from_checkpoint.")
+        stored = read_json(folder / JOB)
+        if difference := _difference({key: stored.get(key) for key in job} | _unnoted(stored, job), job, ""):
+            raise UsageError(f"{folder} holds a different job: {difference}. {elsewhere}, or repeat its settings.")
+    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise UsageError(f"{folder} holds other files. {elsewhere}.")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"Another process is writing to {folder}. {elsewhere}, or let it finish.") from None
+    write_json(folder / JOB, job)
+
+
+def _unnoted(stored: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, Any]:
+    """Older jobs name no digest of their code, and no wording, which their `prompts_hash` tells."""
+    return {key: job[key] for key in job if key not in stored and (key == "wording" or key.endswith(_DIGEST))}
+
+
+def _difference(stored: Any, wanted: Any, name: str) -> str | None:
+    if isinstance(stored, list) and isinstance(wanted, list) and len(stored) == len(wanted):
+        stored, wanted = dict(enumerate(stored)), dict(enumerate(wanted))
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        # A setting that only one release knows must not lock a job out of its folder.
+        lenient = name in ("settings", "game_args", "adapter")
+        keys = [key for key in wanted | stored if not lenient or (key in wanted and key in stored)]
+        keys = [key for key in keys if key in stored or not (key in _ADDED or str(key).endswith(_DIGEST))]
+        inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in keys)
+        return next(filter(None, inner), None)
+    if stored == wanted or (stored is None and wanted in ([], {})):  # a key that was added since, and is not in use
+        return None
+    if name.endswith(("fingerprint", "adapter_sha256")):
+        return f"it was played with other weights or another chat template ({name} differs)"
+    if name.endswith(_DIGEST):
+        return f"the source of its {name.removesuffix(_DIGEST).rpartition('.')[2]} has been edited since"
+    return f"its {name} is {str(stored)[:70]}, not {str(wanted)[:70]}"

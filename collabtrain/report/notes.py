@@ -1,0 +1,182 @@
+"""The sentences that stand beside the tables, in the terminal, the report and the cards."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR, floor_name
+from collabtrain.evaluation.statistics import show
+from collabtrain.evaluation.unread import EXAMPLES, much_unread
+from collabtrain.evaluation.unscored import unscored_in
+from collabtrain.records import Aggregate, Curve, GapOrigin, PlayerDescription, Results, Summary
+from collabtrain.report import cells
+
+LOST = (
+    "A lost episode has no score. Means and intervals leave it out, which can bias them, so the bounds beside a "
+    "figure give its mean with every lost episode at the worst score and at the best."
+)
+CUT = (
+    "A message that is cut off reached the token limit and counts as invalid, so the score measures that limit too. "
+    "Raise it to see how much."
+)
+OVERFLOWED = (
+    "Some prompts did not fit the model's context (the ending `truncated`), so their episodes are lost, and count "
+    "towards no gap or lead. Give the model a longer context, or lower --max_new_tokens."
+)
+NO_TALK = f"The {NO_TALK_FLOOR} is the team's own players, with every message withheld from the other seats."
+_ORIGINS = {
+    "pretrained": "had no warm start",
+    "solo_taught": "was shown solo play only",
+    "demonstrated": "was shown team play",
+}
+_WORDINGS = {
+    "full": "The prompts were the level's full wording, which gives the rules.",
+    "terse": "The prompts were the level's terse wording, which is meant for a model that was trained on it.",
+}
+_BOOTSTRAP = "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range."
+
+
+def setting_label(setting: str, floor: str) -> str:
+    """A table's name for a setting. It says which floor `silent` is, unless that is plainly the silent script."""
+    return f"{setting} ({floor})" if setting.endswith("silent") and floor != "silent floor" else setting
+
+
+def floor_note(record: Results | Curve | Aggregate) -> str | None:
+    """Explains a floor that is no script."""
+    measured = "silent" not in cast(Results, record).get("unmeasured", {})
+    return NO_TALK if measured and floor_name(record) == NO_TALK_FLOOR else None
+
+
+def origin_of(player: PlayerDescription) -> GapOrigin | None:
+    """Where a trained player's starting gap came from, if that was recorded."""
+    return player.get("gap_origin") or player.get("seats", [player])[0].get("gap_origin")
+
+
+def origin_note(origin: GapOrigin | None) -> str | None:
+    """`gap_origin` as a sentence."""
+    if origin not in _ORIGINS:
+        return None
+    return f"Origin of the gap: {origin}. The policy that reinforcement learning began with {_ORIGINS[origin]}."
+
+
+def evaluation_notes(results: Results) -> list[str]:
+    """What goes with an evaluation's table."""
+    notes: list[str | None] = [
+        f"Gap (solo - team): {cells.gap_cell(results)}",
+        f"Lead (team - {floor_name(results)}): {cells.lead_cell(results)}",
+        *unmeasured_notes(results),
+        floor_note(results),
+        _WORDINGS.get(results.get("wording") or ""),
+        results.get("referee") and f"{results['referee']} restated the messages that the rules could not read.",
+    ]
+    for setting, loss in results["losses"].items():
+        if "_" not in setting:
+            cell = cells.difference_cell(loss, (results, "team"), (results, setting))
+            notes.append(f"Loss with the less needed seat {setting}: {cell}")
+    for name, score in results["details"]["team"]["other_scores"].items():
+        notes.append(f"The team's {name}: {show(score)}")
+    for player in results["players"]:
+        notes += [player.get("warm_start"), origin_note(origin_of(player))]
+    notes += [results.get("caveat"), training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
+    lost = sum(details["lost"] - details.get("overflowed", 0) for details in results["details"].values())
+    if lost and "regraded_by" in results:
+        notes.append(f"{lost} episodes were lost. Run the first evaluation's command, then this one, to retry them.")
+    elif lost:
+        notes.append(f"{lost} episodes were lost to an endpoint. Run the same command to retry them.")
+    if ungraded := sum(details["ungraded"] for details in results["details"].values()):
+        notes.append(f"The grader failed on {ungraded} episodes, shown as lost. `collabtrain regrade` tries another.")
+    return _distinct(notes)
+
+
+def unmeasured_notes(record: Results | Curve) -> list[str]:
+    """Why some settings have no score."""
+    settings = defaultdict(list)
+    for setting, reason in record.get("unmeasured", {}).items():
+        settings[reason].append(setting)
+    return [f"No score for {', '.join(names)}: {reason}." for reason, names in settings.items()]
+
+
+def training_tasks_note(results: Results) -> str | None:
+    """Says so if any of the tasks are not held out."""
+    if results["split"] == "train":
+        return "These are training tasks, for --warm_start_episodes. Their scores are not held-out figures."
+    if count := results.get("training_tasks"):
+        return (
+            f"{count} of the {results['episodes']} tasks belong to the training split. "
+            "They are not held out from a model that was trained on this game."
+        )
+    return None
+
+
+def unread_notes(results: Results, stage: str = "") -> list[str]:
+    """Where many messages were unread: that the score reflects format, and some of those messages."""
+    if not (rates := much_unread(results)):
+        return []
+    shares = ", ".join(f"{cells.percent(rate)} in {setting}" for setting, rate in rates.items())
+    by_setting = [results["details"][setting]["unread_examples"] for setting in rates]
+    examples = _distinct(itertools.chain(*itertools.zip_longest(*by_setting)))[:EXAMPLES]
+    whose = f"the {stage} stage's" if stage else "the"
+    return [
+        f"The referee could not read many of {whose} messages ({shares}), so the score reflects format besides play.",
+        *(f'Unread: "{example}"' for example in examples),
+    ]
+
+
+def run_notes(summary: Summary) -> list[str]:
+    """What goes with a run's tables."""
+    start, final = list(summary["stages"].values())[-2:]
+    team_gain = cells.difference_cell(summary["team_gain"], (final, "team"), (start, "team"))
+    solo_gain = cells.difference_cell(summary["solo_gain"], (final, "solo"), (start, "solo"))
+    closed = show(summary["gap_closed"]) if summary["gap_closed"] else f"none, as {summary['gap_closed_reason']}"
+    if any(unscored_in(results, setting) for results in (start, final) for setting in ("solo", "team")):
+        closed += " (without the tasks that were lost)"
+    notes: list[str | None] = [
+        f"Reinforcement learning: team gain {team_gain}, solo gain {solo_gain}.",
+        f"Share of the gap closed: {closed}. Remaining gap: {cells.gap_cell(final)}.",
+    ]
+    if summary.get("adapter_step") == 0:
+        notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
+    notes += [summary["warm_start"], origin_note(summary.get("gap_origin")), final.get("caveat")]
+    notes += summary.get("hardware_changes", [])
+    tests = list(summary["stages"].values())
+    tests += [results for game in summary.get("mix", {}).values() for results in game["stages"].values()]
+    for stage, results in summary["stages"].items():
+        notes += unread_notes(results, stage)
+    notes += [note for results in tests for note in unmeasured_notes(results)]
+    return _distinct([*notes, *map(floor_note, tests), *_cautions(tests)])
+
+
+def curve_notes(record: Curve) -> list[str]:
+    """What goes with a table of checkpoints."""
+    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record), *unmeasured_notes(record)]
+    if any(point.get("unscored") for point in record["curve"]):
+        notes.append(LOST)
+    if any(point.get("cut_rates") for point in record["curve"]):
+        notes.append(CUT)
+    if "score_range" not in record:
+        notes.append(_BOOTSTRAP)
+    return _distinct(notes)
+
+
+def aggregate_notes(record: Aggregate) -> list[str]:
+    """What goes with a table over seeds."""
+    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record)]
+    return _distinct([*notes, *record.get("remarks", [])])
+
+
+def _cautions(tests: Sequence[Results]) -> list[str]:
+    cautions = []
+    if any(unscored_in(results, setting) for results in tests for setting in results["details"]):
+        cautions.append(LOST)
+    if any(details.get("overflowed") for results in tests for details in results["details"].values()):
+        cautions.append(OVERFLOWED)
+    if any(details.get("cut_rate") for results in tests for details in results["details"].values()):
+        cautions.append(CUT)
+    if any("score_range" not in results for results in tests):
+        cautions.append(_BOOTSTRAP)
+    return cautions
+
+
+def _distinct(notes: Iterable[str | None]) -> list[str]:
+    return list(dict.fromkeys(note for note in notes if note))

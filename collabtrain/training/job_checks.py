@@ -1,0 +1,124 @@
+"""Refusing a job that cannot work, before any model is loaded."""
+
+import os
+from collections.abc import Sequence
+
+from trl.import_utils import is_vllm_available
+
+from collabtrain.errors import UsageError
+from collabtrain.games.game import Game
+from collabtrain.games.tasks import draw_tasks
+from collabtrain.players.context import check_context
+from collabtrain.players.loading import read_fixed_seats
+from collabtrain.rl.checks import require_method
+from collabtrain.rl.curriculum import read_stages
+from collabtrain.rl.demonstrations import best_episodes
+from collabtrain.rl.mix import MixEntry
+from collabtrain.rl.partners import read_pool
+from collabtrain.rollout import begin, metric_needs_words
+from collabtrain.training.components import lesson_for
+from collabtrain.training.config import CollabConfig
+from collabtrain.training.scripts import check_hard_shares, check_scripts
+
+_BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_max_tokens")
+
+
+def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
+    launched = int(os.environ.get("WORLD_SIZE", 1))
+    if launched != args.world_size:
+        raise UsageError(
+            f"{launched} processes were launched, but each would train alone. "
+            "Launch with one of the Accelerate configs in recipes/accelerate/."
+        )
+    by_seat = [name for name in _BY_SEAT if getattr(args, name)]
+    if len(args.thinking_tokens) > 1:
+        by_seat.append("thinking_tokens")
+    if args.mix and by_seat:
+        raise UsageError(
+            f"A mix trains one adapter for all seats, which differ from game to game. Leave out --{by_seat[0]}."
+        )
+    read_pool(args.partners)
+    for entry in mix:
+        _check_game(entry.game, args)
+    check_hard_shares([entry.game for entry in mix], args)
+    if args.use_vllm and not is_vllm_available():
+        raise UsageError("--use_vllm needs vLLM. Install the extra vllm: pip install '.[vllm]'.")
+
+
+def check_lengths(mix: Sequence[MixEntry], model: str, args: CollabConfig) -> None:
+    for entry in mix:
+        check_context(entry.game, model, max(args.seat_max_tokens, default=args.max_completion_length))
+
+
+def check_parts(args: CollabConfig, credit: object, starts: object, sampler: object, value: object) -> None:
+    require_method("value", value, "values")
+    if value is not None and args.algo == "ppo" and credit is None:
+        raise UsageError("PPO's critic learns the game's own return, so it takes no value. Use reward_funcs or GRPO.")
+    require_method("credit", credit, "advantages")
+    require_method("starts", starts, "draw")
+    require_method("sampler", sampler, "sample")
+    for kind, part in (("credit", credit), ("starts", starts)):
+        if hasattr(part, "state_dict"):
+            require_method(kind, part, "load_state_dict")
+    if args.refill_rounds and hasattr(starts, "hear"):
+        raise UsageError("Starts that have `hear` decide themselves what is played again. Set refill_rounds to 0.")
+    if args.rollout_server and (sampler is not None or args.use_vllm):
+        raise UsageError("--rollout_server takes the place of --use_vllm and of a sampler. Leave out one of them.")
+    if sampler is not None and args.use_vllm:
+        raise UsageError("A sampler takes the place of vLLM. Leave out one of them.")
+    if (sampler is not None or args.rollout_server) and (len(set(args.roles)) > 1 or args.frozen_seats):
+        raise UsageError("A sampler serves one policy, but each role and frozen seat has an adapter. Leave them out.")
+
+
+def _check_game(game: Game, args: CollabConfig) -> None:
+    _check_seats(game, args)
+    if game.graded:
+        raise UsageError(
+            f"The level {game.level} is scored by a grader, so it is for evaluation only. Choose another --level."
+        )
+    if args.lead_in and not game.interim_rewards:
+        raise UsageError(f"The level {game.level} has no reward for single decisions. Add --lead_in none.")
+    check_scripts(game, args)
+    if args.final_settings and not game.informants:
+        raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
+    read_stages(args.warm_start_curriculum, game)
+    if "solo" not in game.twins:
+        _check_no_solo_play(game, args)
+    (start,) = begin(game, draw_tasks(game.env, "train", args.seed, args.tasks_per_step)[:1])
+    if metric_needs_words(game, start) and (game.interim_rewards or args.algo == "ppo"):
+        raise UsageError(
+            f"The metric {game.metric!r} comes from extra_scores, so only whole episodes can be rewarded with it. "
+            "Use --algo grpo on a game without interim_rewards, or make it a score of the rules."
+        )
+    if args.warm_start_episodes:
+        best_episodes(game, lesson_for(args))
+
+
+def _check_no_solo_play(game: Game, args: CollabConfig) -> None:
+    if args.solo_share:
+        raise UsageError(f"{game.name} has no solo twin. Leave out --solo_share.")
+    lesson = lesson_for(args)
+    solo_shares = map(lesson.solo_share_of, read_stages(lesson.curriculum, game))
+    if args.warm_start_steps and not lesson.episodes and any(solo_shares):
+        raise UsageError(f"{game.name} has no solo twin for the warm start to show. Set --warm_start_solo_share to 0.")
+
+
+def _check_seats(game: Game, args: CollabConfig) -> None:
+    if len(args.thinking_tokens) not in (1, game.seats):
+        raise UsageError(f"--thinking_tokens takes one budget, or one for each of the {game.seats} seats.")
+    for name in ("roles", "seat_max_tokens"):
+        if len(getattr(args, name)) not in (0, game.seats):
+            raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.")
+    if unknown := [role for role in args.warm_start_roles if role not in args.roles]:
+        raise UsageError(f"--warm_start_roles names {unknown[0]!r}, which no seat has. Give it a seat in --roles.")
+    if not set(args.frozen_seats) <= set(range(game.seats)):
+        raise UsageError(f"--frozen_seats takes seat numbers from 0 to {game.seats - 1}.")
+    if len({*args.frozen_seats, *read_fixed_seats(args.fixed_seats, game.seats)}) == game.seats:
+        raise UsageError("Every seat is frozen or fixed, so no seat is left to train. Name fewer.")
+    if 0 in args.frozen_seats and args.solo_share:
+        raise UsageError("Seat 0 plays the solo episodes, but it is frozen. Leave out --solo_share.")
+    if args.use_vllm and (len(set(args.roles)) > 1 or args.frozen_seats):
+        raise UsageError(
+            "A vLLM engine serves one policy, but each role and frozen seat has an adapter of its own. "
+            "Leave out --use_vllm, or --roles and --frozen_seats."
+        )

@@ -1,0 +1,84 @@
+"""Saying what the policy was shown, so that no supervised gain is credited to reinforcement learning."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from collabtrain.games.game import Game
+from collabtrain.players.loading import trained_with
+from collabtrain.records import GapOrigin, TrainedWith
+from collabtrain.rl.credit import Credit
+from collabtrain.rl.demonstrations import shows_team_play
+from collabtrain.rl.listener import ListenerCredit
+from collabtrain.training.components import lesson_for
+from collabtrain.training.config import CollabConfig
+
+ANSWER_STEP = "Listener credit also taught the final answer from the game's key, which is supervised."
+_POOR_SCRIPTS = ("careless", "silent", "random")
+
+
+@dataclass
+class Teaching:
+    """All that a run's policy learns by supervision."""
+
+    args: CollabConfig
+    earlier: TrainedWith  # of the adapter that the run begins from
+    team_play: bool  # whether this run's warm start shows any
+    answer_step: bool
+    left_gap: bool | None = None  # whether a test found a clear gap after the warm start; None if there was no test
+
+    @classmethod
+    def of(cls, game: Game, args: CollabConfig, credit: Credit | None) -> Self:
+        if isinstance(credit, ListenerCredit):
+            answer_step = credit.answer_weight > 0
+        else:
+            answer_step = args.credit == "listener" and args.listener_answer_weight > 0
+        team_play = bool(args.warm_start_steps) and shows_team_play(game, lesson_for(args))
+        return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, answer_step)
+
+    @property
+    def _was_warmed(self) -> bool:
+        return "imitated" in (self.earlier.get("warm_start") or "")
+
+    @property
+    def gap_origin(self) -> GapOrigin:
+        """The most that this run's warm start, or that of the adapter it began from, has shown."""
+        # The first release recorded only a sentence, which always spoke of team play.
+        earlier = self.earlier.get("gap_origin") or ("demonstrated" if self._was_warmed else "pretrained")
+        if self.team_play or earlier == "demonstrated":
+            return "demonstrated"
+        return "solo_taught" if self.args.warm_start_steps else earlier
+
+    @property
+    def note(self) -> str | None:
+        notes = []
+        if self.args.init_adapter:
+            notes += ["Training began from an existing adapter.", self.earlier.get("warm_start") or ""]
+        if self.args.warm_start_steps:
+            # Or "the warm start" would be said to have shown both no team play and some.
+            which = "A further" if self._was_warmed else "The"
+            notes.append(f"{which} warm start {_warm_start_note(self.args, self.team_play, self.left_gap)}")
+        if self.answer_step:
+            notes.append(ANSWER_STEP)
+        sentences = re.split(r"(?<=\.) ", " ".join(filter(None, notes)))
+        return " ".join(dict.fromkeys(sentences)) or None
+
+
+def _warm_start_note(args: CollabConfig, team_play: bool, left_gap: bool | None) -> str:
+    solo_script = args.warm_start_solo_script
+    team_script = args.warm_start_team_script
+    if args.warm_start_episodes:
+        shown = f"the best {args.warm_start_best_share:.0%} of a file of {'' if team_play else 'solo '}episodes"
+    elif not team_play:
+        shown = f"the {solo_script} script alone, and no team play"
+    elif args.warm_start_solo_share or args.warm_start_curriculum:
+        shown = f"the {solo_script} script alone and the {team_script} script as a team"
+    else:
+        shown = f"the {team_script} script as a team"
+    if team_play and not args.warm_start_episodes and team_script in _POOR_SCRIPTS and team_script != solo_script:
+        shown += {
+            True: ", so it induced the gap that reinforcement learning starts from",
+            False: ", which is poor play on purpose, but it left no clear gap",
+            None: ", which is poor play on purpose, so any gap that it left was induced",
+        }[left_gap]
+    return f"imitated {shown}. Its gain over the base model is supervised."

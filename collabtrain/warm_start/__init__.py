@@ -1,1 +1,0 @@
-"""Supervised training on demonstrations, before reinforcement learning."""
