@@ -90,7 +90,7 @@ def test_a_published_adapter_has_its_prompts_and_no_local_path(llama_folder, tmp
     flags = ["--preset", "smoke", "--max_steps", "1", "--model_name_or_path", llama_folder, *TINY]
     main(["train", "dataset", "--dataset_name", data, *flags, "--output_dir", run])
     main(["publish", run, "--repo_id", "user/name", "--base_model", "some/base", "--dry_run", str(out)])
-    assert read(out / "collabtrain.json")["game_args"]["dataset_name"] == "my.csv"
+    assert read(out / "collabtrain.json")["game_args"]["dataset_name"] == "withheld"
     card = (out / "README.md").read_text()
     assert "These are the prompts that it was trained on." in card
     variables = {}

@@ -105,7 +105,16 @@ def test_different_numbers_never_match_and_equal_ones_do():
     [
         *[("5", reply) for reply in ("-5", "–5", "-$5", ".5", "1.5", "5,000", "5 million", "5/8", "5²", "<5", "5^2")],
         *[("12", reply) for reply in ("1/2", "1:2", "1-2", "1*2", "1,2", "1 2", "\\frac{1}{2}", "[1][2]", "1½")],
-        *[("C#", "C++"), ("C", "C#"), ("A+", "A-"), ("$5", "€5"), ("5 million", "5 billion"), ("1e5", "1e-5")],
+        *[
+            ("C#", "C++"),
+            ("5", "minus 5"),
+            ("5", "5 000"),
+            ("C", "C#"),
+            ("A+", "A-"),
+            ("$5", "€5"),
+            ("5 million", "5 billion"),
+            ("1e5", "1e-5"),
+        ],
         *[("1914–1918", "1914–1919"), ("2020-01-02", "2020-02-01"), ("pier 10", "pier 16"), ("2", "2 1/2")],
         ("12345678901234567890123456789012", "12345678901234567890123456789013"),
         ("7", "\\boxed{7} is wrong, so \\boxed{12}"),
@@ -124,7 +133,13 @@ def test_another_answer_scores_nothing(key, reply):
         *[("青岛", "青岛。"), ("青岛", "「青岛」！"), ("दिल्ली", "दिल्ली।"), ("Madrid", "¡Madrid!"), ("قطر", "قطر؟")],
         *[("12", "\\boxed{7} is wrong, so \\boxed{12}"), ("12", "$\\boxed{12}$ <think>\\boxed{7}")],
         *[("12", "\\boxed{7} is wrong. The answer is 12."), ("1/2", "So $\\boxed{\\frac{1}{2}}$, I think.")],
-        *[("0.5", ".50"), ("5,000,000", "5 million"), ("C#", "c#."), ("Arthur's", "Arthur’s")],
+        *[
+            ("0.5", ".50"),
+            ("-1200", "minus 1 200"),
+            ("5,000,000", "5 million"),
+            ("C#", "c#."),
+            ("Arthur's", "Arthur’s"),
+        ],
     ],
 )
 def test_another_spelling_scores_one(key, reply):
@@ -164,7 +179,17 @@ def test_english_words_get_squads_figures():
             {"No.": "no", "No, it is red.": "no", "No it is red": "no", "I'd say no": "no", "Yes it is": "yes"},
         ),
         ("ABCDI", dict.fromkeys(["I need a hint.", "A hint would help.", "I'd like more, e.g. a clue", "A or B"])),
-        ("ABCDI", {"a": "A", "(A)": "A", "I think it is A.": "A", "A is right": "A", "I'd pick B as a guess": "B"}),
+        (
+            "ABCDI",
+            {
+                "a": "A",
+                "(A)": "A",
+                "I think it is A.": "A",
+                "A is right": "A",
+                "I choose A as it fits": "A",
+                "I'd pick B as a guess": "B",
+            },
+        ),
     ],
 )
 def test_a_small_word_of_a_sentence_is_no_choice(options, replies):

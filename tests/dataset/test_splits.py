@@ -133,3 +133,10 @@ def test_a_run_of_the_first_release_keeps_its_splits():
     assert "Overlap: 22 of 22" in game.caveat({})
     with pytest.raises(UsageError, match="its rows or splits differ"):
         load_game("dataset", dataset_name=FERRIES, data_hash=stored["data_hash"])
+
+
+def test_a_row_that_its_file_or_its_column_holds_out_is_not_trained_on(tmp_path):
+    write(tmp_path / "train.csv", marked("train", "test"))
+    write(tmp_path / "test.csv", [row | {"split": "train"} for row in ROWS[25:]])
+    for splits in (None, {"train": "train"}):
+        assert answers(load_game("dataset", dataset_name=tmp_path, splits=splits), "test") == codes(ROWS[20:])

@@ -13,7 +13,7 @@ from typing import Any
 
 # The first of these that an object has is its text. Its other keys may be labels, which no seat must read.
 TEXT_KEYS = ["text", "paragraph text", "passage text", "sentences", "shard", "content", "contents", "page content"]
-TEXT_KEYS += ["paragraph", "passage", "body"]
+TEXT_KEYS += ["paragraph", "passage"]
 _ASSISTANTS = ("assistant", "gpt", "model")
 _LISTED = re.compile(r"""\[\s*(\{\s*)?["'].*\]|\{\s*["'](text|answer_start|label|aliases)["'].*\}""", re.DOTALL)
 _OBJECTS = re.compile(r"""(\[\s*)?\{\s*["']""")

@@ -19,7 +19,7 @@ from collabtrain.records.fingerprint import source_digest
 _MARKER = r"\banswer\**(?: is\b\**:?|:)\**"
 _BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
 # These options are also the small words of any sentence. They count where no word follows, or one of these does.
-_VERDICTS = "is|seems|because|since|and|or|nor|but"
+_VERDICTS = "is|seems|because|since|as|and|or|nor|but"
 _SMALL_WORDS = dict.fromkeys(["a", "i", "an", "it", "in", "on", "so", "me", "us", "am", "one", "all"], _VERDICTS)
 _SMALL_WORDS["no"] = f"{_VERDICTS}|it|he|she|they|there|that|this|the|i|we|you"
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)\s+(?![a-z])|\n")  # but not after an initial

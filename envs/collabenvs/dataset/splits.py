@@ -47,17 +47,22 @@ def named_splits(places: Mapping[Name, str], chosen: Mapping[str, int]) -> dict[
     for wanted in chosen:
         if not any(_is_called(text, wanted) for text in known):
             raise UsageError(f"The data has no split {wanted!r}. It has: {_listed(known)}. Mend the setting splits.")
-    words = {text: _splits_in(text) for text in known} | {"": set()}
+    words = {text: _splits_in(text) for text in ("", *known)}
     # An "eval" beside a test split is what a trainer evaluates on.
     evals = [text for text in known if words[text] == {TEST} and "eval" in text.lower() and "test" not in text.lower()]
     others = set().union(*(splits for text, splits in words.items() if text not in evals))
     if TEST in others and VALIDATION not in others:
         words |= {text: {VALIDATION} for text in evals}
 
+    has_training_part = any(words[name.part] == {TRAIN} for name in places)
     splits = {}
     for name, place in places.items():
-        picked = [split for text in name[::-1] for wanted, split in chosen.items() if _is_called(text, wanted)]
-        usual = words[name.cell] or words[name.part]
+        # The column decides, unless it would put a held-out file's rows among those of a training file.
+        is_overruled = has_training_part and words[name.cell] == {TRAIN} and words[name.part]
+        deciding = name.cell if words[name.cell] and not is_overruled else name.part
+        texts = [deciding] if words[name.cell] else [name.cell, name.part]
+        picked = [split for text in texts for wanted, split in chosen.items() if _is_called(text, wanted)]
+        usual = words[deciding]
         if name.cell and not words[name.cell] and usual == {TRAIN}:  # it may be meant to be held out
             usual = set()
         if picked:

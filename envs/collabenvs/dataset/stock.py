@@ -200,7 +200,7 @@ def _measure_batch(
     first: int,
     version: int,
 ) -> pa.Table:
-    measures = []
+    measures: list[tuple[Any, ...]] = []
     for index, cells in zip(indices, zip(*batch.values(), strict=True), strict=True):
         split = None
         try:

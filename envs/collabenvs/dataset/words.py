@@ -9,6 +9,7 @@ from typing import NamedTuple
 _ARTICLES = ("a", "an", "the")
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
+_SPACED_THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d{0,2}(?:[ \xa0\u2009\u202f]\d{3}){1,9}(?!\w)")
 _NUMBER = re.compile(
     rf"""(?P<bound>[<>≤≥]=?\ ?)?
     (?:(?<![\w)\]%+-])(?P<sign>[-+])(?P<currency>[$€£¥₹]?))?
@@ -40,7 +41,8 @@ def respelt(text: str) -> str:
     if not text.isascii():
         text = "".join(map(_usual_form, unicodedata.normalize("NFC", text)))
         text = re.sub(r"(?<=\d)—(?=\d)|(?<!\S)—(?=\d)", "-", text).replace("—", " — ")
-        text = re.sub(r"(?<=\d)[\u2009\u202f](?=\d{3}\b)", ",", text)
+    text = _SPACED_THOUSANDS.sub(lambda found: ",".join(found[0].split()), text)
+    text = re.sub(r"(?i)\b(?:minus|negative) (?=\d)", "-", text)
     text = _FRACTION.sub(r"\1/\2", text).replace("{,}", ",")
     text = re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
     text = re.sub(r"(?<=\d) ?\* ?(?=\d)", "×", text)
