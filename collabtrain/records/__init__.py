@@ -372,3 +372,4 @@ class RunJob(TypedDict):
     fingerprint: NotRequired[str]  # of the base model's weights, and of the adapter that it began from
     hardware: NotRequired[dict[str, str | int]]  # the device, the dtype and the number of processes
     hardware_changes: NotRequired[list[str]]
+    removed_settings: NotRequired[list[str]]  # those that it began with and that this release no longer has

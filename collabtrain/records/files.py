@@ -16,6 +16,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from collabtrain.errors import UsageError, first_line, misspelt
+from collabtrain.records.migrate import migrate
 
 FORMAT = 1
 MAX_BYTES = 2 << 30  # of any file, once unpacked
@@ -106,7 +107,7 @@ def read_keys(record: object, required: Sequence[str], optional: Sequence[str] =
 
 def read_json(path: PathLike) -> dict[str, Any]:
     """One of our own JSON files."""
-    return check_format(_parse_object(read_text(path), path, 1), str(path))
+    return migrate(Path(path).name, check_format(_parse_object(read_text(path), path, 1), str(path)))
 
 
 def check_format(record: dict[str, Any], where: str) -> dict[str, Any]:

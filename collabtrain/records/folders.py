@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from collabtrain.errors import UsageError
 from collabtrain.processes import on_first
 from collabtrain.records.files import read_json, write_json
+from collabtrain.records.migrate import may_be_unrecorded
 
 JOB = "job.json"
-_ADDED = ("fingerprint", "quantization", "thinking_switch")  # what the first release did not note
 _DIGEST = "_digest"  # ends the key of a `source_digest`
 
 
@@ -36,7 +36,7 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
         if not resume:
             raise UsageError(f"{folder} already holds a run. {elsewhere}, or add --resume_from_checkpoint.")
         stored = read_json(folder / JOB)
-        if difference := _difference({key: stored.get(key) for key in job} | _unnoted(stored, job), job, ""):
+        if difference := _difference({key: stored[key] for key in job if key in stored}, job, ""):
             raise UsageError(f"{folder} holds a different job: {difference}. {elsewhere}, or repeat its settings.")
     elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise UsageError(f"{folder} holds other files. {elsewhere}.")
@@ -48,11 +48,6 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
     write_json(folder / JOB, job)
 
 
-def _unnoted(stored: Mapping[str, Any], job: Mapping[str, Any]) -> dict[str, Any]:
-    """Older jobs name no digest of their code, and no wording, which their `prompts_hash` tells."""
-    return {key: job[key] for key in job if key not in stored and (key == "wording" or key.endswith(_DIGEST))}
-
-
 def _difference(stored: Any, wanted: Any, name: str) -> str | None:
     if isinstance(stored, list) and isinstance(wanted, list) and len(stored) == len(wanted):
         stored, wanted = dict(enumerate(stored)), dict(enumerate(wanted))
@@ -60,7 +55,7 @@ def _difference(stored: Any, wanted: Any, name: str) -> str | None:
         # A setting that only one release knows must not lock a job out of its folder.
         lenient = name in ("settings", "game_args", "adapter")
         keys = [key for key in wanted | stored if not lenient or (key in wanted and key in stored)]
-        keys = [key for key in keys if key in stored or not (key in _ADDED or str(key).endswith(_DIGEST))]
+        keys = [key for key in keys if key in stored or not may_be_unrecorded(key)]
         inner = (_difference(stored.get(key), wanted.get(key), f"{name}.{key}".strip(".")) for key in keys)
         return next(filter(None, inner), None)
     if stored == wanted or (stored is None and wanted in ([], {})):  # a key that was added since, and is not in use

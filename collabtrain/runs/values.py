@@ -13,6 +13,7 @@ from transformers import HfArgumentParser
 
 from collabtrain.errors import UsageError, refuse_unread, unknown
 from collabtrain.games.registry import dataset_settings, game_settings
+from collabtrain.records.migrate import REPLACEMENTS
 from collabtrain.runs.job_arguments import JobArguments
 from collabtrain.training.config import CollabConfig
 
@@ -38,11 +39,7 @@ _FORMER = {
     "warmup_ratio": "Give the same ratio as warmup_steps.",
     "max_prompt_length": "Prompts are never cut. Leave it out.",
     "overwrite_output_dir": "A run is never overwritten. Leave it out.",
-    "primer": "Seat the stronger player with --partners, or have a script open with --lead_in.",
-    "primer_turns": "It went with --primer. Leave it out.",
-    "primer_share": "It went with --primer. Leave it out.",
-    "seat_temperatures": "All seats sample at --temperature.",
-    "listener_outcome_weight": "Pass credit=ListenerCredit(outcome_weight=...) to the trainer.",
+    **REPLACEMENTS,
     "system_prompt": "The game writes the prompts. Change its wording with --prompts.",
 }
 _KINDS: dict[object, str] = {int: "a whole number", float: "a number", str: "text"}

@@ -103,7 +103,7 @@ def prepare_model(
 
 
 def _began_on_towers(args: CollabConfig) -> bool:
-    """The first release adapted vision towers too, and its runs go on with the adapter that they have."""
+    """A resumed run goes on with the adapter that it has, even if that covers a vision tower."""
     adapter = recorded_job(args.output_dir).get("adapter")
     return adapter is not None and not isinstance(adapter.get("exclude_modules"), str)
 

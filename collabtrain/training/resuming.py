@@ -130,8 +130,11 @@ def claim_run(folder: Path, job: RunJob, resume: Resume) -> Iterator[None]:
             if stored and (change := _hardware_change(stored, job)):
                 say(change)
                 changes.append(change)
-            preset = (stored or job).get("preset")
-            processes.on_first(write_json, folder / JOB, {**job, "preset": preset, "hardware_changes": changes})
+            removed = stored.get("removed_settings", [])
+            for name in removed:
+                say(f"The run began with --{name}, which is gone. It goes on without it.")
+            kept = {"preset": (stored or job).get("preset"), "hardware_changes": changes, "removed_settings": removed}
+            processes.on_first(write_json, folder / JOB, {**job, **kept})
         yield
 
 

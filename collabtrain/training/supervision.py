@@ -43,8 +43,7 @@ class Teaching:
     @property
     def gap_origin(self) -> GapOrigin:
         """The most that this run's warm start, or that of the adapter it began from, has shown."""
-        # The first release recorded only a sentence, which always spoke of team play.
-        earlier = self.earlier.get("gap_origin") or ("demonstrated" if self._was_warmed else "pretrained")
+        earlier = self.earlier.get("gap_origin") or "pretrained"
         if self.team_play or earlier == "demonstrated":
             return "demonstrated"
         return "solo_taught" if self.args.warm_start_steps else earlier
