@@ -9,13 +9,17 @@ from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState,
 
 from collabtrain.evaluation.store import START_FOLDER
 from collabtrain.games.game import Game
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Player
 from collabtrain.players.local import LocalModel
 from collabtrain.records import CurvePoint, Unscored
+from collabtrain.report.display import show_dialogues
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.types import TIE
+from collabtrain.rollout import Match, begin, rollout
 from collabtrain.runs.curve import curve_point
 from collabtrain.runs.evaluate import evaluate
+from collabtrain.terminal import say
 from collabtrain.training.config import DEFAULTS
 
 CURVE = ("solo", "team", "silent", "gap")
@@ -24,7 +28,7 @@ Entry = Mapping[str, Any]  # of the trainer's log
 
 
 class GapCallback(TrainerCallback):
-    """Logs solo, team, floor, gap and invalid-message rate on validation tasks, through `report_to`.
+    """Logs solo, team, floor, gap and invalid rate on validation tasks through `report_to`, and shows one dialogue.
 
     It works with any Transformers trainer of a chat model, and runs at the start, every `steps` steps and at the end.
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
@@ -107,6 +111,15 @@ class GapCallback(TrainerCallback):
         trainer.log(logs)
         trainer.model.train(was_training)
         control.should_log = should_log
+        if trainer.is_world_process_zero() and not trainer.args.disable_tqdm:
+            self._show_dialogue(player, fixed)
+
+    def _show_dialogue(self, player: Player, fixed: Mapping[int, Player]) -> None:
+        """The first validation task's, so that one can watch the talk change. Its greedy replies are cached."""
+        (start,) = begin(self.game, draw_tasks(self.game.env, "validation", self.seed, 1))
+        players = [fixed.get(seat, player) for seat in range(self.game.seats)]
+        show_dialogues(rollout(self.game, [Match(start, players, self.seed)]), self.game.metric, max_turns=6)
+        say()
 
     def _measure(self, game: Game, player: Player, fixed: Mapping[int, Player]) -> dict[str, float]:
         results = evaluate(

@@ -17,6 +17,7 @@ from collabtrain.runs.callback import best_validated, passed_over
 from collabtrain.runs.evaluate import evaluate
 from collabtrain.runs.probe import probe
 from collabtrain.runs.summary import present, write_summary
+from collabtrain.runs.trackers import trackers_kept_open
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import keep_if_whole
 from collabtrain.training.guards import RESUME_HINT, exit_on_sigterm
@@ -53,8 +54,9 @@ def run(trainer: CollabTrainer) -> Summary:
             if processes.on_first((folder / SUMMARY).exists):
                 say(f"The run in {folder} is finished. To train it further, give a larger --max_steps.")
             else:
-                stages, adapter_step = _train(trainer)
-                processes.on_first(write_summary, trainer, stages, adapter_step, time.monotonic() - began)
+                with trackers_kept_open(trainer):
+                    stages, adapter_step = _train(trainer)
+                    processes.on_first(write_summary, trainer, stages, adapter_step, time.monotonic() - began)
         except (KeyboardInterrupt, OSError) as error:
             error.add_note(RESUME_HINT)
             raise

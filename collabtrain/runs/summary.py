@@ -18,6 +18,7 @@ from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
 from collabtrain.runs.callback import validation_curve
 from collabtrain.runs.probe import peak_memory_gb
+from collabtrain.runs.trackers import log_tests
 from collabtrain.terminal import duration, say
 from collabtrain.training.config import recorded_job
 from collabtrain.training.trainer import CollabTrainer
@@ -64,6 +65,7 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
     ]
     write_text(folder / EPISODES, episode_lines(labelled))
     write_json(folder / SUMMARY, dict(summary))
+    log_tests(trainer, summary, by_setting(played["final"])["team"])
 
 
 def present(trainer: CollabTrainer, summary: Summary) -> None:

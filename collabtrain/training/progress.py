@@ -20,7 +20,7 @@ _SHOWN = {
     "loss": "loss",
     "reward": "reward",
     "listener/key_logprob": "log-probability of the key",
-    "frac_reward_zero_std": "tied groups",
+    "frac_reward_zero_std": "zero-variance groups",
     "critic/explained_variance": "explained variance",
     "eval_solo": "solo",
     "eval_team": "team",

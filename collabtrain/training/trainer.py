@@ -72,33 +72,30 @@ from collabtrain.training.supervision import Teaching
 class CollabTrainer(WholeCheckpoints, GRPOTrainer):
     """Trains LoRA adapters on a game, with GRPO or PPO. It is a `GRPOTrainer`.
 
-        Args:
-            model: A Hub id, a folder or a loaded model. If it names an adapter, training begins from that.
-            game: The game to train on.
-            args: The settings.
-            peft_config: The new adapter's shape. Leave it out for a `PeftModel`, or with `args.init_adapter`.
-            processing_class: The tokenizer. Default: the model's.
-            callbacks: As for `GRPOTrainer`.
-            optimizers: As for `GRPOTrainer`.
-            reward_funcs: Each a `Reward`, a function in TRL's style, or the `module:function` of either.
-            credit: A `Credit`, in place of the advantages that `args.credit` and `args.algo` would give.
-            starts: A `Starts`, in place of those that `args.hard_share` and `args.lead_in` would draw.
-            sampler: A `Sampler`, which draws the policy's tokens in rollouts.
-            value: A `Value`, in place of the game's reward or the listener.
+    Args:
+        model: A Hub id, a folder or a loaded model. If it names an adapter, training begins from that.
+        game: The game to train on.
+        args: The settings.
+        peft_config: The new adapter's shape. Leave it out for a `PeftModel`, or with `args.init_adapter`.
+        processing_class: The tokenizer. Default: the model's.
+        callbacks: As for `GRPOTrainer`.
+        optimizers: As for `GRPOTrainer`.
+        reward_funcs: Each a `Reward`, a function in TRL's style, or the `module:function` of either.
+        credit: A `Credit`, in place of the advantages that `args.credit` and `args.algo` would give.
+        starts: A `Starts`, in place of those that `args.hard_share` and `args.lead_in` would draw.
+        sampler: A `Sampler`, which draws the policy's tokens in rollouts.
+        value: A `Value`, in place of the game's reward or the listener.
 
-        Example:
-            ```python
-            from datasets import Dataset
-    from torch.utils.data import DataLoader
-    from trl import GRPOTrainer
-    from peft import LoraConfig
+    Example:
+        ```python
+        from peft import LoraConfig
 
-            from collabtrain import CollabConfig, CollabTrainer, load_game
+        from collabtrain import CollabConfig, CollabTrainer, load_game
 
-            lora = LoraConfig(r=16, target_modules="all-linear", task_type="CAUSAL_LM")
-            trainer = CollabTrainer("Qwen/Qwen3-1.7B", load_game("maze"), CollabConfig("runs/mine"), lora)
-            trainer.train()
-            ```
+        lora = LoraConfig(r=16, target_modules="all-linear", task_type="CAUSAL_LM")
+        trainer = CollabTrainer("Qwen/Qwen3-1.7B", load_game("maze"), CollabConfig("runs/mine"), lora)
+        trainer.train()
+        ```
     """
 
     args: CollabConfig
