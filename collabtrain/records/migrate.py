@@ -34,8 +34,16 @@ def may_be_unrecorded(key: object) -> bool:
 def _run_job(job: Record) -> Record:
     stored = job["settings"]
     settings = {name: value for name, value in stored.items() if name not in REPLACEMENTS}
+    if settings.get("warm_start_team_script") == "careless" and not _may_show_scripted_teams(settings):
+        del settings["warm_start_team_script"]  # it was the default, also in games that have no such script
     used = [name for name, idle in _REMOVED_SETTINGS.items() if stored.get(name, idle) != idle]
     return {"removed_settings": used} | job | {"settings": settings}
+
+
+def _may_show_scripted_teams(settings: Record) -> bool:
+    if not settings.get("warm_start_steps") or settings.get("warm_start_episodes"):
+        return False
+    return settings.get("warm_start_solo_share") != 1 or bool(settings.get("warm_start_curriculum"))
 
 
 def _trained_with(record: Record) -> Record:
