@@ -13,6 +13,7 @@ from .games.reading.mentions import Mention, find_mentions, read_choice
 from .games.reading.wrapping import unwrap
 from .games.registry import load_game
 from .hub.publish import publish
+from .players import Failure, Player, Request
 from .players.loading import load_player
 from .records.files import read_keys
 from .report.comparing import aggregate, compare
@@ -46,6 +47,7 @@ __all__ = [
     "Credit",
     "Environment",
     "Episode",
+    "Failure",
     "Finding",
     "Game",
     "GapCallback",
@@ -56,9 +58,11 @@ __all__ = [
     "Message",
     "ModelSampler",
     "PettingZooGame",
+    "Player",
     "PythonGame",
     "RandomStarts",
     "RefillStarts",
+    "Request",
     "Reward",
     "Sampler",
     "ScoredTurns",

@@ -14,7 +14,7 @@ from collabtrain.games.faults import Faults, game_error, task_name
 from collabtrain.games.game import Game, View, checked_range
 from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import derive_seed, task_from_json, task_id, task_to_json
-from collabtrain.players import CONTEXT_FULL, Failure, Player, Request, ask
+from collabtrain.players import CONTEXT_FULL, Failure, Player, PlayerError, Request, ask
 from collabtrain.players.admission import admitted, cache_room
 from collabtrain.players.referee import UNCLEAR, ReadingRequest
 
@@ -92,7 +92,7 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     """Plays the matches side by side, as many as the players can cache. Each player gets one batch a round.
 
     Unless they are `rewindable`, episodes let go of their earlier states, which in a long one can take gigabytes.
-    If the game raises an error in some, the others are played out, and come with the `GameError`.
+    If the game or a user's function fails in some, the others are played out, and come with the `GameError`.
     """
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
     room = cache_room({player for match in matches for player in match.players}) if game.remembers else None
@@ -105,6 +105,11 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
             episodes[index] = episode if rewindable else replace(episode, before=None)
         for index in faults.keys() & set(live):
             episodes[index] = replace(episodes[index], ending="error")
+    for index, error in faults.items():
+        if isinstance(error, PlayerError):  # which is not to be blamed on the game
+            named = PlayerError(f"{error} It was on the task {episodes[index].task_id} of {game.name}.")
+            named.episodes = [episode for place, episode in enumerate(episodes) if place not in faults]
+            raise named from error.__cause__
     faults.raise_first(game.name, episodes)
     return episodes
 
@@ -188,7 +193,7 @@ def _with_readings(
 
 def _is_valid(game: Game, episode: Episode, seat: int, text: str) -> bool:
     dialogue = dialogue_of(game, episode)
-    return game.valid(seat, text, dialogue) and game.legible(_world(episode).state, seat, text, dialogue)
+    return bool(game.valid(seat, text, dialogue) and game.legible(_world(episode).state, seat, text, dialogue))
 
 
 def replay(
@@ -265,6 +270,8 @@ def _record(game: Game, episode: Episode, reply: Turn | Failure) -> Episode:
     seat = episode.waiting[0]
     grading = seat == game.seats
     if isinstance(reply, Failure):
+        if reply.error:
+            raise reply.error
         if game.graded and not reply.lost:  # nothing has moved yet, so the grader still reads what was said
             return _end(game, episode, "ungraded", lost=True) if grading else to_grader(game, episode)
         return _end(game, episode, reply.ending, reply.lost)

@@ -1,6 +1,7 @@
 """Players answer batches of conversations, and know no particular game."""
 
 import random
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,29 @@ from functools import cached_property
 from typing import Any, cast
 
 from collabtrain.episode import Message, Tokens, Turn
-from collabtrain.errors import UsageError, unknown
+from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.games.faults import GameError
 from collabtrain.games.game import Chat, Game, Script, View, has_assent, message_tokens_of
-from collabtrain.models.reasoning import split_thinking as split_thinking
 from collabtrain.records import PlayerDescription
+from collabtrain.records.fingerprint import source_digest
 
 
 @dataclass(frozen=True)
 class Request:
-    """A seat's turn to speak."""
+    """A seat's turn to speak, as a `Player` gets it.
+
+    Attributes:
+        game: The level that is played.
+        seat: Who is to speak.
+        view: What that seat sees, in the game's own form.
+        dialogue: The messages that it has heard and written.
+        seed: For sampling. It is the same whenever this turn is played.
+
+    Example:
+        ```python
+        last_heard = request.chat[-1]["content"]
+        ```
+    """
 
     game: Game
     seat: int
@@ -29,20 +44,52 @@ class Request:
 
     @cached_property
     def chat(self) -> Chat:
+        """The prompt, as messages with a `role` and a `content`. Leave it as it is."""
         return self.game.prompt(self.view, self.seat, self.dialogue)
 
     @property
     def message_tokens(self) -> int:
+        """The level's limit on the reply."""
         return message_tokens_of(self.game)
+
+    @property
+    def is_turn(self) -> bool:
+        """Whether an agent of the game is asked, and not a grader, a judge or a referee."""
+        return type(self) is Request and self.seat < self.game.seats
+
+
+class PlayerError(GameError):
+    """A user's player raised an error, or gave no message."""
+
+    @classmethod
+    def raised_by(cls, name: str, error: BaseException) -> "PlayerError":
+        """With the line, since a `UsageError` is shown without a traceback."""
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
+        named = cls(f"The player {name} raised {type(error).__name__}: {first_line(error)} ({where}).")
+        named.__cause__ = error
+        return named
 
 
 @dataclass(frozen=True)
 class Failure:
-    """No reply. The episode ends where it stands, and goes unscored if it is `lost` through no fault of the player."""
+    """What a `Player` gives in place of a reply. The episode ends where it stands.
+
+    Attributes:
+        ending: The episode's ending.
+        lost: Whether it was no fault of the player. An evaluation then asks again, and else leaves it unscored.
+        final: Whether it is not worth asking again.
+
+    Example:
+        ```python
+        reply = Failure("time-out", lost=True)
+        ```
+    """
 
     ending: str
     lost: bool = False
-    final: bool = False  # it is not worth asking again
+    final: bool = False
+    error: PlayerError | None = None  # raised once the other episodes of the batch have been played
 
 
 CONTEXT_FULL = Failure("truncated")  # the prompt and a message do not fit. No other failure has this ending.
@@ -64,10 +111,33 @@ class Sampling:
 
 
 class Player(ABC):
-    name: str
+    """Whoever answers in a seat: a model, an endpoint, a script, a person, or code of your own.
+
+    Any function from a chat to a text is a player already. Subclass this to answer a whole batch at once, or to
+    see more than the chat. Only `reply` is required.
+
+    Example:
+        ```python
+        from collabtrain import Player, Turn, evaluate, load_game
+
+        class Echo(Player):
+            name = "echo"
+
+            def reply(self, requests):
+                return [Turn(request.chat[-1]["content"].splitlines()[-1]) for request in requests]
+
+        results = evaluate(load_game("ask"), Echo(), episodes=10)
+        ```
+    """
+
+    @cached_property
+    def name(self) -> str:
+        """What results and episodes call it. Set it on the class or the object."""
+        return type(self).__name__
 
     @abstractmethod
-    def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]: ...
+    def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
+        """A `Turn` or a `Failure` for each request, in order. The requests come from many episodes and seats."""
 
     @property
     def cache_tokens(self) -> int | None:
@@ -75,8 +145,16 @@ class Player(ABC):
         return None
 
     def describe(self) -> Mapping[str, Any]:
-        """A `PlayerDescription` for `results.json`, with any further keys. If it changes, no evaluation resumes."""
-        return {"name": self.name}
+        """Its entry in `results.json`. Add your settings to it: an evaluation resumes only if this is unchanged."""
+        return {"name": self.name, "player_digest": source_digest(type(self))}
+
+    def describe_in(self, game: Game) -> Mapping[str, Any]:
+        """The same, for a player whose settings depend on the level."""
+        return self.describe()
+
+    def needs_rules(self, game: Game) -> bool:
+        """Whether an evaluation gives it a level's full wording, in place of the terse one."""
+        return "terse" not in self.learnt(game)
 
     def learnt(self, game: Game) -> set[str]:
         """The wordings, of "terse" and "full", in which its weights were trained on this level."""
@@ -106,6 +184,12 @@ class Scripted(Player):
         if self.script not in scripts:
             raise unknown("script", self.script, scripts)
         return scripts[self.script]
+
+    def describe(self) -> Mapping[str, Any]:
+        return {"name": self.name}
+
+    def needs_rules(self, game: Game) -> bool:
+        return False  # it reads no prompt
 
     def _reply(self, request: Request) -> Turn:
         script = self.script_of(request.game)
@@ -140,7 +224,13 @@ class BySeat(Player):
         return self.players[0].cache_tokens
 
     def describe(self) -> PlayerDescription:
-        seats = [cast(PlayerDescription, player.describe()) for player in self.players]
+        return self._description([player.describe() for player in self.players])
+
+    def describe_in(self, game: Game) -> PlayerDescription:
+        return self._description([player.describe_in(game) for player in self.players])
+
+    def _description(self, described: Sequence[Mapping[str, Any]]) -> PlayerDescription:
+        seats = cast(list[PlayerDescription], described)
         description: PlayerDescription = {"name": self.name, "warm_start": seats[0].get("warm_start"), "seats": seats}
         if gap_origin := seats[0].get("gap_origin"):
             description["gap_origin"] = gap_origin
@@ -159,5 +249,8 @@ def ask(questions: Sequence[tuple[Player, Request]]) -> list[Turn | Failure]:
     replies: dict[int, Turn | Failure] = {}
     for player in dict.fromkeys(player for player, _ in questions):
         indices = [index for index, (asked, _) in enumerate(questions) if asked is player]
-        replies.update(zip(indices, player.reply([questions[index][1] for index in indices]), strict=True))
+        answers = player.reply([questions[index][1] for index in indices])
+        if len(answers) != len(indices) or not all(isinstance(answer, Turn | Failure) for answer in answers):
+            raise UsageError(f"The player {player.name} must reply with a list of one Turn(text) for each request.")
+        replies.update(zip(indices, answers, strict=True))
     return [replies[index] for index in range(len(questions))]

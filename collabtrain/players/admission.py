@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from collabtrain.engine.prefixes import PrefixTree
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, Tokens
 from collabtrain.players import Player
 
 HEADROOM = 1.1
@@ -11,19 +11,14 @@ HEADROOM = 1.1
 
 def cache_room(players: Iterable[Player]) -> int | None:
     """The tokens that the smallest of their caches holds."""
-    # A user's player need not be a subclass.
-    return min(filter(None, (getattr(player, "cache_tokens", None) for player in players)), default=None)
+    return min((player.cache_tokens for player in players if player.cache_tokens), default=None)
 
 
 def admitted(episodes: Sequence[Episode], room: int) -> int:
     """How many of these, from the first, still fit after another round like their last. At least one does."""
-    contexts = [
-        list({turn.seat: turn.tokens for turn in episode.turns if turn.tokens}.values()) for episode in episodes
-    ]
-    if (
-        HEADROOM * sum(len(tokens.prompt) + 3 * len(tokens.completion) for seats in contexts for tokens in seats)
-        <= room
-    ):
+    contexts = list(map(_last_tokens, episodes))
+    unshared = sum(len(tokens.prompt) + 3 * len(tokens.completion) for seats in contexts for tokens in seats)
+    if HEADROOM * unshared <= room:
         return len(episodes)
     tree = PrefixTree()
     growth = 0
@@ -34,3 +29,8 @@ def admitted(episodes: Sequence[Episode], room: int) -> int:
         if HEADROOM * (len(tree) + growth) > room:
             return max(1, count)
     return len(episodes)
+
+
+def _last_tokens(episode: Episode) -> list[Tokens]:
+    """Of each seat that a local model plays."""
+    return list({turn.seat: turn.tokens for turn in episode.turns if turn.tokens}.values())

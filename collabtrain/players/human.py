@@ -1,6 +1,6 @@
 """A person at the terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
@@ -16,6 +16,9 @@ class Human(Player):
 
     def __init__(self) -> None:
         self._shown: Chat = []
+
+    def describe(self) -> Mapping[str, str]:
+        return {"name": self.name}
 
     def reply(self, requests: Sequence[Request]) -> list[Turn]:
         return [self._reply(request) for request in requests]

@@ -1,7 +1,10 @@
 """A level's token limit suits a model that was trained under it. In an evaluation, any other model gets more."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 
+from collabtrain.episode import Turn
 from collabtrain.games.game import Game, message_tokens_of
 from collabtrain.players import Player, Request, Sampling
 
@@ -24,11 +27,17 @@ def limit_for_untrained(game: Game, players: Iterable[Player]) -> int | None:
     if _untrained_tokens(game) <= message_tokens_of(game):
         return None
     for player in players:
-        description = player.describe()
+        description = player.describe_in(game)
         sampling = description.get("seats", [description])[0].get("sampling")
         if sampling and not sampling.get("max_new_tokens") and not player.learnt(game):
             return _untrained_tokens(game)
     return None
+
+
+def cut_to(turn: Turn, limit: int) -> Turn:
+    """For a player whose tokenizer we lack: a word or a mark counts as a token."""
+    ends = [piece.end() for piece in re.finditer(r"[\w']+|[^\w\s]+", turn.text)]
+    return replace(turn, text=turn.text[: ends[limit - 1]], cut=True) if len(ends) > limit else turn
 
 
 def _untrained_tokens(game: Game) -> int:

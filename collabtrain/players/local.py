@@ -17,8 +17,8 @@ from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.identity import describe_model
 from collabtrain.players import CONTEXT_FULL, BySeat, Failure, Player, Request, Sampling
-from collabtrain.players.lessons import wordings_learnt
 from collabtrain.players.limits import most_tokens
+from collabtrain.players.trained_levels import has_limits_for, wordings_learnt
 from collabtrain.records import GapOrigin, PlayerDescription, TrainedWith
 
 REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
@@ -36,9 +36,10 @@ class _Job(NamedTuple):
 class LocalModel(Player):
     """It caches what it computes, so make a new one whenever the weights change."""
 
-    warm_start: str | None = None  # what it taught, to be said wherever this player's gap is shown
+    warm_start: str | None = None  # a sentence on its SFT, to be said wherever this player's gap is shown
     gap_origin: GapOrigin | None = None
     trained: TrainedWith | None = None  # the record of its weights, if they were loaded from files
+    limit_is_recorded = False  # whether `sampling.max_new_tokens` comes from that record
     adapter = DEFAULT
 
     def __init__(
@@ -74,6 +75,17 @@ class LocalModel(Player):
             description["template_date"] = self.encoder.template_date
         return cast(PlayerDescription, description)
 
+    def describe_in(self, game: Game) -> PlayerDescription:
+        description = self.describe()
+        description["sampling"]["max_new_tokens"] = self._sampling_in(game).max_new_tokens
+        return description
+
+    def _sampling_in(self, game: Game, is_turn: bool = True) -> Sampling:
+        """A recorded limit holds only for the turns that were trained under it."""
+        if self.limit_is_recorded and not (is_turn and has_limits_for(self.trained or {}, game)):
+            return replace(self.sampling, max_new_tokens=None)
+        return self.sampling
+
     def learnt(self, game: Game) -> set[str]:
         if self.trained is not None:
             return wordings_learnt(self.trained, game)
@@ -95,11 +107,12 @@ class LocalModel(Player):
         return [self._answered.get(job, CONTEXT_FULL) for job in jobs]
 
     def _job(self, request: Request) -> _Job:
-        thinking = self.sampling.thinking_budget(request)
+        sampling = self._sampling_in(request.game, request.is_turn)
+        thinking = sampling.thinking_budget(request)
         prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
-        seed = request.seed if self.sampling.temperature else 0
-        most = min(most_tokens(self, self.sampling, request), self._room(prompt, thinking))
-        return _Job(tuple(prompt), thinking, max(most, self.sampling.message_budget(request)), seed)
+        seed = request.seed if sampling.temperature else 0
+        most = min(most_tokens(self, sampling, request), self._room(prompt, thinking))
+        return _Job(tuple(prompt), thinking, max(most, sampling.message_budget(request)), seed)
 
     def _fits(self, job: _Job) -> bool:
         return job.message_budget <= self._room(job.prompt, job.thinking_budget)
@@ -112,32 +125,35 @@ class LocalModel(Player):
         return room
 
     def _turns(self, jobs: Sequence[_Job]) -> list[Turn]:
-        temperature = self.sampling.temperature
+        thoughts = self._think(jobs)
+        stops = tuple(sorted(self.encoder.stop_ids))
+        messages = []
+        unfinished = []
+        for job, thought in zip(jobs, thoughts, strict=True):
+            prompt = thought.prompt + thought.completion
+            temperature = self.sampling.temperature
+            messages.append(Continuation(prompt, job.message_budget, temperature, job.seed, self._message_ended, stops))
+            if not self._message_ended(thought.completion):
+                unfinished.append(messages[-1])
+        self.sampler.sample(unfinished)
+        return [self._turn(thought, message) for thought, message in zip(thoughts, messages, strict=True)]
+
+    def _think(self, jobs: Sequence[_Job]) -> list[Tokens]:
+        """The tokens of each job, up to where its message begins."""
         stops = tuple(sorted(self.encoder.stop_ids))
         closer = self.encoder.encode(self.encoder.markup.end)
-        thought_stops = (*stops, *closer) if len(closer) == 1 else stops
-        thoughts = {
-            index: Continuation(
-                list(prompt), thinking, temperature, derive_seed(seed, "thinking"), self._thought_ended, thought_stops
-            )
-            for index, (prompt, thinking, _, seed) in enumerate(jobs)
-            if thinking
-        }
+        if len(closer) == 1:
+            stops = (*stops, *closer)
+        thoughts = {}
+        for job in jobs:
+            if job.thinking_budget:
+                seed = derive_seed(job.seed, "thinking")
+                thoughts[job] = Continuation(
+                    list(job.prompt), job.thinking_budget, self.sampling.temperature, seed, self._thought_ended, stops
+                )
         if any(self.sampling.thinking_tokens):
             self.sampler.sample(list(thoughts.values()))
-        so_far = [self._after_thinking(list(job.prompt), thoughts.get(index)) for index, job in enumerate(jobs)]
-        messages = [
-            Continuation(tokens.prompt + tokens.completion, message, temperature, seed, self._message_ended, stops)
-            for tokens, (_, _, message, seed) in zip(so_far, jobs, strict=True)
-        ]
-        self.sampler.sample(
-            [
-                message
-                for message, tokens in zip(messages, so_far, strict=True)
-                if not self._message_ended(tokens.completion)
-            ]
-        )
-        return [self._turn(tokens, message) for tokens, message in zip(so_far, messages, strict=True)]
+        return [self._after_thinking(list(job.prompt), thoughts.get(job)) for job in jobs]
 
     def _message_ended(self, ids: list[int]) -> bool:
         return bool(ids) and ids[-1] in self.encoder.stop_ids
@@ -179,6 +195,7 @@ def seat_model(
     new_sampler: Callable[[str | None], Sampler] | None = None,
     context: int | None = None,
     trained: TrainedWith | None = None,
+    limit_is_recorded: bool = False,
 ) -> Player:
     """One model with an adapter and sampling settings for each seat. Seats with the same adapter share a cache."""
     new_sampler = new_sampler or (lambda adapter: ModelSampler(model, adapter=adapter))
@@ -192,6 +209,7 @@ def seat_model(
         player.context = context or player.context
         if trained is not None:
             player.trained = trained
+            player.limit_is_recorded = limit_is_recorded
             player.warm_start = trained.get("warm_start")
             player.gap_origin = trained.get("gap_origin")
         players[adapter, settings] = player

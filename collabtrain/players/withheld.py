@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from collabtrain.episode import Message, Turn
 from collabtrain.players import Failure, Player, Request
-from collabtrain.players.admission import cache_room
 
 WITHHELD = "(no message)"
 
@@ -20,7 +19,7 @@ class Withheld(Player):
 
     @property
     def cache_tokens(self) -> int | None:
-        return cache_room([self.player])
+        return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
         asked = [

@@ -55,6 +55,8 @@ class PlayerDescription(TypedDict):
     extra_body: NotRequired[dict[str, Any] | None]
     template_date: NotRequired[str]  # what a chat template that prints today's date was told
     quantization: NotRequired[str]
+    player_digest: NotRequired[str]  # of the source of a user's function or class
+    max_new_tokens: NotRequired[int | None]  # at which a function was cut off
 
 
 class Measure(TypedDict):

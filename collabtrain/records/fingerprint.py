@@ -81,12 +81,19 @@ def _pieces(obj: Any) -> list[Any]:
 
 
 def _function_pieces(function: FunctionType) -> list[Any]:
-    enclosed = [cell.cell_contents for cell in function.__closure__ or () if cell != CellType()]
-    enclosed = [value for value in enclosed if not isinstance(value, list | dict | set)]  # a cache or a log
+    enclosed = _unchanging([cell.cell_contents for cell in function.__closure__ or () if cell != CellType()])
     if (source := _module_source(function.__globals__)) is not None:
-        return [function.__qualname__, source, enclosed]
+        # A module's lambdas share one name, and a loop may give each function that it makes another default.
+        code = [function.__code__] if function.__name__ == "<lambda>" else []
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        return [function.__qualname__, source, enclosed, code, _unchanging(defaults)]
     named = [function.__globals__[name] for name in _names(function.__code__) if name in function.__globals__]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, named, enclosed]
+
+
+def _unchanging(values: list[Any]) -> list[Any]:
+    """Without what may be a cache or a log."""
+    return [value for value in values if not isinstance(value, list | dict | set)]
 
 
 def _names(code: CodeType) -> list[str]:

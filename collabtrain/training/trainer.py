@@ -37,8 +37,8 @@ from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.models.towers import trains_a_tower
 from collabtrain.players import Player
-from collabtrain.players.lessons import levels_trained
 from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
+from collabtrain.players.trained_levels import levels_trained
 from collabtrain.records import TrainedWith
 from collabtrain.records.files import whole_folder, write_json, write_text
 from collabtrain.rl.checks import name_of

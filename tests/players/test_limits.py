@@ -11,13 +11,14 @@ from collabtrain.cli import main
 from collabtrain.evaluation.retrying import Retrying
 from collabtrain.evaluation.wording import worded
 from collabtrain.players import Sampling
-from collabtrain.players.lessons import levels_trained
 from collabtrain.players.limits import limit_for_untrained
 from collabtrain.players.local import LocalModel
+from collabtrain.players.referee import ReadingRequest
+from collabtrain.players.trained_levels import levels_trained
 from tests import tiny
 from tests.models import saved
 from tests.players.test_endpoint import completion, error, server
-from tests.toy import Chorus, Dictation, play
+from tests.toy import Chorus, Dictation, Says, play
 
 __all__ = ["server"]
 
@@ -107,6 +108,35 @@ def test_a_limit_that_was_trained_with_or_asked_for_stays(adapter, local, tmp_pa
         player = load_player(recorded(adapter, tmp_path / name, record))
         assert lengths(local, player) == [limit]
         assert limit_for_untrained(local, [player]) == (512 if limit == 512 else None)
+
+
+@pytest.mark.parametrize(
+    ("record", "in_training", "in_evaluation", "described"),
+    [
+        (MAZE, 12, 12, 12),
+        (ASK | {"mix": ["maze=2"]}, 12, 12, 12),
+        (MAZE | {"level": "map"}, 24, 512, None),
+        (ASK, 24, 512, None),
+        (ASK | {"earlier": levels_trained(MAZE)}, 24, 24, None),
+    ],
+)
+def test_a_recorded_limit_holds_only_where_it_was_trained(
+    adapter, local, tmp_path, record, in_training, in_evaluation, described
+):
+    folder = recorded(adapter, tmp_path / "weights", record | {"max_new_tokens": [12]})
+    player = load_player(folder)
+    assert lengths(local, player, evaluated=False) + lengths(local, player) == [in_training, in_evaluation]
+    assert player.describe_in(local)["sampling"]["max_new_tokens"] == described
+    assert limit_for_untrained(local, [player]) == (512 if in_evaluation == 512 else None)
+    assert lengths(local, load_player(folder, max_new_tokens=12)) == [12]
+
+
+def test_a_recorded_limit_neither_breaks_asks_rule_nor_cuts_off_a_referee(adapter, local, tmp_path):
+    player = load_player(recorded(adapter, tmp_path / "weights", MAZE | {"max_new_tokens": [24]}))
+    assert lengths(load_game("ask"), player, turns=3) == [256, 14, 256]
+    asked = Says(lambda request: "Hm.")
+    play(local, [asked] * 2, turns=1)
+    assert player.reply([ReadingRequest.of(asked.requests[0], "Hm.")])[0].output_tokens == 128
 
 
 def test_a_games_own_limit_stays():

@@ -5,7 +5,7 @@ from typing import Literal
 
 import openai
 
-from collabtrain.players.completions import Filtered
+from collabtrain.players.endpoint.completions import Filtered
 
 Refusal = Literal["key", "payment", "filter", "output limit", "context"]
 
