@@ -16,7 +16,9 @@ from .hub.publish import publish
 from .players import Failure, Player, Request
 from .players.loading import load_player
 from .records.files import read_keys
-from .report.comparing import aggregate, compare
+from .report.comparing import aggregate, compare, compare_groups
+from .report.figure import plot
+from .report.overview import table
 from .report.page import write_report
 from .rl.credit import Credit, GroupCredit
 from .rl.listener import ListenerCredit
@@ -80,6 +82,7 @@ __all__ = [
     "choose",
     "clear_errors",
     "compare",
+    "compare_groups",
     "converse",
     "evaluate",
     "evaluate_checkpoints",
@@ -89,12 +92,14 @@ __all__ = [
     "load_settings",
     "make_presets",
     "parse_arguments",
+    "plot",
     "publish",
     "read_choice",
     "read_episodes",
     "read_keys",
     "regrade",
     "run",
+    "table",
     "unwrap",
     "write_report",
 ]

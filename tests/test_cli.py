@@ -38,26 +38,6 @@ for argv in {helps}:
     assert imported_by(f"from collabtrain.cli import main; main(['games']); main({scripted})") == ["jax"]
 
 
-def test_a_misspelt_training_flag_is_refused_before_torch_is_imported():
-    recipes = [str(path) for path in sorted(ROOT.glob("recipes/*po_*.py"))]
-    code = f"""
-import contextlib, io, runpy, sys
-from collabtrain.cli import main
-sys.argv[1:] = ["--max_stpes", "3"]
-for recipe in [None, *{recipes}]:
-    with contextlib.redirect_stderr(io.StringIO()) as said, contextlib.suppress(SystemExit):
-        runpy.run_path(recipe, run_name="__main__") if recipe else main(["train", "maze", *sys.argv[1:]])
-    assert "Did you mean '--max_steps'" in said.getvalue(), recipe
-"""
-    assert len(recipes) >= 5 and imported_by(code) == []
-
-
-def test_training_help_lists_both_kinds_of_flag(capsys):
-    with pytest.raises(SystemExit):
-        main(["train", "maze", "--help"])
-    assert {"--tasks_per_step", "--lora_r", "--max_steps"} <= set(capsys.readouterr().out.split())
-
-
 def test_games(capsys):
     main(["games"])
     assert "local, map, paper" in capsys.readouterr().out

@@ -19,8 +19,7 @@ def main(argv: Sequence[str]) -> None:
     options.add_player_flags(parser)
     flags = parser.read(argv)
 
-    from collabtrain.evaluation.lineups import check_grader
-    from collabtrain.evaluation.wording import worded
+    from collabtrain.evaluation.lineups import check_grader, worded
     from collabtrain.games.tasks import draw_tasks
     from collabtrain.players import Player
     from collabtrain.players.context import check_context

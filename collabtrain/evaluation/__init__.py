@@ -1,1 +1,5 @@
-"""Measuring collaboration: what is played, how it is summed up, and how it is shown."""
+"""Episodes in, estimates out.
+
+`lineups` says who sits where, `playing` plays them, and `results` sums up the episodes with `statistics`. `store` keeps
+them in a folder, `finished` reads such folders back, and `seeds` pools those of several training seeds.
+"""

@@ -81,14 +81,39 @@ def runs_closed_share_interval(scores: Floats, bounds: Range) -> Interval:
     return _with_runs(closed_share(*scores.mean(-1)), closed_share(*scores.mean((-2, -1))), over_tasks)
 
 
+def groups_interval(first: Floats, second: Floats, bounds: Range) -> Interval:
+    """For the difference of two groups' means, each of scores by run and task. Tasks are paired, and runs are not.
+
+    Each group's runs get their own Student's t (Banerjee's interval). Welch's covers too little for two or three runs.
+    """
+    worst, best = widened(bounds, *(scores.reshape(*scores.shape[:-2], -1) for scores in (first, second)))
+    low, high = difference_interval(first.mean(-2), second.mean(-2), bounds)
+    centre = first.mean((-2, -1)) - second.mean((-2, -1))
+    reach = np.hypot(_reach_of_runs(first.mean(-1)), _reach_of_runs(second.mean(-1)))
+    low, high = centre - np.hypot(centre - low, reach), centre + np.hypot(high - centre, reach)
+    return np.maximum(low, worst - best), np.minimum(high, best - worst)
+
+
+def estimates_interval(means: Floats, lows: Floats, highs: Floats, bounds: Range) -> Interval:
+    """As `runs_interval`, from each run's own estimate. Their mean varies over tasks no more than they do."""
+    worst, best = widened(bounds, lows, highs)
+    low, high = _with_runs(means, means.mean(-1), (lows.mean(-1), highs.mean(-1)))
+    return np.maximum(low, worst), np.minimum(high, best)
+
+
 def _with_runs(by_run: Floats, pooled: Floats, over_tasks: Interval) -> Interval:
-    """Student's t gives the reach of the choice of runs. It adds to that of the tasks as independent errors do."""
-    runs = by_run.shape[-1]
-    reach = 0.0
-    if runs > 1:
-        reach = special.stdtrit(runs - 1, 1 - RUNS_TAIL) * by_run.std(-1, ddof=1) / np.sqrt(runs)
+    """The reach of the choice of runs adds to that of the tasks as independent errors do."""
+    reach = _reach_of_runs(by_run)
     low, high = over_tasks
     return by_run.mean(-1) - np.hypot(pooled - low, reach), by_run.mean(-1) + np.hypot(high - pooled, reach)
+
+
+def _reach_of_runs(by_run: Floats) -> Floats | float:
+    """By Student's t. One run shows no spread."""
+    runs = by_run.shape[-1]
+    if runs == 1:
+        return 0.0
+    return special.stdtrit(runs - 1, 1 - RUNS_TAIL) * by_run.std(-1, ddof=1) / np.sqrt(runs)
 
 
 def _lower_end(values: Floats, worst: Floats) -> Floats:

@@ -1,16 +1,21 @@
-"""The settings of an evaluation: who sits where, and what is done to them."""
+"""The settings of an evaluation: who sits where, what is done to them, and which wording they read."""
 
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from collabtrain.errors import UsageError, unknown
 from collabtrain.games.game import Game, has_assent
 from collabtrain.players import Player, Relay, Scripted
 from collabtrain.players.withheld import withholding
 from collabtrain.records import Aggregate, Curve, Results
+from collabtrain.records.files import PathLike, read_json
+from collabtrain.records.folders import JOB
+from collabtrain.records.migrate import predates_wordings
 
 CONTROLS = ("muted", "swapped")
+WORDINGS = ("auto", "full", "terse")
 NO_TALK_FLOOR = "no-talk floor"  # the team's own players, with every message withheld
 
 
@@ -113,4 +118,26 @@ def _with_grader(lineups: dict[str, Lineup], grader: Player) -> dict[str, Lineup
 
 def floor_name(record: Results | Curve | Aggregate) -> str:
     """Which floor the setting `silent` is."""
-    return record.get("floor", "silent floor")
+    return record["floor"]
+
+
+def worded(game: Game, wording: str, player: Player, output_dir: PathLike | None) -> Game:
+    """The game in the terse wording of its warm start, or in the full one, which gives the rules."""
+    if wording not in WORDINGS:
+        raise unknown("wording", wording, WORDINGS)
+    if wording == "auto" and not game.prompts and not _began_terse(output_dir):
+        wording = "full" if _needs_rules(player, game) else "terse"
+    return game.explained() if wording == "full" else game
+
+
+def _needs_rules(player: Player, game: Game) -> bool:
+    """A person does, and so does a model unless it learnt the terse wording. A script reads no prompt."""
+    described = player.describe()
+    is_model = "sampling" in described.get("seats", [described])[0]
+    return player.name == "human" or (is_model and "terse" not in player.learnt(game))
+
+
+def _began_terse(output_dir: PathLike | None) -> bool:
+    if output_dir is None or not Path(output_dir, JOB).is_file():
+        return False
+    return predates_wordings(read_json(Path(output_dir, JOB)))

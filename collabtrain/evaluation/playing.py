@@ -6,18 +6,50 @@ from statistics import fmean
 from typing import Any
 
 from collabtrain import processes
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, Turn
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import diagnose, has_diagnosis
 from collabtrain.evaluation.lineups import Lineup
-from collabtrain.evaluation.retrying import Retrying, retrying
 from collabtrain.games.faults import GameError
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import derive_seed, draw_tasks, task_id
-from collabtrain.players import Player
+from collabtrain.players import Failure, Player, Request
+from collabtrain.players.admission import cache_room
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 
 Task = Any  # a game's own pytree
+ATTEMPTS = 6  # at each message
+
+
+class Retrying(Player):
+    """A player in an evaluation. It is asked again for the replies that were lost, until each has had `ATTEMPTS`.
+
+    An episode goes on from the message that was lost, with the same seed. Starting it anew would favour short episodes,
+    which have fewer messages to lose, and another seed would favour the replies that get through.
+    """
+
+    def __init__(self, player: Player) -> None:
+        self.player = player
+        self.name = player.name
+
+    @property
+    def cache_tokens(self) -> int | None:
+        return cache_room([self.player])
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        requests = [replace(request, evaluated=True) for request in requests]
+        replies = list(self.player.reply(requests))
+        for _ in range(ATTEMPTS - 1):
+            lost = [index for index, reply in enumerate(replies) if _may_pass(reply)]
+            if not lost:
+                break
+            for index, reply in zip(lost, self.player.reply([requests[index] for index in lost]), strict=True):
+                replies[index] = reply
+        return replies
+
+
+def _may_pass(reply: Turn | Failure) -> bool:
+    return isinstance(reply, Failure) and reply.lost and not reply.final
 
 
 def tasks_to_play(game: Game, split: str, seed: int, episodes: int, swapped: bool) -> list[Task]:
@@ -65,7 +97,9 @@ class Schedule:
 
     def _play(self, setting: str, plays: Sequence[tuple[int, int]]) -> tuple[list[Episode], GameError | None]:
         lineup = self.lineups[setting]
-        players = retrying(lineup.players)
+        # A player in several seats stays one player, so that it still gets one batch a round.
+        retrying = {player: Retrying(player) for player in lineup.players}
+        players = [retrying[player] for player in lineup.players]
         starts = begin(lineup.game, [self.tasks[index] for index, _ in plays])
         referee = self.referee and Retrying(self.referee)
         matches = []

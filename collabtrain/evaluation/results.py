@@ -12,11 +12,10 @@ from statistics import fmean
 from collabtrain.episode import Episode
 from collabtrain.evaluation.controls import NO_TWIN, NOTHING_TO_TELL, idle_controls
 from collabtrain.evaluation.diagnosis import summarise_findings
+from collabtrain.evaluation.failures import count_failures, count_unscored, examples_of, fault_of
 from collabtrain.evaluation.intervals import UNIT, Range
 from collabtrain.evaluation.lineups import CONTROLS, floor_of
 from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
-from collabtrain.evaluation.unread import count_failures, examples_of, fault_of
-from collabtrain.evaluation.unscored import count_unscored, cut_rate
 from collabtrain.games.game import Game, checked_range
 from collabtrain.games.tasks import split_of_task, task_from_json
 from collabtrain.records import Details, Estimate, Figures, Provenance, Results
@@ -97,8 +96,7 @@ def _other_range(name: str, episodes: Sequence[Episode], bounds: Range) -> Range
 def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_ranges: Mapping[str, Range]) -> Details:
     scored = [episode for episode in episodes if not episode.lost]
     game = game.alone(episodes[0].twin)
-    seats = game.seats
-    turns = [turn for episode in scored for turn in episode.turns if turn.seat < seats]
+    turns = [turn for episode in scored for turn in episode.turns if turn.seat < game.seats]  # not a grader's
     unread = [turn.text for turn in turns if fault_of(game, turn) == "unread"]
     other_scores = {name: estimate(by_task(scored, name), ends) for name, ends in other_ranges.items()}
     ungraded = sum(episode.ending == "ungraded" for episode in episodes)
@@ -116,7 +114,7 @@ def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_range
         "other_scores": {name: score for name, score in other_scores.items() if score},
         "endings": dict(Counter(episode.ending for episode in episodes).most_common()),
         "invalid_rate": ratio(sum(not turn.valid for turn in turns), len(turns)),
-        "cut_rate": cut_rate(scored, seats),
+        "cut_rate": ratio(sum(turn.cut for turn in turns), len(turns)),
         "unread_rate": ratio(len(unread), len(turns)),
         "unread_examples": examples_of(unread),
         "failures": count_failures(game, scored),

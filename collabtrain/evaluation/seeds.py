@@ -1,86 +1,229 @@
-"""The figures of several runs of one recipe, with intervals over both runs and tasks."""
+"""A method over its training seeds: which folders it has, and figures with intervals over both seeds and tasks."""
 
-from collections.abc import Sequence
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple, TypedDict, cast
 
 import numpy as np
 
+from collabtrain.errors import UsageError
 from collabtrain.evaluation import intervals
-from collabtrain.evaluation.intervals import Floats, Interval
-from collabtrain.evaluation.outcomes import Finished, Played, joint_range
+from collabtrain.evaluation.failures import possible_means, unscored_in
+from collabtrain.evaluation.finished import Finished, first_player, joint_range, require_same_recipe
+from collabtrain.evaluation.intervals import Floats, Interval, Range
 from collabtrain.evaluation.statistics import as_estimate, range_of
-from collabtrain.evaluation.unscored import possible_means, unscored_in
-from collabtrain.records import AggregateFigure, Unscored
+from collabtrain.records import AggregateFigure, CurvePoint, Estimate, GapOrigin, Results, Unscored
+from collabtrain.records.files import PathLike
 
 SETTINGS = ("solo", "team", "silent")
+DIFFERENCES = {"gap": ("solo", "team"), "lead": ("team", "silent")}
+
+Groups = Mapping[str, PathLike | Sequence[PathLike]]  # by name: a glob, or several globs or folders
 
 
-def _measured(runs: Sequence[Finished]) -> list[str]:
-    tests = [test.results for run in runs for test in run.stages.values()]
-    return [setting for setting in SETTINGS if all(setting in results["details"] for results in tests)]
+class GroupFigures(TypedDict):
+    """One method in a `GroupComparison`."""
+
+    folders: list[str]  # one for each seed, in the order of `by_run`
+    figures: dict[str, AggregateFigure]  # solo, team, silent, gap and lead, as far as they were measured
+    floor: str
+    warm_start: str | None
+    gap_origin: GapOrigin | None
 
 
-def common_tasks(runs: Sequence[Finished]) -> list[str]:
-    """The tasks that have a score in every stage of every run: alone, as a team and at the floor."""
-    settings = _measured(runs)
-    scored = [set(test.scores(setting)) for run in runs for test in run.stages.values() for setting in settings]
-    return sorted(set.intersection(*scored))
+class GroupDifference(TypedDict):
+    """The first group minus the second."""
+
+    first: str
+    second: str
+    figures: dict[str, Estimate]
 
 
-def figures_over_seeds(runs: Sequence[Finished], tasks: Sequence[str]) -> dict[str, AggregateFigure]:
-    """Each stage's scores, gap and lead, then the gains and the closed share of reinforcement learning."""
-    stages = list(runs[0].stages)
-    bounds = joint_range(*(test for run in runs for test in run.stages.values()))
+class GroupComparison(TypedDict):
+    """What `compare_groups` returns."""
 
-    def table(stage: str, setting: str) -> Floats:
-        """By run and task."""
-        by_run = [run.stages[stage].scores(setting) for run in runs]
-        return np.array([[scores[task] for task in tasks] for scores in by_run])
+    format: int
+    game: str
+    level: str
+    metric: str
+    split: str
+    seed: int  # of the test tasks
+    episodes: int  # the tasks that every folder scored in every setting
+    groups: dict[str, GroupFigures]
+    differences: list[GroupDifference]  # for each pair of groups
+    remarks: list[str]
 
-    def difference(first: Floats, second: Floats) -> AggregateFigure:
-        worst, best = range_of(bounds, [*first.ravel(), *second.ravel()])
-        return _figure((first - second).mean(1), intervals.runs_interval(first - second, (worst - best, best - worst)))
 
-    settings = _measured(runs)
-    figures = {}
-    for stage in stages:
-        for setting in settings:
-            scores = table(stage, setting)
-            tests = [run.stages[stage] for run in runs]
-            figure = _figure(scores.mean(1), intervals.runs_interval(scores, bounds))
-            figure["unscored"] = _unscored(tests, setting)
-            figure["cut_rate"] = fmean(test.cut_rate(setting) or 0 for test in tests)
-            figures[f"{stage}/{setting}"] = figure
-        if "solo" in settings:
-            figures[f"{stage}/gap"] = difference(table(stage, "solo"), table(stage, "team"))
-        if "silent" in settings:
-            figures[f"{stage}/lead"] = difference(table(stage, "team"), table(stage, "silent"))
-    team, team_later = (table(stage, "team") for stage in stages[-2:])
-    figures["team_gain"] = difference(team_later, team)
-    if "solo" not in settings:
-        return figures
-    solo, solo_later = (table(stage, "solo") for stage in stages[-2:])
-    figures["solo_gain"] = difference(solo_later, solo)
-    around = np.array([solo, team, solo_later, team_later])
-    ends = range_of(bounds, around.ravel())
-    if intervals.has_gap(solo, team, ends).all() and intervals.has_gap(solo.mean(0), team.mean(0), ends):
-        shares = intervals.closed_share(*around.mean(-1))
-        figures["gap_closed"] = _figure(shares, intervals.runs_closed_share_interval(around, ends))
+def listed(folders: Sequence[PathLike] | PathLike, groups: Groups | None) -> Sequence[PathLike]:
+    """The folders that a command shows beside its groups. There must be something to show."""
+    if isinstance(folders, Mapping):
+        raise UsageError("Methods by name go in the argument `groups`.")
+    if not folders and not groups:
+        raise UsageError("There is nothing to show. Name some output folders, or a --group NAME=GLOB.")
+    return [folders] if isinstance(folders, str | os.PathLike) else folders
+
+
+def find_groups(groups: Groups, beside: Sequence[PathLike] = ()) -> dict[str, list[Path]]:
+    """Each group's folders. No folder may be in two groups, or also among those `beside` them."""
+    owners = {Path(folder).resolve(): "the folders named alone" for folder in beside}
+    found: dict[str, list[Path]] = {}
+    for name, given in groups.items():
+        patterns = [given] if isinstance(given, str | os.PathLike) else given
+        if not name.strip() or not patterns:
+            raise UsageError("A group needs a name and some folders, as in --group grpo='runs/grpo-*'.")
+        found[name] = []
+        owner = f"the group {name!r}"
+        for folder in (folder for pattern in patterns for folder in _matches(name, pattern)):
+            if folder.resolve() not in owners:  # a link such as `latest` is no further seed
+                owners[folder.resolve()] = owner
+                found[name].append(folder)
+            elif (other := owners[folder.resolve()]) != owner:
+                raise UsageError(f"{folder} is in both {other} and {owner}. Narrow a glob, so that it counts once.")
+    return found
+
+
+def _matches(name: str, pattern: PathLike) -> list[Path]:
+    path = os.path.expanduser(pattern)
+    matches = [path] if os.path.isdir(path) else sorted(glob.glob(path))
+    folders = [Path(match) for match in matches if os.path.isdir(match)]  # not a log that lies beside a run
+    if not folders:
+        raise UsageError(
+            f"The group {name!r} is empty: no folder matches {os.fspath(pattern)!r} from {Path.cwd()}. "
+            "Its glob must match output folders, as 'runs/grpo-*' does."
+        )
+    return folders
+
+
+def require_seeds(runs: Sequence[Finished]) -> None:
+    """Refuses all but different seeds of one recipe: its runs, or else evaluations of their adapters."""
+    seen: dict[str, Finished] = {}
+    for run in runs:
+        if (run.summary is None) != (runs[0].summary is None):
+            raise UsageError(f"Of {runs[0].folder} and {run.folder}, only one is a training run. Leave out one kind.")
+        require_same_recipe(runs[0], run)
+        if run.summary:
+            seed = f"seed {run.summary['seed']}"
+        else:
+            player = first_player(run.final)
+            seed = f"player {player.get('adapter_sha256', player['name'])}"
+        if (twin := seen.setdefault(seed, run)) is not run:
+            raise UsageError(f"{twin.folder} and {run.folder} both have the {seed}. Only different seeds are pooled.")
+
+
+def common_tasks(runs: Sequence[Finished], stages: Sequence[str] = ("final",)) -> list[str]:
+    """The tasks that have a score in these stages of every run: alone, as a team and at the floor."""
+    scored = [set(run.scores(setting, stage)) for stage in stages for setting in _measured(runs, stage) for run in runs]
+    if tasks := set.intersection(*scored):
+        return sorted(tasks)
+    raise UsageError("No task was scored in every test of these runs. Leave out the runs that lost episodes.")
+
+
+class _Scores(NamedTuple):
+    values: Floats  # by run and task
+    bounds: Range
+
+    def minus(self, other: "_Scores") -> "_Scores":
+        worst, best = range_of(self.bounds, [*other.bounds, *self.values.ravel(), *other.values.ravel()])
+        return _Scores(self.values - other.values, (worst - best, best - worst))
+
+    def figure(self) -> AggregateFigure:
+        return _figure(self.values.mean(1), intervals.runs_interval(self.values, self.bounds))
+
+
+def stage_figures(runs: Sequence[Finished], tasks: Sequence[str], stage: str = "final") -> dict[str, AggregateFigure]:
+    """Solo, team, the floor, the gap and the lead, as far as every run measured them."""
+    figures = {name: scores.figure() for name, scores in _scores(runs, tasks, stage).items()}
+    tests = [run.stages[stage] for run in runs]
+    for setting in _measured(runs, stage):
+        figures[setting]["unscored"] = _unscored(tests, setting)
+        figures[setting]["cut_rate"] = fmean(results["details"][setting]["cut_rate"] or 0 for results in tests)
     return figures
+
+
+def gain_figures(runs: Sequence[Finished], tasks: Sequence[str]) -> dict[str, AggregateFigure]:
+    """The gains of reinforcement learning, and its share of the gap closed if there was a gap."""
+    before, after = (_scores(runs, tasks, stage) for stage in list(runs[0].stages)[-2:])
+    figures = {"team_gain": after["team"].minus(before["team"]).figure()}
+    if "solo" not in before or "solo" not in after:
+        return figures
+    figures["solo_gain"] = after["solo"].minus(before["solo"]).figure()
+    solo, team = before["solo"].values, before["team"].values
+    around = np.array([solo, team, after["solo"].values, after["team"].values])
+    bounds = range_of(after["team"].bounds, around.ravel())
+    if intervals.has_gap(solo, team, bounds).all() and intervals.has_gap(solo.mean(0), team.mean(0), bounds):
+        shares = intervals.closed_share(*around.mean(-1))
+        figures["gap_closed"] = _figure(shares, intervals.runs_closed_share_interval(around, bounds))
+    return figures
+
+
+def group_differences(
+    first: Sequence[Finished], second: Sequence[Finished], tasks: Sequence[str]
+) -> dict[str, Estimate]:
+    """One method minus another, in each of `stage_figures` that both have."""
+    theirs = _scores(second, tasks, "final")
+    found = {}
+    for name, ours in _scores(first, tasks, "final").items():
+        if name in theirs:
+            bounds = range_of(ours.bounds, theirs[name].bounds)
+            interval = intervals.groups_interval(ours.values, theirs[name].values, bounds)
+            found[name] = as_estimate(ours.values.mean() - theirs[name].values.mean(), interval)
+    return found
+
+
+def mean_curve(curves: Sequence[Sequence[CurvePoint]], bounds: Range) -> list[CurvePoint]:
+    """The mean of learning curves at the steps that all of them have, so that no point is of the survivors alone."""
+    if len(curves) == 1:
+        return list(curves[0])
+    by_step = [{point["step"]: point for point in curve} for curve in curves]
+    mean = []
+    for step in sorted(set(by_step[0]).intersection(*by_step)):
+        point: dict[str, object] = {"step": step}
+        for setting in SETTINGS:
+            estimates = [cast(Estimate | None, points[step].get(setting)) for points in by_step]
+            point[setting] = _mean_estimate(estimates, bounds)
+        mean.append(cast(CurvePoint, point))
+    return mean
+
+
+def _mean_estimate(estimates: Sequence[Estimate | None], bounds: Range) -> Estimate | None:
+    known = [(value["mean"], value["low"], value["high"]) for value in estimates if value]
+    if len(known) < len(estimates):
+        return None
+    means, lows, highs = np.array(known).T
+    return as_estimate(means.mean(), intervals.estimates_interval(means, lows, highs, bounds))
+
+
+def _measured(runs: Sequence[Finished], stage: str) -> list[str]:
+    return [setting for setting in SETTINGS if all(setting in run.stages[stage]["details"] for run in runs)]
+
+
+def _scores(runs: Sequence[Finished], tasks: Sequence[str], stage: str) -> dict[str, _Scores]:
+    bounds = joint_range(*(results for run in runs for results in run.stages.values()))
+    found = {}
+    for setting in _measured(runs, stage):
+        by_run = [run.scores(setting, stage) for run in runs]
+        found[setting] = _Scores(np.array([[scores[task] for task in tasks] for scores in by_run]), bounds)
+    for name, (first, second) in DIFFERENCES.items():
+        if first in found and second in found:
+            found[name] = found[first].minus(found[second])
+    return found
 
 
 def _figure(by_run: Floats, interval: Interval) -> AggregateFigure:
     return {**as_estimate(by_run.mean(), interval), "median": float(np.median(by_run)), "by_run": by_run.tolist()}
 
 
-def _unscored(tests: Sequence[Played], setting: str) -> Unscored | None:
-    count = sum(lost["count"] for test in tests if (lost := unscored_in(test.results, setting)))
+def _unscored(tests: Sequence[Results], setting: str) -> Unscored | None:
+    count = sum(lost["count"] for results in tests if (lost := unscored_in(results, setting)))
     if not count:
         return None
-    means = [possible_means(test.results, setting) for test in tests]
+    means = [possible_means(results, setting) for results in tests]
     return {
         "count": count,
-        "total": count + sum(test.results["details"][setting]["scored"] for test in tests),
+        "total": count + sum(results["details"][setting]["scored"] for results in tests),
         "low": fmean(low for low, _ in means),
         "high": fmean(high for _, high in means),
     }

@@ -135,4 +135,4 @@ def show(value: Estimate | None) -> str:
         high = f"{value['high']:z.{digits}f}"
         if low != high:
             return f"{value['mean']:z.2f} [{low}, {high}]"
-    return f"{value['mean']:z.2f} [no interval]"  # the first release stored such intervals, where all tasks tied
+    return f"{value['mean']:z.2f} [no interval]"

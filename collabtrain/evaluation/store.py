@@ -5,14 +5,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from collabtrain.episode import Episode, episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.registry import address_of
-from collabtrain.records import Results, Summary
 from collabtrain.records.files import read_json, write_text
+from collabtrain.records.folders import JOB
 from collabtrain.rollout import OVERFLOW
 
 EPISODES = "episodes.jsonl"
@@ -36,17 +36,10 @@ def read_outcome(folder: Path, *names: str) -> tuple[str, dict[str, Any]]:
             if missing := [key for key in _NEEDED[name] if key not in record]:
                 raise UsageError(f"{folder / name} has no {missing[0]!r}. Run the command that wrote it again.")
             return name, record
-    raise UsageError(f"{folder} has no {' or '.join(names)}. Name the --output_dir of a job that has finished.")
-
-
-def read_results(folder: Path) -> Results:
-    """A finished evaluation's `results.json`."""
-    return cast(Results, read_outcome(folder, RESULTS)[1])
-
-
-def read_summary(folder: Path) -> Summary:
-    """A finished run's `summary.json`."""
-    return cast(Summary, read_outcome(folder, SUMMARY)[1])
+    lacks = f"{folder} has no {' or '.join(names)}"
+    if (folder / JOB).exists() and not any((folder / name).exists() for name in _NEEDED):
+        raise UsageError(f"{lacks}, as its job has not finished. Let it finish, resume it, or leave it out.")
+    raise UsageError(f"{lacks}. Name the --output_dir of a job that has finished.")
 
 
 def is_game_of(game: Game, address: str, level: str, game_args: Mapping[str, Any]) -> bool:
@@ -71,7 +64,7 @@ def finished_episodes(folder: Path) -> list[Episode]:
 
 
 def _is_settled(episode: Episode) -> bool:
-    if episode.ending == OVERFLOW and (episode.twin or not episode.turns):  # older releases gave these a score
+    if episode.ending == OVERFLOW and (episode.twin or not episode.turns):  # unscorable, whatever is stored
         return False
     return not episode.lost or episode.ending == "ungraded"
 

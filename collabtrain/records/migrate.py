@@ -5,7 +5,7 @@ from typing import Any
 Record = dict[str, Any]
 
 # Training settings that are gone, each with the value at which it did nothing.
-_REMOVED_SETTINGS = {"primer": None, "seat_temperatures": [], "listener_outcome_weight": 0}
+_REMOVED_SETTINGS: Record = {"primer": None, "seat_temperatures": [], "listener_outcome_weight": 0}
 # What to do instead, for a user who still gives one.
 REPLACEMENTS = {
     "primer": "Seat the stronger player with --partners, or have a script open with --lead_in.",
@@ -15,6 +15,8 @@ REPLACEMENTS = {
     "listener_outcome_weight": "Pass credit=ListenerCredit(outcome_weight=...) to the trainer.",
 }
 _NEWER_JOB_KEYS = ("fingerprint", "gap_origin", "quantization", "thinking_switch", "wording")
+# Where a run kept its weights at step 0 before it had a folder for them.
+FORMER_START = "warm_start/adapter"
 
 
 def migrate(file_name: str, record: Record) -> Record:
@@ -23,12 +25,23 @@ def migrate(file_name: str, record: Record) -> Record:
         return _run_job(record)
     if file_name == "collabtrain.json":
         return _trained_with(record)
+    if _is_results(record):
+        return _results(record)
+    if {"stages", "curve"} <= record.keys():
+        return _summary(record)
+    if {"curve", "metric"} <= record.keys():
+        return _curve(record)
     return record
 
 
 def may_be_unrecorded(key: object) -> bool:
     """Whether a stored job may lack this key only because it is older. It is then not compared."""
     return key in _NEWER_JOB_KEYS or str(key).endswith("_digest")
+
+
+def predates_wordings(evaluation_job: Record) -> bool:
+    """Whether it began when the terse wording was the only one. It then goes on in that."""
+    return "wording" not in evaluation_job
 
 
 def _run_job(job: Record) -> Record:
@@ -50,3 +63,55 @@ def _trained_with(record: Record) -> Record:
     # The first release recorded only a sentence, and its warm starts always showed team play.
     warmed = "imitated" in (record.get("warm_start") or "")
     return {"gap_origin": "demonstrated" if warmed else "pretrained"} | record
+
+
+def _is_results(record: object) -> bool:
+    return isinstance(record, dict) and all(isinstance(record.get(key), dict) for key in ("scores", "details"))
+
+
+def _results(results: Record) -> Record:
+    results = {"referee": None, "wording": None, "unmeasured": {}, "training_tasks": None} | results
+    if "score_range" not in results:
+        results |= _bootstrapped(list(results["scores"].values()))
+    uncounted = {"cut_rate": None, "unread_rate": None, "failures": None, "overflowed": 0}
+    details = {}
+    for setting, stored in results["details"].items():
+        details[setting] = {**uncounted, "unread_examples": [], **stored}
+        if "unscored" not in stored:
+            details[setting]["unscored"] = _unscored(stored, results["scores"][setting], results["score_range"])
+    return results | {"details": details}
+
+
+def _bootstrapped(estimates: list[Record | None]) -> Record:
+    """The first release knew no score range. It is guessed from the intervals, by the rule of `guessed_range`."""
+    ends = [estimate[end] for estimate in estimates if estimate for end in ("low", "high")]
+    score_range = [2.0 * min([0, *ends]), 2.0 * max([1, *ends]) - 1]
+    return {"score_range": score_range, "bootstrap": True}
+
+
+def _unscored(details: Record, score: Record | None, score_range: list[float]) -> Record | None:
+    count = details["lost"] + details["ungraded"]
+    if not count:
+        return None
+    total = count + details["scored"]
+    points = score["mean"] * details["scored"] if score else 0.0
+    low, high = ((points + count * end) / total for end in score_range)
+    return {"count": count, "total": total, "low": low, "high": high}
+
+
+def _summary(summary: Record) -> Record:
+    mix = {label: _with_stages(game) for label, game in summary.get("mix", {}).items()}
+    return {"gap_origin": None, "hardware_changes": []} | _with_stages(summary) | {"mix": mix}
+
+
+def _with_stages(record: Record) -> Record:
+    stages = {stage: _results(test) if _is_results(test) else test for stage, test in record["stages"].items()}
+    return record | {"stages": stages}
+
+
+def _curve(curve: Record) -> Record:
+    curve = {"floor": "silent floor", "gap_origin": None, "unmeasured": {}} | curve
+    if "score_range" not in curve:
+        estimates = [point[setting] for point in curve["curve"] for setting in ("solo", "team", "silent")]
+        curve |= _bootstrapped(estimates)
+    return curve

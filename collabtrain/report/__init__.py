@@ -1,1 +1,5 @@
-"""`report.html`: plots, tables and an episode viewer in one file that opens offline."""
+"""Estimates in; tables, plots and the page out.
+
+`cells`, `tables` and `notes` make the text, which `display`, `markup` and `page` show in the terminal, a paper and a
+browser. `comparing`, `overview` and `figure` are the commands that set several folders side by side.
+"""

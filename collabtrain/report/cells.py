@@ -1,16 +1,17 @@
 """A figure as text, with what must stand beside it: unscored episodes, their bounds, and messages cut off."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
+from collabtrain.evaluation.failures import Side, much_unread, possible_difference, unscored_in
 from collabtrain.evaluation.statistics import show
-from collabtrain.evaluation.unread import much_unread
-from collabtrain.evaluation.unscored import Side, possible_difference, unscored_in
-from collabtrain.records import CurvePoint, Estimate, Results, Unscored
+from collabtrain.records import AggregateFigure, CurvePoint, Estimate, Results, Unscored
 
 
-def percent(rate: float) -> str:
+def percent(rate: float | None) -> str:
     """A rate that is not zero never reads as zero."""
+    if rate is None:
+        return "-"
     return "<1%" if 0 < rate < 0.01 else f"{rate:.0%}"
 
 
@@ -48,14 +49,23 @@ def score_cell(results: Results, setting: str) -> str:
 
 def cut_cell(results: Results, setting: str) -> str:
     """The share of a setting's messages that were cut off."""
-    rate = _details(results, setting).get("cut_rate")
-    return "-" if rate is None else percent(rate)
+    return percent(_details(results, setting).get("cut_rate"))
 
 
 def unread_cell(results: Results, setting: str) -> str:
     """The share of a setting's messages that the referee could not read."""
-    rate = _details(results, setting).get("unread_rate")
-    return "-" if rate is None else percent(rate)
+    return percent(_details(results, setting).get("unread_rate"))
+
+
+def pooled_cell(figure: AggregateFigure | None) -> str:
+    """A figure over seeds, with its `warning`."""
+    if figure is None:
+        return show(None)
+    return with_warning(show(figure), warning(figure.get("unscored"), figure.get("cut_rate")))
+
+
+def seed_count(count: int) -> str:
+    return "1 seed" if count == 1 else f"{count} seeds"
 
 
 def matrix_cell(results: Results, setting: str) -> str:
@@ -90,13 +100,18 @@ def point_warning(point: CurvePoint, setting: str) -> str:
     return warning(point.get("unscored", {}).get(setting), point.get("cut_rates", {}).get(setting))
 
 
+def point_cell(point: CurvePoint, setting: str) -> str:
+    """A setting's score at one step of a learning curve, with its `warning`."""
+    return with_warning(show(cast(Estimate | None, point.get(setting))), point_warning(point, setting))
+
+
 def _details(results: Results, setting: str) -> Mapping[str, Any]:
     return results["details"].get(_played_as(results, setting), {})
 
 
 def _played_as(results: Results, setting: str) -> str:
     """The score `muted` is that of one `muted_N`, and likewise `swapped`."""
-    if setting in results["details"] or setting in results.get("unmeasured", {}):
+    if setting in results["details"] or setting in results["unmeasured"]:
         return setting
     scores = results["scores"]
     return next(name for name in results["details"] if name.startswith(setting) and scores[name] == scores[setting])

@@ -1,15 +1,16 @@
-"""Figures across output folders: two players side by side, or one recipe over several seeds."""
+"""Figures across output folders: two players side by side, one recipe over its seeds, or methods over theirs."""
 
+import itertools
 from collections.abc import Sequence
 
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.lineups import floor_name
-from collabtrain.evaluation.outcomes import Finished, Played, joint_range, require_same_recipe, require_same_tasks
-from collabtrain.evaluation.seeds import common_tasks, figures_over_seeds
+from collabtrain.evaluation import seeds
+from collabtrain.evaluation.failures import possible_difference
+from collabtrain.evaluation.finished import Finished, joint_range, require_same_tasks
+from collabtrain.evaluation.seeds import GroupComparison, GroupDifference, GroupFigures, Groups
 from collabtrain.evaluation.statistics import difference, estimate
-from collabtrain.evaluation.store import RESULTS, SUMMARY
-from collabtrain.evaluation.unscored import possible_difference, unscored_in
-from collabtrain.records import Aggregate, ComparedSetting, Comparison
+from collabtrain.evaluation.store import SUMMARY
+from collabtrain.records import Aggregate, AggregateFigure, ComparedSetting, Comparison
 from collabtrain.records.files import FORMAT, PathLike
 from collabtrain.report import cells, notes
 
@@ -28,48 +29,48 @@ def compare(first: PathLike, second: PathLike) -> Comparison:
     Example:
         >>> compare("runs/a", "runs/b")["settings"]["team"]["difference"]  # doctest: +SKIP
     """
-    folders = [Finished.read(folder, RESULTS, SUMMARY) for folder in (first, second)]
-    require_same_tasks(*folders)
-    ours, theirs = (folder.final for folder in folders)
-    shared = [setting for setting in ours.results["details"] if setting in theirs.results["details"]]
+    sides = ours, theirs = Finished.read(first), Finished.read(second)
+    require_same_tasks(ours, theirs)
+    shared = [setting for setting in ours.final["details"] if setting in theirs.final["details"]]
     settings = {setting: _compared(ours, theirs, setting) for setting in shared}
     remarks = []
-    for folder in folders:
-        rate, setting = max((folder.final.cut_rate(setting) or 0, setting) for setting in shared)
+    for side in sides:
+        rate, setting = max((side.final["details"][setting]["cut_rate"] or 0, setting) for setting in shared)
         if rate:
-            remarks.append(f"In {folder.folder}, {cells.percent(rate)} of the messages of {setting} were cut off.")
+            remarks.append(f"In {side.folder}, {cells.percent(rate)} of the messages of {setting} were cut off.")
     if remarks:
         remarks.append(notes.CUT)
     if any(compared["difference_bounds"] for compared in settings.values()):
         remarks.append(notes.LOST)
-    if training := notes.training_tasks_note(ours.results) or notes.training_tasks_note(theirs.results):
+    if training := notes.training_tasks_note(ours.final) or notes.training_tasks_note(theirs.final):
         remarks.append(training)
-    if floor := notes.floor_note(ours.results) or notes.floor_note(theirs.results):
+    if floor := notes.floor_note(ours.final) or notes.floor_note(theirs.final):
         remarks.append(floor)
     return {
         "format": FORMAT,
         "first": str(first),
         "second": str(second),
-        "metric": ours.results["metric"],
-        "floors": [floor_name(side.results) for side in (ours, theirs)],
+        "metric": ours.final["metric"],
+        "floors": [side.final["floor"] for side in sides],
         "settings": settings,
         "remarks": remarks,
     }
 
 
-def _compared(ours: Played, theirs: Played, setting: str) -> ComparedSetting:
+def _compared(ours: Finished, theirs: Finished, setting: str) -> ComparedSetting:
     first = ours.scores(setting)
     second = theirs.scores(setting)
     tasks = first.keys() & second.keys()
-    bounds = joint_range(ours, theirs)
+    bounds = joint_range(ours.final, theirs.final)
+    details = [side.final["details"][setting] for side in (ours, theirs)]
     return {
         "tasks": len(tasks),
         "first": estimate({task: first[task] for task in tasks}, bounds),
         "second": estimate({task: second[task] for task in tasks}, bounds),
         "difference": difference(first, second, bounds),
-        "difference_bounds": possible_difference((ours.results, setting), (theirs.results, setting)),
-        "unscored": [unscored_in(side.results, setting) for side in (ours, theirs)],
-        "cut_rate": [side.cut_rate(setting) for side in (ours, theirs)],
+        "difference_bounds": possible_difference((ours.final, setting), (theirs.final, setting)),
+        "unscored": [played["unscored"] for played in details],
+        "cut_rate": [played["cut_rate"] for played in details],
     }
 
 
@@ -88,38 +89,83 @@ def aggregate(runs: Sequence[PathLike]) -> Aggregate:
     if not runs:
         raise UsageError("There is nothing to aggregate. Name the output folders of some runs.")
     finished = [Finished.read(run, SUMMARY) for run in runs]
-    for run in finished[1:]:
-        require_same_recipe(finished[0], run)
-    summaries = [run.summary for run in finished if run.summary]
-    seeds = [summary["seed"] for summary in summaries]
-    if len(set(seeds)) < len(seeds):
-        raise UsageError(f"Runs to aggregate need different seeds, but their seeds are {seeds}.")
-    tasks = common_tasks(finished)
-    if not tasks:
-        raise UsageError("No task was scored in every test of these runs. Leave out the runs that lost episodes.")
-    figures = figures_over_seeds(finished, tasks)
-    remarks = []
-    if len(runs) == 1:
-        remarks.append("With one run, the intervals cover the choice of tasks, and not the spread between seeds.")
-    if unimproved := [summary["seed"] for summary in summaries if summary.get("adapter_step") == 0]:
-        remarks.append(f"With the seeds {unimproved}, no step of reinforcement learning beat its start on validation.")
-    if any(figure.get("unscored") for figure in figures.values()):
-        remarks += ["A task that any test lost is left out of all of them.", notes.LOST]
-    if any(figure.get("cut_rate") for figure in figures.values()):
-        remarks.append(notes.CUT)
-    results = finished[0].final.results
+    seeds.require_seeds(finished)
+    first = finished[0]
+    tasks = seeds.common_tasks(finished, list(first.stages))
+    figures: dict[str, AggregateFigure] = {}
+    for stage in first.stages:
+        figures |= {f"{stage}/{name}": figure for name, figure in seeds.stage_figures(finished, tasks, stage).items()}
+    figures |= seeds.gain_figures(finished, tasks)
+    return {
+        "format": FORMAT,
+        "game": first.final["game"],
+        "level": first.final["level"],
+        "metric": first.final["metric"],
+        "floor": first.final["floor"],
+        "split": first.final["split"],
+        "seed": first.final["seed"],
+        "episodes": len(tasks),
+        "seeds": [run.summary["seed"] for run in finished if run.summary],
+        "figures": figures,
+        "warm_start": first.warm_start,
+        "gap_origin": first.gap_origin,
+        "remarks": notes.seed_notes(finished, figures),
+    }
+
+
+def compare_groups(groups: Groups) -> GroupComparison:
+    """Compares methods, each over its training seeds, on the test tasks that all of them played.
+
+    Args:
+        groups: Two or more, by name: a glob, or a list of globs or folders. A group holds finished runs that differ
+            only in their seed, or evaluations of such runs' adapters. Of a run, its final test counts.
+
+    Returns:
+        Each group's solo, team, floor (`silent`), gap and lead, and their differences for each pair of groups. Every
+        interval covers both seeds and tasks, except that a group of one run shows no spread between seeds.
+
+    Example:
+        >>> compared = compare_groups({"grpo": "runs/grpo-*", "ppo": "runs/ppo-*"})  # doctest: +SKIP
+        >>> compared["differences"][0]["figures"]["team"]  # doctest: +SKIP
+    """
+    if len(groups) < 2:
+        raise UsageError("A comparison needs two groups or more. `collabtrain table` shows one by itself.")
+    methods = {name: list(map(Finished.read, folders)) for name, folders in seeds.find_groups(groups).items()}
+    every = [run for runs in methods.values() for run in runs]
+    for runs in methods.values():
+        seeds.require_seeds(runs)
+        require_same_tasks(every[0], runs[0])
+    tasks = seeds.common_tasks(every)
+
+    summed: dict[str, GroupFigures] = {}
+    remarks = [f"{notes.OVER_SEEDS} Differences are paired by task, and take the groups' seeds as independent."]
+    for name, runs in methods.items():
+        figures = seeds.stage_figures(runs, tasks)
+        summed[name] = {
+            "folders": [str(run.folder) for run in runs],
+            "figures": figures,
+            "floor": runs[0].final["floor"],
+            "warm_start": runs[0].warm_start,
+            "gap_origin": runs[0].gap_origin,
+        }
+        about = [*notes.player_notes(runs), *notes.seed_notes(runs, figures), notes.floor_note(runs[0].final)]
+        remarks += [f"{name}: {note}" for note in about if note]
+    differences: list[GroupDifference] = []
+    for first, second in itertools.combinations(methods, 2):
+        apart = seeds.group_differences(methods[first], methods[second], tasks)
+        differences.append({"first": first, "second": second, "figures": apart})
+    if len(differences) > 1:
+        remarks.append("Each interval holds by itself. None is widened for the number of pairs.")
+    results = every[0].final
     return {
         "format": FORMAT,
         "game": results["game"],
         "level": results["level"],
         "metric": results["metric"],
-        "floor": floor_name(results),
         "split": results["split"],
         "seed": results["seed"],
         "episodes": len(tasks),
-        "seeds": seeds,
-        "figures": figures,
-        "warm_start": summaries[0]["warm_start"],
-        "gap_origin": summaries[0].get("gap_origin"),
+        "groups": summed,
+        "differences": differences,
         "remarks": remarks,
     }

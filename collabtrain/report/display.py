@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 from collabtrain.episode import Episode
+from collabtrain.evaluation.seeds import GroupComparison
 from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
 from collabtrain.report import notes, tables
 from collabtrain.terminal import duration, say, show_table
@@ -58,6 +59,13 @@ def show_curve(record: Curve) -> None:
 def show_comparison(record: Comparison) -> None:
     """Prints what `compare` returns."""
     _show(tables.comparison(record), record["remarks"])
+
+
+def show_groups(record: GroupComparison) -> None:
+    """Prints what `compare_groups` returns."""
+    means, differences = tables.groups(record)
+    _show(means)
+    _show(differences, record["remarks"])
 
 
 def show_aggregate(record: Aggregate) -> None:

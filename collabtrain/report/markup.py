@@ -4,7 +4,9 @@ import csv
 import html
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+
+from tabulate import tabulate
 
 from collabtrain.report.tables import Table
 from collabtrain.terminal import plain
@@ -23,21 +25,30 @@ def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*|~$#]|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _line(text))
 
 
-def as_markdown(table: Table, notes: Sequence[str]) -> str:
+def as_markdown(table: Table, notes: Sequence[str] = ()) -> str:
+    """The title, the table and a list of notes, with nothing left to escape."""
+
     def text(cell: str) -> str:
         return html.escape(markdown_text(cell), quote=False)
 
-    header, *rows = (f"| {' | '.join(map(text, row))} |" for row in [table.header, *table.rows])
-    return "\n".join([header, "|---" * len(table.header) + "|", *rows, "", *(f"- {text(note)}" for note in notes)])
+    title = f"{text(table.title)}:" if table.title else ""
+    bullets = "\n".join(f"- {text(note)}" for note in notes)
+    return "\n\n".join(filter(None, [title, _tabulated(table, text, "github"), bullets]))
 
 
-def as_latex(table: Table, notes: Sequence[str]) -> str:
+def as_latex(table: Table, notes: Sequence[str] = ()) -> str:
+    """A `tabular` that needs no package, and a paragraph for each note."""
+
     def text(cell: str) -> str:
-        return _line(cell).translate(str.maketrans(_LATEX))
+        return re.sub("-(?=-)", "-{}", _line(cell).translate(str.maketrans(_LATEX)))  # two would join as a dash
 
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in [table.header, *table.rows])
-    lines = [rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\hline", header, r"\hline", *rows]
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", *(rf"\par {text(note)}" for note in notes)])
+    return "\n".join([_tabulated(table, text, "latex_raw"), *(rf"\par {text(note)}" for note in notes)])
+
+
+def _tabulated(table: Table, escape: Callable[[str], str], form: str) -> str:
+    """tabulate escapes no Markdown, and in LaTeX it leaves the `[` or `*` that would join a row's line break."""
+    rows = [list(map(escape, row)) for row in table.rows]
+    return tabulate(rows, list(map(escape, table.header)), form, disable_numparse=True)
 
 
 def as_csv(rows: Sequence[Sequence[object]]) -> str:

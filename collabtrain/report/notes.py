@@ -2,14 +2,22 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
+from collabtrain.evaluation.failures import EXAMPLES, much_unread, unscored_in
+from collabtrain.evaluation.finished import Finished, origin_of
 from collabtrain.evaluation.lineups import NO_TALK_FLOOR, floor_name
 from collabtrain.evaluation.statistics import show
-from collabtrain.evaluation.unread import EXAMPLES, much_unread
-from collabtrain.evaluation.unscored import unscored_in
-from collabtrain.records import Aggregate, Curve, GapOrigin, PlayerDescription, Results, Summary
+from collabtrain.records import (
+    Aggregate,
+    AggregateFigure,
+    Curve,
+    CurvePoint,
+    GapOrigin,
+    Results,
+    Summary,
+)
 from collabtrain.report import cells
 
 LOST = (
@@ -34,7 +42,12 @@ _WORDINGS = {
     "full": "The prompts were the level's full wording, which gives the rules.",
     "terse": "The prompts were the level's terse wording, which is meant for a model that was trained on it.",
 }
-_BOOTSTRAP = "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range."
+OVER_SEEDS = "A group's figure is the mean over its seeds, with a 95% interval that covers both seeds and tasks."
+ONE_SEED = "With one run, the intervals cover the choice of tasks, and not the spread between seeds."
+_BOOTSTRAP = (
+    "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range, and "
+    "did not count the messages that were cut off."
+)
 
 
 def setting_label(setting: str, floor: str) -> str:
@@ -48,11 +61,6 @@ def floor_note(record: Results | Curve | Aggregate) -> str | None:
     return NO_TALK if measured and floor_name(record) == NO_TALK_FLOOR else None
 
 
-def origin_of(player: PlayerDescription) -> GapOrigin | None:
-    """Where a trained player's starting gap came from, if that was recorded."""
-    return player.get("gap_origin") or player.get("seats", [player])[0].get("gap_origin")
-
-
 def origin_note(origin: GapOrigin | None) -> str | None:
     """`gap_origin` as a sentence."""
     if origin not in _ORIGINS:
@@ -64,11 +72,11 @@ def evaluation_notes(results: Results) -> list[str]:
     """What goes with an evaluation's table."""
     notes: list[str | None] = [
         f"Gap (solo - team): {cells.gap_cell(results)}",
-        f"Lead (team - {floor_name(results)}): {cells.lead_cell(results)}",
+        f"Lead (team - {results['floor']}): {cells.lead_cell(results)}",
         *unmeasured_notes(results),
         floor_note(results),
-        _WORDINGS.get(results.get("wording") or ""),
-        results.get("referee") and f"{results['referee']} restated the messages that the rules could not read.",
+        _WORDINGS.get(results["wording"] or ""),
+        results["referee"] and f"{results['referee']} restated the messages that the rules could not read.",
     ]
     for setting, loss in results["losses"].items():
         if "_" not in setting:
@@ -78,8 +86,8 @@ def evaluation_notes(results: Results) -> list[str]:
         notes.append(f"The team's {name}: {show(score)}")
     for player in results["players"]:
         notes += [player.get("warm_start"), origin_note(origin_of(player))]
-    notes += [results.get("caveat"), training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
-    lost = sum(details["lost"] - details.get("overflowed", 0) for details in results["details"].values())
+    notes += [results["caveat"], training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
+    lost = sum(details["lost"] - details["overflowed"] for details in results["details"].values())
     if lost and "regraded_by" in results:
         notes.append(f"{lost} episodes were lost. Run the first evaluation's command, then this one, to retry them.")
     elif lost:
@@ -92,7 +100,7 @@ def evaluation_notes(results: Results) -> list[str]:
 def unmeasured_notes(record: Results | Curve) -> list[str]:
     """Why some settings have no score."""
     settings = defaultdict(list)
-    for setting, reason in record.get("unmeasured", {}).items():
+    for setting, reason in record["unmeasured"].items():
         settings[reason].append(setting)
     return [f"No score for {', '.join(names)}: {reason}." for reason, names in settings.items()]
 
@@ -101,7 +109,7 @@ def training_tasks_note(results: Results) -> str | None:
     """Says so if any of the tasks are not held out."""
     if results["split"] == "train":
         return "These are training tasks, for --warm_start_episodes. Their scores are not held-out figures."
-    if count := results.get("training_tasks"):
+    if count := results["training_tasks"]:
         return (
             f"{count} of the {results['episodes']} tasks belong to the training split. "
             "They are not held out from a model that was trained on this game."
@@ -135,12 +143,12 @@ def run_notes(summary: Summary) -> list[str]:
         f"Reinforcement learning: team gain {team_gain}, solo gain {solo_gain}.",
         f"Share of the gap closed: {closed}. Remaining gap: {cells.gap_cell(final)}.",
     ]
-    if summary.get("adapter_step") == 0:
+    if summary["adapter_step"] == 0:
         notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
-    notes += [summary["warm_start"], origin_note(summary.get("gap_origin")), final.get("caveat")]
-    notes += summary.get("hardware_changes", [])
+    notes += [summary["warm_start"], origin_note(summary["gap_origin"]), final["caveat"]]
+    notes += summary["hardware_changes"]
     tests = list(summary["stages"].values())
-    tests += [results for game in summary.get("mix", {}).values() for results in game["stages"].values()]
+    tests += [results for game in summary["mix"].values() for results in game["stages"].values()]
     for stage, results in summary["stages"].items():
         notes += unread_notes(results, stage)
     notes += [note for results in tests for note in unmeasured_notes(results)]
@@ -149,31 +157,68 @@ def run_notes(summary: Summary) -> list[str]:
 
 def curve_notes(record: Curve) -> list[str]:
     """What goes with a table of checkpoints."""
-    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record), *unmeasured_notes(record)]
+    notes = [record["warm_start"], origin_note(record["gap_origin"]), floor_note(record), *unmeasured_notes(record)]
     if any(point.get("unscored") for point in record["curve"]):
         notes.append(LOST)
     if any(point.get("cut_rates") for point in record["curve"]):
         notes.append(CUT)
-    if "score_range" not in record:
+    if record.get("bootstrap"):
         notes.append(_BOOTSTRAP)
     return _distinct(notes)
 
 
+def curve_warnings(curves: Sequence[Sequence[CurvePoint]]) -> list[str]:
+    """For solo and the team: the last step at which any of the curves lost episodes or had messages cut off."""
+    notes = []
+    for setting in ("solo", "team"):
+        if warned := [point for curve in curves for point in curve if cells.point_warning(point, setting)]:
+            last = max(warned, key=lambda point: point["step"])
+            where = f"At step {last['step']}" if len(curves) == 1 else f"At step {last['step']} of one seed"
+            notes.append(f"{where}, {setting}: {cells.point_warning(last, setting)}.")
+    return notes
+
+
 def aggregate_notes(record: Aggregate) -> list[str]:
     """What goes with a table over seeds."""
-    notes = [record["warm_start"], origin_note(record.get("gap_origin")), floor_note(record)]
-    return _distinct([*notes, *record.get("remarks", [])])
+    notes = [record["warm_start"], origin_note(record["gap_origin"]), floor_note(record)]
+    return _distinct([*notes, *record["remarks"]])
+
+
+def supervision_note(warm_start: str | None, origin: GapOrigin | None) -> str:
+    """What was supervised, for a figure or a table that travels without its report. Empty if that is not recorded."""
+    nothing = "Nothing was supervised." if origin == "pretrained" else None
+    return " ".join(_distinct([warm_start or nothing, origin_note(origin)]))
+
+
+def seed_notes(runs: Sequence[Finished], figures: Mapping[str, AggregateFigure]) -> list[str]:
+    """What a reader must know of figures over these seeds."""
+    notes = [ONE_SEED] if len(runs) == 1 else []
+    summaries = [run.summary for run in runs if run.summary]
+    if unimproved := [summary["seed"] for summary in summaries if summary["adapter_step"] == 0]:
+        notes.append(f"With the seeds {unimproved}, no step of reinforcement learning beat its start on validation.")
+    if any(figure.get("unscored") for figure in figures.values()):
+        notes += ["A task that any test lost is left out of all of them.", LOST]
+    if any(figure.get("cut_rate") for figure in figures.values()):
+        notes.append(CUT)
+    return notes
+
+
+def player_notes(runs: Sequence[Finished]) -> list[str]:
+    """What was supervised in these folders, and what their final tests leave out."""
+    notes: list[str | None] = []
+    for run in runs:
+        notes += [supervision_note(run.warm_start, run.gap_origin), training_tasks_note(run.final)]
+        notes += unmeasured_notes(run.final)
+    return _distinct(notes)
 
 
 def _cautions(tests: Sequence[Results]) -> list[str]:
+    settings = [details for results in tests for details in results["details"].values()]
     cautions = []
-    if any(unscored_in(results, setting) for results in tests for setting in results["details"]):
-        cautions.append(LOST)
-    if any(details.get("overflowed") for results in tests for details in results["details"].values()):
-        cautions.append(OVERFLOWED)
-    if any(details.get("cut_rate") for results in tests for details in results["details"].values()):
-        cautions.append(CUT)
-    if any("score_range" not in results for results in tests):
+    for key, caution in (("unscored", LOST), ("overflowed", OVERFLOWED), ("cut_rate", CUT)):
+        if any(details.get(key) for details in settings):
+            cautions.append(caution)
+    if any(results.get("bootstrap") for results in tests):
         cautions.append(_BOOTSTRAP)
     return cautions
 

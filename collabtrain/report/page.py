@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from collabtrain.episode import read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.lineups import NO_TALK_FLOOR, floor_name
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR
 from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, read_outcome
 from collabtrain.games.game import Game
 from collabtrain.records import Curve, Results, Summary
@@ -89,7 +89,7 @@ def _seeds_section(runs: Sequence[Path]) -> list[_Section]:
 
 def _run_section(title: str, summary: Summary) -> _Section:
     final = summary["stages"]["final"]
-    floor = floor_name(final)
+    floor = final["floor"]
     moves = floor == NO_TALK_FLOOR  # with the policy, where a script's floor is the same at every stage
     shown = {
         f"{stage}: {setting}": (results, setting)
@@ -107,7 +107,7 @@ def _run_section(title: str, summary: Summary) -> _Section:
 
 def _evaluation_section(title: str, results: Results) -> _Section:
     scores = results["scores"]
-    floor = floor_name(results)
+    floor = results["floor"]
     shown = {name: (results, name) for name in results["details"] if not re.match("cross_|primer_|recovery_", name)}
     pictures = {f"Solo, team and {floor}": _score_plot(shown, results)}
     if turns := [int(name.removeprefix("primer_")) for name in scores if name.startswith("primer_")]:
@@ -119,7 +119,7 @@ def _evaluation_section(title: str, results: Results) -> _Section:
 
 
 def _curve_section(title: str, record: Curve) -> _Section:
-    picture = plots.learning_curve(record["curve"], record["metric"], floor_name(record))
+    picture = plots.learning_curve(record["curve"], record["metric"], record["floor"])
     return _Section(title, notes.curve_notes(record), [tables.curve(record)], {"Learning curve": picture})
 
 
@@ -127,10 +127,10 @@ def _score_plot(shown: Mapping[str, tuple[Results, str]], final: Results) -> byt
     shown = {label: (results, setting) for label, (results, setting) in shown.items() if setting in results["details"]}
     scores = {label: results["scores"][setting] for label, (results, setting) in shown.items()}
     warnings = {label: cells.warning_of(results, setting) for label, (results, setting) in shown.items()}
-    return plots.score_plot(scores, final["metric"], floor_name(final), warnings)
+    return plots.score_plot(scores, final["metric"], final["floor"], warnings)
 
 
 def _heat_cell(results: Results, setting: str) -> tuple[float, str]:
-    worst, best = results.get("score_range", (0, 1))
+    worst, best = results["score_range"]
     score = results["scores"][setting]
     return (score["mean"] - worst) / (best - worst) if score else 0.0, cells.matrix_cell(results, setting)

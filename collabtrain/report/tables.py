@@ -3,26 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from collabtrain.evaluation.lineups import floor_name
+from collabtrain.evaluation.seeds import SETTINGS, GroupComparison
 from collabtrain.evaluation.statistics import show
 from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
 from collabtrain.report import cells
-from collabtrain.report.notes import evaluation_notes, run_notes, setting_label
+from collabtrain.report.notes import setting_label
 
-__all__ = [
-    "Table",
-    "comparison",
-    "cross_play",
-    "curve",
-    "diagnosis",
-    "evaluation_notes",
-    "failures",
-    "run_notes",
-    "run_tables",
-    "seeds",
-    "settings",
-    "stages",
-]
+# What sums up a player or a method: each row's label, and its name in the records.
+FIGURES = {"solo": "solo", "team": "team", "floor": "silent", "gap": "gap", "lead": "lead"}
 
 
 class Table(NamedTuple):
@@ -37,7 +25,7 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _caption(record: Results | Curve | Aggregate) -> str:
+def _caption(record: Results | Curve | Aggregate | GroupComparison) -> str:
     return (
         f"{record['game']}/{record['level']}: {record['metric']} on {record['episodes']} {record['split']} tasks "
         f"(seed {record['seed']}), with 95% intervals"
@@ -48,7 +36,7 @@ def settings(results: Results) -> Table:
     """A row for each setting but those of cross-play."""
     rows = [
         [
-            setting_label(setting, floor_name(results)),
+            setting_label(setting, results["floor"]),
             cells.score_cell(results, setting),
             cells.cut_cell(results, setting),
             cells.unread_cell(results, setting),
@@ -67,7 +55,7 @@ def settings(results: Results) -> Table:
 
 def failures(results: Results) -> list[Table]:
     """What each setting's failed episodes came to. No table if every message was read, as then all were wrong."""
-    counted = {setting: details["failures"] for setting, details in results["details"].items() if "failures" in details}
+    counted = {setting: details["failures"] for setting, details in results["details"].items() if details["failures"]}
     if not any(causes["unread"] or causes["cut_off"] or causes["invalid"] for causes in counted.values()):
         return []
     rows = [[setting, *map(str, causes.values())] for setting, causes in counted.items()]
@@ -78,7 +66,7 @@ def diagnosis(results: Results) -> list[Table]:
     """The team's, if its game has one: a table for each measure with labels, and one for all those with scores."""
     found = []
     scored = []
-    for name, measure in results["details"]["team"].get("diagnosis", {}).items():
+    for name, measure in results["details"]["team"]["diagnosis"].items():
         if "labels" in measure:
             shares = [[label, show(share)] for label, share in measure["labels"].items()]
             found.append(Table(f"The team's {name}", ["label", "share"], shares))
@@ -107,7 +95,7 @@ def stages(tests: Mapping[str, Results]) -> Table:
     rows = [
         [
             stage,
-            *(cells.score_cell(results, setting) for setting in ("solo", "team", "silent")),
+            *(cells.score_cell(results, setting) for setting in SETTINGS),
             cells.gap_cell(results),
             cells.lead_cell(results),
             _number(results["details"]["team"]["invalid_rate"], ".0%"),
@@ -115,14 +103,14 @@ def stages(tests: Mapping[str, Results]) -> Table:
         ]
         for stage, results in tests.items()
     ]
-    floor = floor_name(tests["final"])
+    floor = tests["final"]["floor"]
     header = ["stage", "solo", "team", floor, "gap", f"team - {floor.split()[-1]}", "invalid", "cut off: solo, team"]
     return Table(_caption(tests["final"]), header, rows)
 
 
 def run_tables(summary: Summary) -> list[Table]:
     """The `stages` of a run's own game, and then those of each further game of its mix."""
-    return [stages(summary["stages"]), *(stages(game["stages"]) for game in summary.get("mix", {}).values())]
+    return [stages(summary["stages"]), *(stages(game["stages"]) for game in summary["mix"].values())]
 
 
 def curve(record: Curve) -> Table:
@@ -130,19 +118,17 @@ def curve(record: Curve) -> Table:
     rows = [
         [
             str(point["step"]),
-            cells.with_warning(show(point["solo"]), cells.point_warning(point, "solo")),
-            cells.with_warning(show(point["team"]), cells.point_warning(point, "team")),
-            cells.with_warning(show(point["silent"]), cells.point_warning(point, "silent")),
+            *(cells.point_cell(point, setting) for setting in SETTINGS),
             show(point["gap"]),
         ]
         for point in record["curve"]
     ]
-    return Table(_caption(record), ["step", "solo", "team", floor_name(record), "gap"], rows)
+    return Table(_caption(record), ["step", "solo", "team", record["floor"], "gap"], rows)
 
 
 def comparison(record: Comparison) -> Table:
     """A row for each setting that both played."""
-    floor = " and ".join(dict.fromkeys(record.get("floors", ["silent floor"])))
+    floor = " and ".join(dict.fromkeys(record["floors"]))
     rows = []
     for setting, compared in record["settings"].items():
         sides = zip([compared["first"], compared["second"]], compared["unscored"], compared["cut_rate"], strict=True)
@@ -157,10 +143,27 @@ def seeds(record: Aggregate) -> Table:
     """A row for each figure, and a column for each run."""
     rows = [
         [
-            setting_label(name, floor_name(record)),
+            setting_label(name, record["floor"]),
             *(f"{value:z.2f}" for value in [*figure["by_run"], figure["median"]]),
-            cells.with_warning(show(figure), cells.warning(figure.get("unscored"), figure.get("cut_rate"))),
+            cells.pooled_cell(figure),
         ]
         for name, figure in record["figures"].items()
     ]
     return Table(_caption(record), ["figure", *(f"seed {seed}" for seed in record["seeds"]), "median", "mean"], rows)
+
+
+def groups(record: GroupComparison) -> list[Table]:
+    """A table with a column for each group, and one with the differences of each pair."""
+    header = [f"{name} ({cells.seed_count(len(group['folders']))})" for name, group in record["groups"].items()]
+    means = []
+    for label, name in FIGURES.items():
+        means.append([label, *(cells.pooled_cell(group["figures"].get(name)) for group in record["groups"].values())])
+    differences = []
+    for pair in record["differences"]:
+        for place, (label, name) in enumerate(FIGURES.items()):
+            title = "" if place else f"{pair['first']} - {pair['second']}"
+            differences.append([title, label, show(pair["figures"].get(name))])
+    return [
+        Table(_caption(record), ["", *header], means),
+        Table("Differences, with 95% intervals", ["groups", "", "difference"], differences),
+    ]

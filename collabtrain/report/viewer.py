@@ -9,10 +9,10 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from collabtrain.episode import Episode, Finding, Turn
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.failures import fault_of, has_failed
 from collabtrain.evaluation.lineups import floor_of
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.store import is_game_of
-from collabtrain.evaluation.unread import fault_of, has_failed
 from collabtrain.games.game import Game
 from collabtrain.games.registry import DATA_HASH, game_of
 from collabtrain.report.notes import setting_label

@@ -6,15 +6,15 @@ from typing import Any, cast
 
 from collabtrain import processes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.store import CURVE, START_FOLDER, SUMMARY, read_summary
-from collabtrain.evaluation.unscored import unscored_in
+from collabtrain.evaluation.finished import Finished, origin_of
+from collabtrain.evaluation.store import CURVE, START_FOLDER, SUMMARY
 from collabtrain.games.game import Game
 from collabtrain.players import Player
 from collabtrain.players.loading import load_player
 from collabtrain.records import Curve, CurvePoint, Results
 from collabtrain.records.files import FORMAT, PathLike, write_json
 from collabtrain.records.folders import claim
-from collabtrain.report.notes import origin_of
+from collabtrain.records.migrate import FORMER_START
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
 from collabtrain.runs.evaluate import evaluate
@@ -26,10 +26,7 @@ def checkpoints_of(run: PathLike) -> dict[int, Path]:
     found = {int(step): path for step, path in numbered.items() if step.isdecimal()}
     if not found:
         raise UsageError(f"{run} has no checkpoint-N folders. Name the --output_dir of a training run.")
-    for start in (
-        Path(run, "warm_start", "adapter"),
-        Path(run, START_FOLDER),
-    ):  # older runs have only the former
+    for start in (Path(run, FORMER_START), Path(run, START_FOLDER)):
         if start.exists():
             found[0] = start
     return dict(sorted(found.items()))
@@ -37,8 +34,9 @@ def checkpoints_of(run: PathLike) -> dict[int, Path]:
 
 def curve_point(step: int, results: Results) -> CurvePoint:
     """One step's validation, as a learning curve holds it."""
-    unscored = {setting: lost for setting in results["details"] if (lost := unscored_in(results, setting))}
-    cut_rates = {setting: rate for setting, details in results["details"].items() if (rate := details.get("cut_rate"))}
+    details = results["details"].items()
+    unscored = {setting: played["unscored"] for setting, played in details if played["unscored"]}
+    cut_rates = {setting: played["cut_rate"] for setting, played in details if played["cut_rate"]}
     point: dict[str, object] = {"step": step, **results["scores"], "gap": results["gap"]}
     if unscored:
         point["unscored"] = unscored
@@ -95,7 +93,7 @@ def evaluate_checkpoints(
             "episodes": results["episodes"],
             "split": results["split"],
             "seed": results["seed"],
-            "warm_start": read_summary(Path(run))["warm_start"] if finished else player.get("warm_start"),
+            "warm_start": Finished.read(run).warm_start if finished else player.get("warm_start"),
             "gap_origin": origin_of(player),
             "unmeasured": results["unmeasured"],
         }

@@ -1,15 +1,20 @@
 """Evaluating a player on held-out tasks."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import cast
 
+from collabtrain import processes
+from collabtrain.episode import Episode
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import has_diagnosis
-from collabtrain.evaluation.lineups import plan_lineups
+from collabtrain.evaluation.lineups import plan_lineups, worded
 from collabtrain.evaluation.playing import Schedule, tasks_to_play
-from collabtrain.evaluation.store import MAX_EPISODES
-from collabtrain.evaluation.wording import worded
-from collabtrain.games.game import Game
+from collabtrain.evaluation.results import provenance, summarise
+from collabtrain.evaluation.store import MAX_EPISODES, RESULTS, append_episodes, finished_episodes
+from collabtrain.games.game import Game, checked_range
 from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import at_most, read_tasks
 from collabtrain.players import Player, Scripted
@@ -17,9 +22,12 @@ from collabtrain.players.context import check_context
 from collabtrain.players.limits import limit_for_untrained
 from collabtrain.players.loading import load_player
 from collabtrain.records import EvaluationJob, PlayerDescription, Results
-from collabtrain.records.files import PathLike
+from collabtrain.records.files import FORMAT, PathLike, write_json
 from collabtrain.records.fingerprint import source_digest
-from collabtrain.runs.evaluation_job import Progress, carry_out
+from collabtrain.records.folders import claim
+from collabtrain.report.page import REPORT, write_report
+
+Progress = Callable[[int, int], None]  # episodes done, episodes in all
 
 
 def evaluate(
@@ -148,6 +156,45 @@ def evaluate(
     drifting = first if drift else None
     schedule = Schedule(lineups, played, episodes, samples_per_task, seed, batch_size, judge, drifting, referee)
     return carry_out(game, job, schedule.batches, output_dir, progress, report)
+
+
+def carry_out(
+    game: Game,
+    job: EvaluationJob,
+    batches: Callable[[set[str]], Iterator[list[Episode]]],
+    output_dir: PathLike | None,
+    progress: Progress | None,
+    report: bool,
+) -> Results:
+    """Gathers a job's episodes and sums them up. `batches` gets the ids of those that the folder already has."""
+    checked_range(game)
+    folder = None if output_dir is None else Path(output_dir)
+    began = time.monotonic()
+    settings = list(job["settings"])
+    with claim(folder, dict(job)) if folder else nullcontext():
+        stored = processes.on_first(finished_episodes, folder) if folder else []
+        # Those of settings that an earlier call asked for stay in the file, for a later one.
+        played = [episode for episode in stored if episode.setting in settings]
+        for batch in batches({episode.id for episode in played}):
+            if folder:
+                processes.on_first(append_episodes, folder, batch)
+            played += batch
+            if progress:
+                progress(len(played), len(settings) * job["episodes"] * job["samples_per_task"])
+        played.sort(key=lambda episode: (settings.index(episode.setting), episode.id))
+        results: Results = {
+            "format": FORMAT,
+            **job,
+            **summarise(game, played),
+            **provenance(),
+            "caveat": game.caveat(job),
+            "seconds": time.monotonic() - began,
+        }
+        if folder:
+            processes.on_first(write_json, folder / RESULTS, results)
+            if report:
+                processes.on_first(write_report, [folder], folder / REPORT, [game])
+    return results
 
 
 class _Roster:

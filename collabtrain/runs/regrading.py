@@ -8,9 +8,9 @@ from typing import cast
 from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.lineups import is_scripted_floor
+from collabtrain.evaluation.playing import Retrying
 from collabtrain.evaluation.results import by_setting
-from collabtrain.evaluation.retrying import Retrying
-from collabtrain.evaluation.store import EPISODES, is_game_of, read_results
+from collabtrain.evaluation.store import EPISODES, RESULTS, is_game_of, read_outcome
 from collabtrain.games.game import Game
 from collabtrain.games.registry import load_game
 from collabtrain.games.tasks import derive_seed
@@ -20,7 +20,7 @@ from collabtrain.records import EvaluationJob, PlayerDescription, Results
 from collabtrain.records.files import PathLike, read_json
 from collabtrain.records.folders import JOB
 from collabtrain.rollout import Match, replay, rollout, to_grader
-from collabtrain.runs.evaluation_job import Progress, carry_out
+from collabtrain.runs.evaluate import Progress, carry_out
 
 BATCH = 100
 
@@ -80,7 +80,7 @@ def regrade(
 
 
 def _played_game(source: PathLike, given: Game | None) -> Game:
-    results = read_results(Path(source))
+    _, results = read_outcome(Path(source), RESULTS)
     if given is None:
         try:
             return load_game(results["game"], results["level"], **results["game_args"])

@@ -12,9 +12,10 @@ from rich.console import Console, ConsoleDimensions
 from collabtrain import UsageError, aggregate, compare, evaluate, publish, read_episodes, write_report
 from collabtrain.cli import main
 from collabtrain.episode import Turn
-from collabtrain.evaluation.retrying import ATTEMPTS
+from collabtrain.evaluation.playing import ATTEMPTS
 from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Failure, Scripted
+from collabtrain.records.files import read_json
 from collabtrain.report.display import show_curve, show_dialogues, show_results
 from collabtrain.report.plots import learning_curve
 from collabtrain.runs.curve import curve_point
@@ -81,7 +82,7 @@ def test_what_stays_lost_is_shown_with_its_bounds(tmp_path, printed):
             del details["unscored"], details["cut_rate"]
 
     edit(tmp_path / "lossy" / "results.json", as_first_released)
-    show_results(read(tmp_path / "lossy" / "results.json"))
+    show_results(read_json(tmp_path / "lossy" / "results.json"))
     text = printed()
     assert "2 of 10 lost: 0.80 to 1.00" in text and "bootstrap" in text
 
@@ -94,7 +95,10 @@ def test_every_display_survives_the_loss_of_all_episodes(tmp_path, printed):
     assert results["scores"]["team"] is results["gap"] is None
     curve = [curve_point(0, results)]
     assert learning_curve(curve, "points", "floor").startswith(b"\x89PNG")
-    for display, record in ((show_results, results), (show_curve, results | {"curve": curve, "warm_start": None})):
+    for display, record in (
+        (show_results, results),
+        (show_curve, results | {"curve": curve, "warm_start": None, "gap_origin": None}),
+    ):
         display(record)
         assert "not measured (2 of 2 lost: 0.00 to 1.00)" in printed()
     show_dialogues(read_episodes(tmp_path / "episodes.jsonl")[:1], "points")

@@ -1,6 +1,7 @@
 """`collabtrain table`."""
 
 import csv
+import re
 
 import pytest
 
@@ -36,11 +37,11 @@ def table(capsys, folders, *flags):
 
 
 def test_markdown_has_a_column_for_each_game(folders, capsys):
-    lines = table(capsys, folders).splitlines()
-    assert lines[0] == "| player |  | maze/local | ask/direct |"
-    assert lines[4].startswith(f"|  | floor | {show(folders['results']['scores']['silent'])} | ")
+    lines = re.sub(" +", " ", table(capsys, folders)).splitlines()
+    assert lines[0] == "| player | | maze/local | ask/direct |"
+    assert lines[4].startswith(f"| | floor | {show(folders['results']['scores']['silent'])} | ")
     assert lines[9].startswith(r"| =a\|b &lt;i&gt; 50% &amp; \\input{x}\_ | solo |") and lines[9].endswith("| - |")
-    assert "|  | unread: solo, team | 100%, 100% | - |" in lines
+    assert "| | unread: solo, team | 100%, 100% | - |" in lines
 
 
 def test_csv_has_plain_numbers_and_no_formula(folders, capsys):
@@ -51,7 +52,7 @@ def test_csv_has_plain_numbers_and_no_formula(folders, capsys):
 
 
 def test_latex_is_escaped(folders, capsys):
-    text = table(capsys, folders, "--format", "LaTeX")
+    text = re.sub(" +", " ", table(capsys, folders, "--format", "LaTeX"))
     assert r"=a\textbar{}b \textless{}i\textgreater{} 50\% \& \textbackslash{}input\{x\}\_ & solo & " in text
     assert text.startswith(r"\begin{tabular}{llll}")
 

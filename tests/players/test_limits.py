@@ -8,8 +8,8 @@ import pytest
 from collabenvs.maze import LocalMaze
 from collabtrain import evaluate, load_game, load_player
 from collabtrain.cli import main
-from collabtrain.evaluation.retrying import Retrying
-from collabtrain.evaluation.wording import worded
+from collabtrain.evaluation.lineups import worded
+from collabtrain.evaluation.playing import Retrying
 from collabtrain.players import Sampling
 from collabtrain.players.limits import limit_for_untrained
 from collabtrain.players.local import LocalModel
