@@ -11,7 +11,7 @@ from collabtrain.episode import Episode, episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.registry import address_of
-from collabtrain.records.files import read_json, write_text
+from collabtrain.records.files import PathLike, read_json, write_text
 from collabtrain.records.folders import JOB
 from collabtrain.rollout import OVERFLOW
 
@@ -40,6 +40,13 @@ def read_outcome(folder: Path, *names: str) -> tuple[str, dict[str, Any]]:
     if (folder / JOB).exists() and not any((folder / name).exists() for name in _NEEDED):
         raise UsageError(f"{lacks}, as its job has not finished. Let it finish, resume it, or leave it out.")
     raise UsageError(f"{lacks}. Name the --output_dir of a job that has finished.")
+
+
+def by_short_name(folders: Sequence[PathLike]) -> dict[str, Path]:
+    """By their own names, which give away no user's home folder, unless two share one."""
+    paths = list(dict.fromkeys(map(Path, folders)))
+    named = {path.resolve().name: path for path in paths}
+    return named if len(named) == len(paths) else {str(path): path for path in paths}
 
 
 def is_game_of(game: Game, address: str, level: str, game_args: Mapping[str, Any]) -> bool:

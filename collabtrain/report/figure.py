@@ -9,7 +9,7 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation import seeds
 from collabtrain.evaluation.finished import Finished, first_difference, require_same_tasks
 from collabtrain.evaluation.seeds import Groups
-from collabtrain.evaluation.store import CURVE, SUMMARY, read_outcome
+from collabtrain.evaluation.store import CURVE, SUMMARY, by_short_name, read_outcome
 from collabtrain.records import Curve, CurvePoint
 from collabtrain.records.files import PathLike
 from collabtrain.report import cells, notes, plots
@@ -36,19 +36,19 @@ def plot(folders: Sequence[PathLike] = (), *, groups: Groups | None = None, outp
     if target.exists() and not (target.is_file() and plots.is_ours(target.read_bytes())):
         raise UsageError(f"{output} exists and is not a figure that collabtrain drew. Choose another --output.")
     folders = seeds.listed(folders, groups)
-    methods = [(str(folder), [Path(folder)]) for folder in dict.fromkeys(folders)]
+    methods = {name: [folder] for name, folder in by_short_name(folders).items()}
     for name, members in seeds.find_groups(groups or {}, beside=folders).items():
-        methods.append((f"{name} ({cells.seed_count(len(members))})", members))
+        methods[f"{name} ({cells.seed_count(len(members))})"] = members
 
-    records = {folder: _curve_of(folder) for _, members in methods for folder in members}
+    records = {folder: _curve_of(folder) for members in methods.values() for folder in members}
     _require_alike(records)
     runs = {folder: Finished.read(folder, SUMMARY) for folder in records if (folder / SUMMARY).exists()}
     for run in runs.values():
         require_same_tasks(next(iter(runs.values())), run)
-    for _, members in methods:
+    for members in methods.values():
         seeds.require_seeds([runs[folder] for folder in members if folder in runs])
 
-    by_name = {name: [records[folder] for folder in members] for name, members in methods}
+    by_name = {name: [records[folder] for folder in members] for name, members in methods.items()}
     curves = {name: _mean(name, members) for name, members in by_name.items()}
     first = next(iter(records.values()))
     picture = plots.learning_curves(curves, first["metric"], first["floor"], _caption(by_name), form)
@@ -87,6 +87,7 @@ def _caption(methods: Mapping[str, Sequence[Curve]]) -> list[str]:
     about = defaultdict(list)
     for name, records in methods.items():
         sentences = [notes.supervision_note(record["warm_start"], record["gap_origin"]) for record in records]
+        sentences += [f"Origin of the gap: {record['gap_origin']}." for record in records if record["gap_origin"]]
         if len({tuple(point["step"] for point in record["curve"]) for record in records}) > 1:
             sentences.append("Only the steps that every seed has are shown.")
         sentences += notes.curve_warnings([record["curve"] for record in records])
@@ -96,7 +97,7 @@ def _caption(methods: Mapping[str, Sequence[Curve]]) -> list[str]:
     over = "validation tasks"
     if any(len(records) > 1 for records in methods.values()):
         over += ", and over seeds where there are several"
-    lines = [f"{first['game']}/{first['level']}. Bands are 95% intervals over {over}."]
-    for sentence, names in about.items():
-        lines.append(sentence if len(names) == len(methods) else f"{', '.join(names)}: {sentence}")
-    return lines
+    shared = [f"{first['game']}/{first['level']}. Bands are 95% intervals over {over}."]
+    shared += [sentence for sentence, names in about.items() if len(names) == len(methods)]
+    own = [f"{', '.join(names)}: {sentence}" for sentence, names in about.items() if len(names) < len(methods)]
+    return [" ".join(shared), *own]

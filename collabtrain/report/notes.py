@@ -184,10 +184,11 @@ def aggregate_notes(record: Aggregate) -> list[str]:
     return _distinct([*notes, *record["remarks"]])
 
 
-def supervision_note(warm_start: str | None, origin: GapOrigin | None) -> str:
-    """What was supervised, for a figure or a table that travels without its report. Empty if that is not recorded."""
-    nothing = "Nothing was supervised." if origin == "pretrained" else None
-    return " ".join(_distinct([warm_start or nothing, origin_note(origin)]))
+def supervision_note(warm_start: str | None, origin: GapOrigin | None) -> str | None:
+    """What was supervised in a trained player, for a figure or a table that travels without its report."""
+    if origin == "pretrained" and not warm_start:
+        return "No supervised training is recorded."
+    return warm_start
 
 
 def seed_notes(runs: Sequence[Finished], figures: Mapping[str, AggregateFigure]) -> list[str]:
@@ -207,8 +208,8 @@ def player_notes(runs: Sequence[Finished]) -> list[str]:
     """What was supervised in these folders, and what their final tests leave out."""
     notes: list[str | None] = []
     for run in runs:
-        notes += [supervision_note(run.warm_start, run.gap_origin), training_tasks_note(run.final)]
-        notes += unmeasured_notes(run.final)
+        notes += [supervision_note(run.warm_start, run.gap_origin), origin_note(run.gap_origin)]
+        notes += [training_tasks_note(run.final), *unmeasured_notes(run.final)]
     return _distinct(notes)
 
 

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from collabtrain.episode import read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.lineups import NO_TALK_FLOOR
-from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, read_outcome
+from collabtrain.evaluation.store import CURVE, EPISODES, RESULTS, SUMMARY, by_short_name, read_outcome
 from collabtrain.games.game import Game
 from collabtrain.records import Curve, Results, Summary
 from collabtrain.records.files import PathLike, write_text
@@ -49,30 +49,27 @@ def write_report(folders: Sequence[PathLike], output: PathLike, games: Sequence[
     target = Path(output)
     if target.exists() and (target.is_dir() or _SIGNATURE not in target.read_bytes()[:500]):
         raise UsageError(f"{output} exists and is not a collabtrain report. Choose another --output.")
-    paths = [Path(folder) for folder in folders]
-    names = [path.resolve().name for path in paths]
-    names = names if len(set(names)) == len(names) else list(map(str, paths))
-    outcomes = [read_outcome(path, SUMMARY, RESULTS, CURVE) for path in paths]
+    paths = by_short_name(folders)
     sections = []
-    for name, (kind, record) in zip(names, outcomes, strict=True):
+    runs = []
+    episodes = {}
+    for name, path in paths.items():
+        kind, record = read_outcome(path, SUMMARY, RESULTS, CURVE)
         if kind == SUMMARY:
             sections.append(_run_section(name, cast(Summary, record)))
+            runs.append(path)
         elif kind == RESULTS:
             sections.append(_evaluation_section(name, cast(Results, record)))
         else:
             sections.append(_curve_section(name, cast(Curve, record)))
-    runs = [path for path, (kind, _) in zip(paths, outcomes, strict=True) if kind == SUMMARY]
-    episodes = {
-        name: read_episodes(path / EPISODES)
-        for name, path in zip(names, paths, strict=True)
-        if (path / EPISODES).exists()
-    }
+        if (path / EPISODES).exists():
+            episodes[name] = read_episodes(path / EPISODES)
 
     pages = Environment(loader=PackageLoader("collabtrain.report", "."), autoescape=True, undefined=StrictUndefined)
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     pages.filters["png"] = lambda data: "data:image/png;base64," + base64.b64encode(data).decode()
     page = pages.get_template("page.html").render(
-        title=", ".join(names), sections=_seeds_section(runs) + sections, viewer=viewer_data(episodes, games)
+        title=", ".join(paths), sections=_seeds_section(runs) + sections, viewer=viewer_data(episodes, games)
     )
     write_text(target, page)
 

@@ -74,7 +74,7 @@ def learning_curves(
     """One curve's team and solo scores share a panel. Several curves get a panel for each of the two."""
     if any(point.get("unscored") for curve in curves.values() for point in curve):
         caption = [*caption, "Vertical dotted lines span the means that lost episodes allow."]
-    lines = [line for sentence in caption for line in textwrap.wrap(plain(sentence), 112)]
+    lines = [line for sentence in caption for line in textwrap.wrap(plain(sentence), 118)]
     names = [textwrap.fill(plain(name), 38) for name in curves]
     columns = 4 if max(map(len, names)) <= 16 else 2
     legend_rows = 1 + sum(name.count("\n") + 1 for name in names) // columns

@@ -90,7 +90,7 @@ def test_a_groups_figures_are_its_aggregates_and_the_difference_is_of_their_mean
     main(["compare", *FLAGS])
     text = capsys.readouterr().out
     assert "good (3 seeds)" in text and show(pair["figures"]["lead"]) in text
-    assert f"good: {TAUGHT}" in text and "poor: Nothing was supervised." in text
+    assert f"good: {TAUGHT}" in text and "poor: No supervised training is recorded." in text
 
 
 def test_one_run_and_evaluations_are_groups_too(runs, capsys):
@@ -165,7 +165,7 @@ def test_a_figures_names_stay_text_whatever_the_users_settings(runs):
         plot(groups={HOSTILE: "good-*", "poor": "poor-*"}, output="out/curve.SVG")
     texts = [node.text for node in ElementTree.parse("out/curve.SVG").iter("{http://www.w3.org/2000/svg}text")]
     assert {f"{HOSTILE} (3 seeds)", "poor (2 seeds)", "team", "solo", "silent floor"} <= set(texts)
-    assert TAUGHT in " ".join(texts) and "poor (2 seeds): Nothing was supervised." in " ".join(texts)
+    assert TAUGHT in " ".join(texts) and "poor (2 seeds): No supervised training is recorded." in " ".join(texts)
 
 
 def test_a_pdf_has_truetype_text_at_a_papers_width(runs):
