@@ -10,8 +10,7 @@ from collabtrain.episode import Message
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Chat, as_chat
 from collabtrain.games.python_game import PythonGame
-from collabtrain.players import Player
-from collabtrain.players.loading import load_player
+from collabtrain.players.loading import PlayerLike, load_player
 from collabtrain.rollout import Match, begin, rollout
 
 INSTRUCTIONS = "Each of you knows something that the others do not. Talk to find the answer."
@@ -39,7 +38,7 @@ class Setting(NamedTuple):
 
 
 def converse(
-    players: Player | str | Sequence[Player | str],
+    players: PlayerLike | Sequence[PlayerLike],
     views: Sequence[str],
     instructions: str | Sequence[str] = INSTRUCTIONS,
     turns: Sequence[int | tuple[int, str]] | None = None,
@@ -51,7 +50,7 @@ def converse(
     An adapter plays best on the prompts that it was trained on. Its model card has this call with those.
 
     Args:
-        players: One for all seats, or one for each. A name is loaded as by `load_player`, with greedy decoding.
+        players: One for all seats, or one for each. Each is loaded by `load_player`, with greedy decoding.
         views: What each seat alone is told.
         instructions: The system prompt of all seats, or one for each.
         turns: The seat that writes each message, alone or with a cue that it reads just before, as in
@@ -76,7 +75,8 @@ def converse(
     if isinstance(views, str) or len(views) < 2 or not all(isinstance(view, str) for view in views):
         raise UsageError("views takes a text for each of two seats or more.")
     seats = len(views)
-    players = [players] * seats if isinstance(players, Player | str) else players
+    if isinstance(players, str) or not isinstance(players, Sequence):
+        players = [players] * seats
     instructions = [instructions] * seats if isinstance(instructions, str) else instructions
     if not len(players) == len(instructions) == seats:
         raise UsageError(f"There are {seats} views. Give one player and one instruction for all, or one for each.")
@@ -87,10 +87,11 @@ def converse(
     if label is None:
         label = "Partner: " if seats == 2 else "Partner $seat: "
 
-    loaded = {player: load_player(player) if isinstance(player, str) else player for player in dict.fromkeys(players)}
+    keys = [player if isinstance(player, str) else id(player) for player in players]
+    loaded = {key: load_player(player) for key, player in dict(zip(keys, players, strict=True)).items()}
     game = _Conversation(Setting(views, instructions, cued, label))
     (start,) = begin(game, [game.task_of(0)])
-    (episode,) = rollout(game, [Match(start, [loaded[player] for player in players], seed)])
+    (episode,) = rollout(game, [Match(start, [loaded[key] for key in keys], seed)])
     if len(episode.turns) < len(cued):
         seat = cued[len(episode.turns)][0]
         cause = "its context is full. Shorten the views" if episode.ending == "truncated" else episode.ending

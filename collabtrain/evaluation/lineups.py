@@ -126,15 +126,8 @@ def worded(game: Game, wording: str, player: Player, output_dir: PathLike | None
     if wording not in WORDINGS:
         raise unknown("wording", wording, WORDINGS)
     if wording == "auto" and not game.prompts and not _began_terse(output_dir):
-        wording = "full" if _needs_rules(player, game) else "terse"
+        wording = "full" if player.needs_rules(game) else "terse"
     return game.explained() if wording == "full" else game
-
-
-def _needs_rules(player: Player, game: Game) -> bool:
-    """A person does, and so does a model unless it learnt the terse wording. A script reads no prompt."""
-    described = player.describe()
-    is_model = "sampling" in described.get("seats", [described])[0]
-    return player.name == "human" or (is_model and "terse" not in player.learnt(game))
 
 
 def _began_terse(output_dir: PathLike | None) -> bool:

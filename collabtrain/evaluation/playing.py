@@ -14,7 +14,6 @@ from collabtrain.games.faults import GameError
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import derive_seed, draw_tasks, task_id
 from collabtrain.players import Failure, Player, Request
-from collabtrain.players.admission import cache_room
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 
 Task = Any  # a game's own pytree
@@ -34,7 +33,7 @@ class Retrying(Player):
 
     @property
     def cache_tokens(self) -> int | None:
-        return cache_room([self.player])
+        return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         requests = [replace(request, evaluated=True) for request in requests]

@@ -1,7 +1,7 @@
 """Evaluating a player on held-out tasks."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import cast
@@ -20,7 +20,7 @@ from collabtrain.games.tasks import at_most, read_tasks
 from collabtrain.players import Player, Scripted
 from collabtrain.players.context import check_context
 from collabtrain.players.limits import limit_for_untrained
-from collabtrain.players.loading import load_player
+from collabtrain.players.loading import PlayerLike, load_player
 from collabtrain.records import EvaluationJob, PlayerDescription, Results
 from collabtrain.records.files import FORMAT, PathLike, write_json
 from collabtrain.records.fingerprint import source_digest
@@ -32,18 +32,18 @@ Progress = Callable[[int, int], None]  # episodes done, episodes in all
 
 def evaluate(
     game: Game,
-    player: Player | str,
+    player: PlayerLike,
     *,
-    partner: Player | str | None = None,
+    partner: PlayerLike | None = None,
     settings: Sequence[str] = (),
-    cross_play: Sequence[Player | str] = (),
-    relay: Player | str | None = None,
+    cross_play: Sequence[PlayerLike] = (),
+    relay: PlayerLike | None = None,
     relay_turns: Sequence[int] = (0, 2, 4, 6, 8),
-    grader: Player | str | None = None,
-    judge: Player | str | None = None,
-    referee: Player | str | None = None,
+    grader: PlayerLike | None = None,
+    judge: PlayerLike | None = None,
+    referee: PlayerLike | None = None,
     wording: str = "auto",
-    fixed_seats: Mapping[int, Player | str] | None = None,
+    fixed_seats: Mapping[int, PlayerLike] | None = None,
     drift: bool = False,
     tasks: PathLike | None = None,
     episodes: int | None = None,
@@ -66,7 +66,7 @@ def evaluate(
 
     Args:
         game: The level to play.
-        player: Who is measured: a `Player`, or a name for `load_player`. The same goes for every other player.
+        player: Who is measured: anything that `load_player` takes. The same goes for every other player.
         partner: The teammate, in both seat orders. By default the player takes every seat.
         settings: Controls to add: "muted" and "swapped".
         cross_play: Players for a matrix of teams, over `player` and these.
@@ -144,7 +144,7 @@ def evaluate(
         "samples_per_task": samples_per_task,
         "seed": seed,
         "split": split,
-        "players": [cast(PlayerDescription, member.describe()) for member in roster.players.values()],
+        "players": [cast(PlayerDescription, member.describe_in(game)) for member in roster.players.values()],
         "settings": {name: [seated.name for seated in lineup.players] for name, lineup in lineups.items()},
         "cross_play": [member.name for member in [first, *others]] if others else [],
         "judge": judge.name if judge else None,
@@ -202,14 +202,14 @@ class _Roster:
 
     def __init__(self, game: Game) -> None:
         self.game = game
-        self.players: dict[Player | str, Player] = {}
+        self.players: dict[Hashable, Player] = {}
 
-    def add(self, given: Player | str) -> Player:
-        if given not in self.players:
-            if isinstance(given, str):
-                check_context(self.game, given)
-            self.players[given] = load_player(given, self.game.temperature) if isinstance(given, str) else given
-        player = self.players[given]
+    def add(self, given: PlayerLike) -> Player:
+        key = given if isinstance(given, Hashable) else id(given)  # a callable dataclass has no hash
+        if key not in self.players:
+            check_context(self.game, given)
+            self.players[key] = load_player(given, self.game.temperature)
+        player = self.players[key]
         if isinstance(player, Scripted):
             player.script_of(self.game)  # an unknown script fails now, not an hour in
         return player

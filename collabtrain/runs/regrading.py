@@ -15,7 +15,7 @@ from collabtrain.games.game import Game
 from collabtrain.games.registry import load_game
 from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Player, Scripted
-from collabtrain.players.loading import load_player
+from collabtrain.players.loading import PlayerLike, load_player
 from collabtrain.records import EvaluationJob, PlayerDescription, Results
 from collabtrain.records.files import PathLike, read_json
 from collabtrain.records.folders import JOB
@@ -27,7 +27,7 @@ BATCH = 100
 
 def regrade(
     source: PathLike,
-    grader: Player | str,
+    grader: PlayerLike,
     output_dir: PathLike | None = None,
     progress: Progress | None = None,
     *,
@@ -38,7 +38,7 @@ def regrade(
 
     Args:
         source: The folder of an evaluation on a graded level. It is left as it is.
-        grader: A `Player`, or a name for `load_player`.
+        grader: Anything that `load_player` takes.
         output_dir: Gets the files of `collabtrain regrade`. The same call then goes on after a kill.
         progress: Is told the number of episodes done and the number in all, after each batch.
         game: The game that was played, if it cannot be loaded by name, as when a function defines its class.
@@ -54,7 +54,7 @@ def regrade(
     if not game.graded:
         raise UsageError(f"{source} was scored by the referee of the level {game.level}, so there is nothing to grade.")
     stored = by_setting(read_episodes(Path(source, EPISODES)))
-    reader = load_player(grader) if isinstance(grader, str) else grader
+    reader = load_player(grader)
     if isinstance(reader, Scripted):
         reader.script_of(game)
     job = cast(EvaluationJob, read_json(Path(source, JOB)))

@@ -21,7 +21,7 @@ def folders(tmp_path_factory):
     mute.name = HOSTILE
     plans = {
         "expert": ("maze", "scripted:expert", {}),
-        "mute": ("maze", mute, {}),
+        "mute": ("maze", mute, {"wording": "terse"}),
         "ask": ("ask", "scripted:expert", {}),
         "seed": ("maze", "scripted:random", {"seed": 1}),
         "full": ("maze", "scripted:random", {"wording": "full"}),
