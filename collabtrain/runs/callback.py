@@ -34,7 +34,7 @@ class GapCallback(TrainerCallback):
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
     `best_model_checkpoint`. The later of equals wins, and a step whose solo score has clearly fallen cannot. With a
     `CollabTrainer`, step 0 competes too, as the folder `start`. In a mix it plays every game, and the best step has the
-    highest weighted mean.
+    highest weighted mean share of the games' top scores.
 
     Args:
         trainer: The trainer that it is added to.
@@ -214,4 +214,8 @@ def _score(entry: Entry, mix: Sequence[MixEntry], name: str) -> float | None:
     keys = _keys(mix, name)
     if not all(key in entry for key in keys):
         return None
-    return fmean([entry[key] for key in keys], [member.weight for member in mix])
+    if len(mix) == 1:
+        return entry[keys[0]]
+    # One game's percentages would outvote another's shares.
+    shares = [entry[key] / (abs(member.game.score_range[1]) or 1) for key, member in zip(keys, mix, strict=True)]
+    return fmean(shares, [member.weight for member in mix])

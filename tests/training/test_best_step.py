@@ -1,6 +1,7 @@
 """Which step a run ends with."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from transformers import TrainerState
@@ -30,3 +31,11 @@ def test_the_later_of_the_best_steps_that_kept_solo_skill_wins(tmp_path, teams, 
     state = TrainerState(log_history=log)
     assert Path(best_validated(str(tmp_path), state, MIX)[1]).name == best
     assert ("--solo_share" in (passed_over(state, MIX) or "")) == noted
+
+
+def test_a_game_scored_in_percent_does_not_outvote_the_others_in_a_mix(tmp_path):
+    mix = [MixEntry(label, SimpleNamespace(score_range=(0, top)), 1.0) for label, top in (("a", 1), ("b", 100))]
+    log = [{"step": 1, "eval_a/team": 0.9, "eval_b/team": 10}, {"step": 2, "eval_a/team": 0.1, "eval_b/team": 12}]
+    for name in ("checkpoint-1", "checkpoint-2"):
+        (tmp_path / name).mkdir()
+    assert best_validated(str(tmp_path), TrainerState(log_history=log), mix) == (0.5, str(tmp_path / "checkpoint-1"))
