@@ -1,13 +1,15 @@
 """The record of play, and its line in `episodes.jsonl`."""
 
+import functools
 import json
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
-from collabtrain.errors import UsageError, first_line, misspelt
-from collabtrain.records import EpisodeRecord
+from pydantic import FiniteFloat, SkipValidation, TypeAdapter, ValidationError
+
+from collabtrain.errors import UsageError, misspelt
+from collabtrain.records import EpisodeRecord, TurnRecord
 from collabtrain.records.files import FORMAT, PathLike, check_format, read_lines
 
 
@@ -53,19 +55,10 @@ class Turn:
     tokens: Tokens | None = None
     seat: int = 0
     decision: int = 0
-    valid: bool = True
+    valid: SkipValidation[bool] = True  # as the game's own code gave it
     facts: int = 0  # statements that the referee could check
     true_facts: int = 0
     reading: str = ""  # a model referee's restatement of a text that the rules could not read
-
-    @classmethod
-    def from_json(cls, record: dict[str, Any]) -> "Turn":
-        record = {"reading": ""} | record
-        values = {name: record[name] for name in _stored_names(cls)}
-        if not isinstance(values["text"], str) or not isinstance(values["reading"], str):
-            raise TypeError("a turn's text is not text")
-        values["tokens"] = values["tokens"] and Tokens(**values["tokens"])
-        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ class Finding:
     measure: str
     seat: int
     score: float | None = None
-    label: str = ""
+    label: SkipValidation[str] = ""
     prompt: str = ""  # it should ask for lines like "1: yes", "2: unclear" and "3: no"; their mean becomes the score
     questions: int = 0  # how many the prompt asks
     decision: int = 0  # filled in by the library
@@ -123,7 +116,7 @@ class Episode:
     turns: tuple[Turn, ...] = ()
     actions: tuple[Any, ...] = ()
     rewards: tuple[float, ...] = ()  # one for each decision
-    scores: dict[str, float] = field(default_factory=dict)  # empty if the episode was lost
+    scores: dict[str, FiniteFloat] = field(default_factory=dict)  # empty if the episode was lost
     ending: str = ""  # empty until it has ended
     parent: str = ""
     fork_turn: int = -1
@@ -167,7 +160,7 @@ class Episode:
 
     def to_json(self) -> EpisodeRecord:
         """Its line of `episodes.jsonl`."""
-        record: Any = {"format": FORMAT} | {name: getattr(self, name) for name in _stored_names(Episode)}
+        record: Any = {"format": FORMAT} | {key.name: getattr(self, key.name) for key in fields(self) if key.compare}
         record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
         for turn in record["turns"]:
             if not turn["reading"]:  # few have one
@@ -176,20 +169,29 @@ class Episode:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Episode":
-        record = {"findings": []} | record
-        values = {name: record[name] for name in _stored_names(cls)}
-        values["findings"] = [Finding(**finding) for finding in record["findings"]]
-        values["turns"] = [Turn.from_json(turn) for turn in record["turns"]]
-        if not all(
-            isinstance(score, int | float) and math.isfinite(score) for score in dict(values["scores"]).values()
-        ):
-            raise TypeError("a score is not a number")
-        values |= {name: tuple(values[name]) for name in ("players", "turns", "actions", "rewards", "findings")}
-        return cls(**values)
+        """From its line of `episodes.jsonl`. A `UsageError` names the key that is missing or wrong."""
+        _require_keys(record, EpisodeRecord.__required_keys__)
+        for turn in record["turns"] if isinstance(record["turns"], list) else ():
+            _require_keys(turn, TurnRecord.__required_keys__)
+        try:
+            return _episode_reader().validate_python(record)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = ".".join(map(str, fault["loc"]))
+            raise UsageError(f"not an episode ({key}: {fault['msg']}). Mend or remove that line.") from error
 
 
-def _stored_names(kind: type) -> list[str]:
-    return [member.name for member in fields(kind) if member.compare]
+@functools.cache
+def _episode_reader() -> TypeAdapter[Episode]:
+    return TypeAdapter(Episode)
+
+
+def _require_keys(record: object, required: Set[str]) -> None:
+    """Pydantic would give a misspelt key its field's default."""
+    if isinstance(record, dict) and (missing := required - record.keys()):
+        key = min(missing)
+        fix = misspelt(key, record.keys() - required) or " Mend or remove that line."
+        raise UsageError(f"the episode has no {key!r} key.{fix}")
 
 
 def episode_lines(episodes: Iterable[Episode]) -> str:
@@ -216,18 +218,6 @@ def read_episodes(path: PathLike) -> list[Episode]:
         check_format(record, where)
         try:
             episodes.append(Episode.from_json(record))
-        except KeyError as error:
-            turns = (
-                [turn for turn in record["turns"] if isinstance(turn, dict)]
-                if isinstance(record.get("turns"), list)
-                else []
-            )
-            strange = {key for part in (record, *turns) for key in part} - {
-                *_stored_names(Episode),
-                *_stored_names(Turn),
-            }
-            fix = misspelt(error.args[0], strange) or " Mend or remove that line."
-            raise UsageError(f"{where}: the episode has no {error} key.{fix}") from error
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"{where}: not an episode ({first_line(error)}). Mend or remove that line.") from error
+        except UsageError as error:
+            raise UsageError(f"{where}: {error}") from error
     return episodes

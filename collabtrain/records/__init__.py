@@ -334,7 +334,7 @@ class EpisodeRecord(TypedDict):
     weight: int
     swapped_seat: int
     swapped_task: str
-    findings: list[FindingRecord]
+    findings: NotRequired[list[FindingRecord]]
 
 
 class TrainedWith(TypedDict, total=False):
