@@ -1,17 +1,17 @@
 """What of a stored record may be published. Figures go up, and text only under a key that is listed here.
 
-So a key that a record gains stays home until it is listed, and no message of a player is ever among them.
+So a key that a record gains stays home until it is listed. Episodes are shown only where `has_only_our_text`.
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from importlib.metadata import entry_points
 from typing import Any
 
-from collabtrain.games.registry import DATA_HASH, GROUP, game_levels
+from collabtrain.games.registry import DATA_HASH, GROUP, WITHHELD, game_levels
+from collabtrain.players.trained_levels import Level, levels_trained
 
-WITHHELD = "withheld"
 DATA_NAMES = ("dataset_name", "dataset_config", "splits")
 
 _SUMMARY = ("gap_closed_reason", "warm_start", "gap_origin", "curve", "algo", "hardware_changes")
@@ -43,6 +43,23 @@ def is_generated(game: str) -> bool:
     return is_shipped(game) and not any(hasattr(level, "dataset_name") for level in game_levels(game).values())
 
 
+def has_only_our_text(trained: Mapping[str, Any], evaluations: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether these weights were trained and evaluated on nothing but generated tasks, in our own words."""
+    if "game" not in trained or any(results["split"].startswith("file") for results in evaluations):
+        return False
+    levels = [level for record in (trained, *evaluations) for level in levels_trained(record)]
+    return all(map(_has_only_our_text, levels))
+
+
+def _has_only_our_text(level: Level) -> bool:
+    if not is_generated(level["game"]):
+        return False
+    kinds = game_levels(level["game"])
+    kind = kinds.get((level["level"] or next(iter(kinds))).lower())
+    # The full wording is stored as `prompts` too.
+    return kind is not None and level["prompts"].items() <= kind.full_wording.items()
+
+
 def summary(record: Mapping[str, Any]) -> dict[str, Any]:
     def stages(run: Mapping[str, Any]) -> dict[str, Any]:
         return {stage: results(tested) for stage, tested in run["stages"].items()}
@@ -59,7 +76,8 @@ def results(record: Mapping[str, Any]) -> dict[str, Any]:
         kept["regraded_by"] = _player(record["regraded_by"])
     kept["details"] = {setting: _details(details, record) for setting, details in record["details"].items()}
     kept["caveat"] = record.get("caveat", "")
-    if kept["caveat"] and not is_generated(record["game"]):
+    has_only_counts = is_shipped(record["game"]) and kept["caveat"].startswith("Rows: ")
+    if kept["caveat"] and not (has_only_counts or is_generated(record["game"])):
         kept["caveat"] = "The game's own note on these scores is withheld, since it may name or quote the data."
     return kept
 
@@ -130,7 +148,8 @@ def _player(described: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _details(details: Mapping[str, Any], played: Mapping[str, Any]) -> dict[str, Any]:
-    kept = _only(details, _DETAILS) | {"unread_examples": []}
+    kept = _only(details, _DETAILS)
+    kept["unread_examples"] = []
     if is_shipped(played["game"]) and not played["game_args"].get("scorer"):
         return kept | {key: details.get(key, {}) for key in ("other_scores", "endings", "diagnosis")}
     # A user's code names its scores, endings and findings, and may name them after a row.

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -15,13 +14,11 @@ from collabtrain.evaluation.lineups import floor_name
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.hub.evidence import Adapter, Evidence
-from collabtrain.hub.recipe import is_complete, parts_in_code
+from collabtrain.hub.recipe import Recipe, eval_command, train_command
 from collabtrain.hub.usage import Usage, public_usage
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
-from collabtrain.records import Results, Summary, TrainedWith
-from collabtrain.records.files import read_json
-from collabtrain.records.folders import JOB
+from collabtrain.records import Results, Summary
 from collabtrain.report import cells, notes, tables
 from collabtrain.report.markup import markdown_text
 from collabtrain.terminal import plain
@@ -35,12 +32,12 @@ def model_card(
     adapter: Adapter,
     evidence: Sequence[Evidence],
     base: Mapping[str, Any],
-    config: dict[str, Any] | None,
+    recipe: Recipe | None,
     folder: Path,
     merged: bool,
 ) -> str:
     """`base` has the base model's `id`, `revision` and `licence` metadata, and `folder` the files to be published."""
-    every = [cast(Results, outcome.results) for outcome in evidence]
+    every = [outcome.results for outcome in evidence]
     self_play = [results for results in every if len(set(results["settings"]["team"])) == 1]
     metadata = ModelCardData(
         base_model=base["id"],
@@ -51,9 +48,8 @@ def model_card(
         eval_results=(_eval_results(self_play[0]) or None) if self_play else None,
         **base["licence"],
     )
-    trained = cast(TrainedWith, adapter.trained)
+    trained = adapter.trained
     usage = public_usage(trained)
-    job: Any = read_json(adapter.run / JOB) if adapter.run else {}
     return _render(
         "model_card.md",
         metadata,
@@ -65,12 +61,11 @@ def model_card(
         sections=list(map(_section, evidence)),
         measures=_measures(self_play, every, base["id"]),
         first=every[0] if every else None,
-        eval_command=_eval_command(repo_id, self_play[0], trained) if self_play else None,
-        train_command=config and _train_command(trained),
-        withheld=config and not is_complete({name: value for name, value in config.items() if name != "parts"}),
-        parts=config and parts_in_code(job),
+        eval_command=eval_command(repo_id, self_play[0], trained) if self_play else None,
+        train_command=recipe and train_command(trained),
+        recipe=recipe,
         origin=notes.origin_note(trained.get("gap_origin")),
-        seed=config and config.get("seed", 42),
+        seed=recipe and recipe.config.get("seed", 42),
         chat=json.dumps(_example_chat(usage, folder), indent=4),
         usage=usage,
         blank_views="dataset_name" in trained.get("game_args", {}),
@@ -149,24 +144,24 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
                 if re.match("team|cross_", setting) and seats[0] == lead and set(seats[1:]) == {others}:
                     yield cells.score_cell(results, setting), results, setting
 
-    teams = [(results["details"]["team"], results) for results in self_play]
-    drift = (
-        (show(team["other_scores"]["kl_from_base"]), results, "team")
-        for team, results in teams
-        if "kl_from_base" in team["other_scores"]
-    )
-    lengths = (
-        (f"{(team['output_tokens_per_episode'] or 0) / team['messages_per_episode']:.1f}", results, "team")
-        for team, results in teams
-        if team["messages_per_episode"]
-    )
+    def drift() -> Iterator[_Measured]:
+        for results in self_play:
+            if kl := results["details"]["team"]["other_scores"].get("kl_from_base"):
+                yield show(kl), results, "team"
+
+    def lengths() -> Iterator[_Measured]:
+        for results in self_play:
+            team = results["details"]["team"]
+            if team["messages_per_episode"]:
+                yield f"{(team['output_tokens_per_episode'] or 0) / team['messages_per_episode']:.1f}", results, "team"
+
     rows = [
         row("Score with the less needed seat muted", scores("muted")),
         row("Score with the less needed seat swapped", scores("swapped")),
         row("Score in seat 0, beside the base model", with_base(first=True)),
         row("Score with the base model in seat 0", with_base(first=False)),
-        row("KL from the base model, in nats a token", drift),
-        row("Tokens in a message", lengths),
+        row("KL from the base model, in nats a token", drift()),
+        row("Tokens in a message", lengths()),
     ]
     return tables.Table("", ["measure", "value", "cut off", "team", floor, "tasks"], rows)
 
@@ -186,39 +181,6 @@ def _eval_results(results: Results) -> list[EvalResult]:
         for name, label in (("solo", "solo"), ("team", "team"), ("silent", floor_name(results)))
         if (score := results["scores"][name])
     ]
-
-
-def _data_flags(game_args: Mapping[str, Any]) -> list[str]:
-    return ["--dataset_name", "FILE"] if "dataset_name" in game_args else []
-
-
-def _train_command(trained: TrainedWith) -> str:
-    words = ["collabtrain", "train", trained["game"], "--config", "training.yaml"]
-    return shlex.join([*words, *_data_flags(trained["game_args"])])
-
-
-def _eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
-    words = ["collabtrain", "eval", repo_id, "--episodes", results["episodes"], "--seed", results["seed"]]
-    if any(results.get(key) != trained.get(key) for key in ("game", "level", "game_args")):
-        words += [
-            "--game",
-            results["game"],
-            "--level",
-            results["level"],
-            "--game_args",
-            json.dumps(results["game_args"]),
-        ]
-    words += _data_flags(results["game_args"])
-    words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
-    if results["samples_per_task"] > 1:
-        words += ["--samples_per_task", results["samples_per_task"]]
-    sampling = results["players"][0].get("seats", results["players"])[0]["sampling"]
-    words += ["--temperature", sampling["temperature"]]
-    if sampling["max_new_tokens"] not in (None, trained.get("max_new_tokens", [None])[0]):
-        words += ["--max_new_tokens", sampling["max_new_tokens"]]
-    if list(sampling["thinking_tokens"]) != trained.get("thinking_tokens", [0]):
-        words += ["--thinking_tokens", ",".join(map(str, sampling["thinking_tokens"]))]
-    return shlex.join(map(str, [*words, "--output_dir", "check"]))
 
 
 def _example_chat(usage: Usage | None, folder: Path) -> list[dict[str, str]]:

@@ -60,6 +60,14 @@ class Evidence:
         """Of a run, those of its final stage."""
         return self.record["stages"]["final"] if self.file == SUMMARY else self.record
 
+    @property
+    def all_results(self) -> list[Results]:
+        """Of a run, those of every stage in every game of its mix."""
+        if self.file != SUMMARY:
+            return [self.record]
+        runs = [self.record, *self.record.get("mix", {}).values()]
+        return [results for run in runs for results in run["stages"].values()]
+
 
 def evidence_of(adapter: Adapter, evaluations: Sequence[PathLike]) -> list[Evidence]:
     """Its own run's test, if that tested these weights, and then the evaluations given."""

@@ -3,17 +3,18 @@
 import copy
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.store import SUMMARY
+from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.games.registry import WITHHELD
 from collabtrain.hub import allowed
-from collabtrain.hub.allowed import DATA_NAMES, WITHHELD
+from collabtrain.hub.allowed import DATA_NAMES
 from collabtrain.hub.evidence import Evidence
-from collabtrain.records import PlayerDescription
+from collabtrain.records import PlayerDescription, Results
 
 _PUBLIC = re.compile(r"(?:scripted:\w+|human|self|start|snapshots|base|warm_start|final)", re.IGNORECASE)
 _RELAY = re.compile(r"( for \d+ messages, then )")
@@ -36,35 +37,65 @@ def scrubbed(
     `name_for` may give a player's name from its description.
     """
     allow = allowed.summary if evidence.file == SUMMARY else allowed.results
-    record = allow(copy.deepcopy(evidence.record))
+    public = replace(evidence, record=allow(copy.deepcopy(evidence.record)))
     names: dict[str, str] = {}
-    runs = [record, *record.get("mix", {}).values()] if evidence.file == SUMMARY else []
-    every = [results for run in runs for results in run["stages"].values()] or [record]
-
-    def renamed(name: str) -> str:
-        parts = _RELAY.split(name)
-        return "".join(part if place % 2 else names.get(part) or public_name(part) for place, part in enumerate(parts))
-
-    for results in every:
+    for results in public.all_results:
         for player in filter(None, [*results["players"], results.get("regraded_by")]):
             name = player["name"]
             names[name] = name if _PUBLIC.fullmatch(name) else name_for(player) or _described_name(player)
-            for described in [player, *player.get("seats", [])]:
-                described["name"] = names[name]
-                if "model" in described and not described.get("revision"):  # only a model from the Hub has one
-                    described["model"] = WITHHELD
-        results["settings"] = {setting: list(map(renamed, seats)) for setting, seats in results["settings"].items()}
-        results["cross_play"] = list(map(renamed, results["cross_play"]))
-        results["judge"] = results.get("judge") and renamed(results["judge"])
-        results["referee"] = results.get("referee") and renamed(results["referee"])
-        for details in results["details"].values():
-            details["players"] = list(map(renamed, details["players"]))
-    shared = []
-    for episode in episodes:
-        unnamed = {name: WITHHELD for name in DATA_NAMES if episode.game_args.get(name)}
-        players = tuple(map(renamed, episode.players))
-        shared.append(replace(episode, players=players, game_args={**episode.game_args, **unnamed}))
-    return replace(evidence, record=record), shared
+            _rename_player(player, names[name])
+        _rename_in(results, names)
+    return public, [_scrubbed_episode(episode, names) for episode in episodes]
+
+
+def own_episodes(evidence: Evidence, name_for: Callable[[PlayerDescription], str | None]) -> list[Episode]:
+    """Those of the weights themselves, their base and scripts. A person or any other player may write anything."""
+    if not (evidence.folder / EPISODES).exists():
+        return []
+    own = set()
+    for results in evidence.all_results:
+        first, *others = results["players"]
+        own |= {first["name"], *(player["name"] for player in others if name_for(player))}
+
+    def is_own(name: str) -> bool:
+        return all(part in own or part.startswith("scripted:") for part in _RELAY.split(name)[::2])
+
+    def is_shown(episode: Episode) -> bool:
+        has_reading = any(turn.reading for turn in episode.turns)  # which a model referee wrote
+        return all(map(is_own, episode.players)) and not has_reading
+
+    return list(filter(is_shown, read_episodes(evidence.folder / EPISODES)))
+
+
+def _rename_player(player: PlayerDescription, name: str) -> None:
+    for described in [player, *player.get("seats", [])]:
+        described["name"] = name
+        if "model" in described and not described.get("revision"):  # only a model from the Hub has one
+            described["model"] = WITHHELD
+
+
+def _rename_in(results: Results, names: Mapping[str, str]) -> None:
+    results["settings"] = {setting: _renamed(seats, names) for setting, seats in results["settings"].items()}
+    results["cross_play"] = _renamed(results["cross_play"], names)
+    for helper in ("judge", "referee"):
+        name = results.get(helper)
+        results[helper] = name and _renamed([name], names)[0]
+    for details in results["details"].values():
+        details["players"] = _renamed(details["players"], names)
+
+
+def _scrubbed_episode(episode: Episode, names: Mapping[str, str]) -> Episode:
+    unnamed = {name: WITHHELD for name in DATA_NAMES if episode.game_args.get(name)}
+    return replace(episode, players=tuple(_renamed(episode.players, names)), game_args=episode.game_args | unnamed)
+
+
+def _renamed(players: Iterable[str], names: Mapping[str, str]) -> list[str]:
+    renamed = []
+    for player in players:
+        parts = _RELAY.split(player)  # a relay's name has those of its two players
+        parts[::2] = [names.get(part) or public_name(part) for part in parts[::2]]
+        renamed.append("".join(parts))
+    return renamed
 
 
 def _described_name(player: PlayerDescription) -> str:

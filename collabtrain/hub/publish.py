@@ -13,11 +13,10 @@ from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.store import EPISODES
 from collabtrain.hub import allowed, card, privacy
-from collabtrain.hub.base import Base, base_of
 from collabtrain.hub.evidence import Adapter, Evidence, evidence_of
-from collabtrain.hub.recipe import as_yaml, training_config
+from collabtrain.hub.recipe import Recipe
 from collabtrain.hub.upload import Repository, check_repo_id, licence_of
-from collabtrain.hub.weights import write_weights
+from collabtrain.hub.weights import Base, base_of, write_weights
 from collabtrain.models.loading import adapter_config
 from collabtrain.players.loading import TRAINED_WITH
 from collabtrain.records import PlayerDescription, RunJob, TrainedWith
@@ -40,7 +39,8 @@ def publish(
 ) -> str:
     """Uploads an adapter with its card, settings, results and report, in one commit.
 
-    No row of your data and no message of a player goes up, unless you ask for the episodes with `dataset`.
+    No row of your data goes up, unless you ask for the episodes with `dataset`. The report shows dialogues only if
+    the weights were trained and evaluated on nothing but collabtrain's generated games, with no prompts of yours.
 
     Args:
         source: A run, checkpoint or adapter folder. With `dataset`, a run's or an evaluation's folder.
@@ -106,23 +106,29 @@ def _write_model(
             return None
         return base.hub_id if recorded in (player["model"], str(Path(player["model"]).resolve())) else None
 
+    evaluations = [results for found in evidence for results in found.all_results]
+    shows_episodes = allowed.has_only_our_text(adapter.trained, evaluations)
     adapter = replace(adapter, trained=cast(TrainedWith, allowed.trained_with(adapter.trained)))
     write_weights(adapter, folder, base, merge)
     shown = {}
     for number, private in enumerate(evidence, start=1):
-        public, _ = privacy.scrubbed(private, name_for)
+        episodes = privacy.own_episodes(private, name_for) if shows_episodes else []
+        public, episodes = privacy.scrubbed(private, name_for, episodes)
         place = folder / "results" / str(number)
         shown[place] = public
         write_json(place / public.file, public.record)
+        write_text(place / EPISODES, episode_lines(episodes))
     if shown:
         write_report(list(shown), folder / REPORT)
+    for place in shown:  # they were only for the report's viewer
+        (place / EPISODES).unlink()
 
-    config = None
+    recipe = None
     if adapter.run and "game" in adapter.trained and "settings" in (job := read_json(adapter.run / JOB)):
-        config = training_config(cast(RunJob, job), base.hub_id, base.revision)
-        write_text(folder / "training.yaml", as_yaml(config))
+        recipe = Recipe.of(cast(RunJob, job), base.hub_id, base.revision)
+        write_text(folder / "training.yaml", recipe.as_yaml())
     described = {"id": base.hub_id, "revision": base.revision, "licence": licence_of(base.hub_id)}
-    text = card.model_card(repo_id, adapter, list(shown.values()), described, config, folder, merge)
+    text = card.model_card(repo_id, adapter, list(shown.values()), described, recipe, folder, merge)
     write_text(folder / "README.md", text)
 
 

@@ -1,17 +1,19 @@
-"""A run's settings as a config file that trains it again."""
+"""Reproducing a run: its settings as a config file, and the commands that train and evaluate it again."""
 
 import io
 import json
 import re
-from dataclasses import MISSING, fields
+import shlex
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from collabtrain.games.registry import WITHHELD
 from collabtrain.hub import allowed
-from collabtrain.hub.allowed import WITHHELD
 from collabtrain.hub.privacy import public_name
-from collabtrain.records import RunJob
+from collabtrain.records import Results, RunJob, TrainedWith
 from collabtrain.training.config import CollabConfig
 
 _LORA = {
@@ -24,11 +26,42 @@ _LORA = {
 }
 _FROM_HARDWARE = ("use_cpu", "bf16", "fp16", "tf32", "bf16_full_eval", "fp16_full_eval", "fsdp", "fsdp_config")
 _FROM_OTHER_SETTINGS = ("steps_per_generation", "do_eval", "include_num_input_tokens_seen", "debug")
-_PLAYERS = ("partners", "fixed_seats", "primer", "init_adapter", "warm_start_episodes")
-_PARTS = "parts"  # those that the user's Python code replaced, which no flag can give
+_PLAYERS = ("partners", "fixed_seats", "init_adapter", "warm_start_episodes")
+_CHOICE = re.compile(r"[\w-]*")  # such as "cosine", and no path or sentence
 
 
-def training_config(job: RunJob, base: str, revision: str | None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Recipe:
+    """`training.yaml`, and what the run had that the file cannot give."""
+
+    config: dict[str, Any]
+    components: dict[str, str]  # those that the user's Python code replaced, with their names
+    removed_settings: list[str]  # those that this release no longer has
+
+    @classmethod
+    def of(cls, job: RunJob, base: str, revision: str | None) -> "Recipe":
+        components = dict(job.get("parts") or {})
+        if job["reward_funcs"] and not job.get("reward_addresses"):
+            components["rewards"] = ", ".join(job["reward_funcs"])
+        return cls(_config(job, base, revision), components, job.get("removed_settings", []))
+
+    @property
+    def withholds(self) -> bool:
+        return WITHHELD in str(self.config)
+
+    def as_yaml(self) -> str:
+        text = io.StringIO()
+        if self.components:
+            names = " and ".join(sorted(self.components))
+            text.write(f"# The run also used Python code that is not here, for its {names}.\n")
+        if self.removed_settings:
+            names = " and ".join(self.removed_settings)
+            text.write(f"# Incomplete: the run also set {names}, which collabtrain no longer has.\n")
+        YAML().dump(self.config, text)
+        return text.getvalue()
+
+
+def _config(job: RunJob, base: str, revision: str | None) -> dict[str, Any]:
     """What differs from the defaults, with no preset. Data, files and private players are withheld."""
     config: dict[str, Any] = {
         "preset": "none",
@@ -37,7 +70,6 @@ def training_config(job: RunJob, base: str, revision: str | None) -> dict[str, A
         "level": job["level"],
         "game_args": allowed.game_args(job["game"], job["level"], job["game_args"]),
         "reward_funcs": job.get("reward_addresses") or None,
-        _PARTS: sorted(parts_in_code(job)) or None,
     }
     if not job["settings"].get("init_adapter"):
         config |= {flag: job["adapter"].get(name) or None for name, flag in _LORA.items()}
@@ -47,25 +79,6 @@ def training_config(job: RunJob, base: str, revision: str | None) -> dict[str, A
         if value != default and value not in ([], {}) and field.name not in _FROM_HARDWARE + _FROM_OTHER_SETTINGS:
             config[field.name] = _public_setting(field.name, value, job)
     return {name: value for name, value in config.items() if value is not None}
-
-
-def parts_in_code(job: RunJob) -> dict[str, str]:
-    """What no flag can give, with its name."""
-    unnamed = job["reward_funcs"] and not job.get("reward_addresses")
-    return (job.get("parts") or {}) | ({"rewards": ", ".join(job["reward_funcs"])} if unnamed else {})
-
-
-def is_complete(config: dict[str, Any]) -> bool:
-    """Whether the file alone trains the run again."""
-    return _PARTS not in config and WITHHELD not in str(config)
-
-
-def as_yaml(config: dict[str, Any]) -> str:
-    text = io.StringIO()
-    if _PARTS in config:
-        text.write(f"# The run also used Python code that is not here, for its {' and '.join(config[_PARTS])}.\n")
-    YAML().dump({name: value for name, value in config.items() if name != _PARTS}, text)
-    return text.getvalue()
 
 
 def _public_setting(name: str, value: Any, job: RunJob) -> Any:
@@ -79,10 +92,9 @@ def _public_setting(name: str, value: Any, job: RunJob) -> Any:
         return _public_stage(value, job)
     if isinstance(value, dict):  # keywords for other libraries, such as a chat template's documents
         return _numbers_only(value)
-    is_choice = not isinstance(value, str) or re.fullmatch(
-        r"[\w-]*", value
-    )  # such as "cosine", and no path or sentence
-    return value if is_choice else WITHHELD
+    if isinstance(value, str) and not _CHOICE.fullmatch(value):
+        return WITHHELD
+    return value
 
 
 def _public_stage(entry: str, job: RunJob) -> str:
@@ -103,3 +115,32 @@ def _public_player(value: str) -> str:
     seat, name, weight = found.groups("")
     address = f"@{WITHHELD}" if name.lower().startswith("openai:") else ""
     return seat + public_name(name) + address + weight
+
+
+def _data_flags(game_args: Mapping[str, Any]) -> list[str]:
+    return ["--dataset_name", "FILE"] if "dataset_name" in game_args else []
+
+
+def train_command(trained: TrainedWith) -> str:
+    words = ["collabtrain", "train", trained["game"], "--config", "training.yaml"]
+    return shlex.join([*words, *_data_flags(trained["game_args"])])
+
+
+def eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
+    words = ["collabtrain", "eval", repo_id, "--episodes", results["episodes"], "--seed", results["seed"]]
+    if any(results.get(key) != trained.get(key) for key in ("game", "level", "game_args")):
+        words += ["--game", results["game"], "--level", results["level"]]
+        words += ["--game_args", json.dumps(results["game_args"])]
+    words += _data_flags(results["game_args"])
+    words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
+    if results["samples_per_task"] > 1:
+        words += ["--samples_per_task", results["samples_per_task"]]
+    sampling = results["players"][0].get("seats", results["players"])[0]["sampling"]
+    words += ["--temperature", sampling["temperature"]]
+    is_own_level = (results["game"], results["level"]) == (trained.get("game"), trained.get("level"))
+    recorded_limit = trained.get("max_new_tokens", [None])[0] if is_own_level else None
+    if sampling["max_new_tokens"] not in (None, recorded_limit):
+        words += ["--max_new_tokens", sampling["max_new_tokens"]]
+    if list(sampling["thinking_tokens"]) != trained.get("thinking_tokens", [0]):
+        words += ["--thinking_tokens", ",".join(map(str, sampling["thinking_tokens"]))]
+    return shlex.join(map(str, [*words, "--output_dir", "check"]))

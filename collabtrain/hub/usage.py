@@ -11,9 +11,9 @@ from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.conversation import Setting
 from collabtrain.games.game import Chat, Game
-from collabtrain.games.registry import load_game
+from collabtrain.games.registry import WITHHELD, load_game
 from collabtrain.games.tasks import draw_tasks
-from collabtrain.hub.allowed import WITHHELD, is_generated, is_shipped
+from collabtrain.hub.allowed import is_generated, is_shipped
 from collabtrain.players import Player, Request
 from collabtrain.records import TrainedWith
 from collabtrain.records.files import write_text

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from transformers import AutoModelForCausalLM
 
 from collabtrain import UsageError, load_game, publish
-from collabtrain.hub.recipe import as_yaml, is_complete, training_config
+from collabtrain.hub.recipe import Recipe
 from collabtrain.records.files import read_json
 from tests import tiny
 from tests.models import saved
@@ -91,16 +91,22 @@ def test_a_recipe_leaves_out_hardware_and_says_when_code_is_missing():
     job |= {"reward_funcs": [], "adapter": {"r": 4}, "settings": settings}
     expected = {"preset": "none", "model_name_or_path": "some/base", "level": "local", "game_args": {"size": 5}}
     expected |= {"lora_r": 4, "learning_rate": 3e-7, "roles": ["no", "042"]}
-    for parts, complete in [({}, True), ({"credit": "mine:Credit"}, False)]:
-        config = training_config(job | {"parts": parts}, "some/base", None)
-        assert YAML(typ="safe").load(as_yaml(config)) == expected
-        assert is_complete(config) == complete == ("for its credit" not in as_yaml(config))
+    for missing, comment in [
+        ({}, ""),
+        ({"parts": {"credit": "mine:Credit"}}, "# The run also used Python code that is not here, for its credit.\n"),
+        (
+            {"removed_settings": ["primer"]},
+            "# Incomplete: the run also set primer, which collabtrain no longer has.\n",
+        ),
+    ]:
+        text = Recipe.of(job | missing, "some/base", None).as_yaml()
+        assert YAML(typ="safe").load(text) == expected and text.startswith(comment + "preset:")
 
 
 @pytest.mark.parametrize("reward", ["operator:truth", lambda episode: 0])
 def test_a_recipe_names_its_rewards_so_that_they_load_or_says_that_it_cannot(tmp_path, reward):
     trainer = tiny.trainer(load_game("maze"), tmp_path, parts={"reward_funcs": [reward]})
     with trainer.claim_output(None):
-        config = training_config(read_json(tmp_path / "job.json"), "some/base", None)
+        recipe = Recipe.of(read_json(tmp_path / "job.json"), "some/base", None)
     named = isinstance(reward, str)
-    assert (config.get("reward_funcs"), is_complete(config)) == ([reward] if named else None, named)
+    assert (recipe.config.get("reward_funcs"), not recipe.components) == ([reward] if named else None, named)
