@@ -5,7 +5,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from collabtrain.episode import Episode, Message, Turn, World
 from collabtrain.errors import UsageError
@@ -16,7 +16,7 @@ from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import derive_seed, task_from_json, task_id, task_to_json
 from collabtrain.players import CONTEXT_FULL, Failure, Player, PlayerError, Request, ask
 from collabtrain.players.admission import admitted, cache_room
-from collabtrain.players.referee import UNCLEAR, ReadingRequest
+from collabtrain.players.referee import ReadingRequest, is_sure
 
 OVERFLOW = CONTEXT_FULL.ending
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
@@ -38,6 +38,14 @@ class Match:
         if episode.ending or (self.decisions is not None and len(episode.rewards) >= self.decisions):
             return ()
         return episode.waiting if self.turns is None else episode.waiting[: max(0, self.turns - len(episode.turns))]
+
+
+class _Exchange(NamedTuple):
+    """A request of this round with its reply."""
+
+    place: int  # of its episode, among the matches
+    request: Request
+    reply: Turn | Failure
 
 
 def begin(game: Game, tasks: Sequence[Task]) -> list[Episode]:
@@ -118,37 +126,20 @@ def _play_round(
     game: Game, matches: Sequence[Match], episodes: Sequence[Episode], live: Sequence[int], faults: Faults
 ) -> dict[int, Episode]:
     """The `live` episodes a round later, but for those that join `faults`."""
-
-    def requests_of(places: list[int]) -> list[list[Request]]:
-        due = {index: matches[index].speakers(episodes[index]) for index in places}
-        seen = iter(views(game, [(episodes[index], seat) for index in places for seat in due[index]]))
-        return [
-            [request_for(game, episodes[index], place, next(seen), matches[index].seed) for place in range(len(seats))]
-            for index, seats in due.items()
-        ]
-
-    requests = faults.together(live, requests_of)
+    requests = faults.together(live, lambda places: _requests(game, matches, episodes, places))
     due = [(index, request) for index in requests for request in requests[index]]
     try:
-        answers = ask([(matches[index].players[request.seat], request) for index, request in due])
+        replies = ask([(matches[index].players[request.seat], request) for index, request in due])
     except Exception:  # prompts are made only when a player reads them
         if len(faults.each(requests, lambda index: [request.chat for request in requests[index]])) == len(requests):
             raise
         return {}  # the others are asked again
-    moments = [(episodes[index], matches[index].referee) for index, _ in due]
-    replies = iter(_with_readings(game, moments, [request for _, request in due], answers))
-    answered = {index: [(request, next(replies)) for request in requests[index]] for index in requests}
+    exchanges = [_Exchange(index, request, reply) for (index, request), reply in zip(due, replies, strict=True)]
+    answered: dict[int, list[_Exchange]] = {index: [] for index in requests}
+    for exchange in _with_readings(game, matches, episodes, exchanges):
+        answered[exchange.place].append(exchange)
 
-    def recorded(index: int) -> Episode:
-        episode = episodes[index]
-        for request, reply in answered[index]:
-            if not matches[index].scores_overflow and _is_too_long(request, reply):
-                reply = Failure(OVERFLOW, lost=True)
-            if request.seat in episode.waiting:  # unless an earlier seat's failure ended the round
-                episode = _record(game, episode, reply)
-        return episode
-
-    played = faults.each(answered, recorded)
+    played = faults.each(answered, lambda index: _record_round(game, matches[index], episodes[index], answered[index]))
     spoken = [index for index, episode in played.items() if not episode.waiting and not episode.ending]
     rulings = faults.each(
         spoken, lambda index: game.referee(_world(played[index]).state, decision_messages(played[index]))
@@ -156,6 +147,28 @@ def _play_round(
     return played | faults.together(
         rulings, lambda places: _rule(game, [played[index] for index in places], [rulings[index] for index in places])
     )
+
+
+def _requests(
+    game: Game, matches: Sequence[Match], episodes: Sequence[Episode], places: Sequence[int]
+) -> list[list[Request]]:
+    """For each of those episodes, one for each seat that is to speak."""
+    due = {index: matches[index].speakers(episodes[index]) for index in places}
+    seen = iter(views(game, [(episodes[index], seat) for index in places for seat in due[index]]))
+    requests = []
+    for index, seats in due.items():
+        episode, seed = episodes[index], matches[index].seed
+        requests.append([request_for(game, episode, place, next(seen), seed) for place in range(len(seats))])
+    return requests
+
+
+def _record_round(game: Game, match: Match, episode: Episode, exchanges: Sequence[_Exchange]) -> Episode:
+    for _, request, reply in exchanges:
+        if not match.scores_overflow and _is_too_long(request, reply):
+            reply = Failure(OVERFLOW, lost=True)
+        if request.seat in episode.waiting:  # unless an earlier seat's failure ended the round
+            episode = _record(game, episode, reply)
+    return episode
 
 
 def _is_too_long(request: Request, reply: Turn | Failure) -> bool:
@@ -166,28 +179,25 @@ def _is_too_long(request: Request, reply: Turn | Failure) -> bool:
 
 
 def _with_readings(
-    game: Game,
-    moments: Sequence[tuple[Episode, Player | None]],
-    requests: Sequence[Request],
-    replies: Sequence[Turn | Failure],
-) -> list[Turn | Failure]:
-    """Each reply has its episode and that one's model referee. A reading is kept only if the rules can read it."""
+    game: Game, matches: Sequence[Match], episodes: Sequence[Episode], exchanges: Sequence[_Exchange]
+) -> list[_Exchange]:
+    """Has each match's model referee restate the replies that the rules cannot read."""
     questions = {}
-    for place, ((episode, referee), request, reply) in enumerate(zip(moments, requests, replies, strict=True)):
-        if referee is None or isinstance(reply, Failure) or reply.cut or request.seat == game.seats:
+    for number, (index, request, reply) in enumerate(exchanges):
+        referee = matches[index].referee
+        if referee is None or isinstance(reply, Failure) or reply.cut or not request.is_turn:
             continue
-        if not _is_valid(game, episode, request.seat, reply.text) and game.unread(request.seat, reply.text):
-            questions[place] = (referee, ReadingRequest.of(request, reply.text))
-    read = list(replies)
-    for place, answer in zip(questions, ask(list(questions.values())), strict=True):
-        turn = replies[place]
+        if not _is_valid(game, episodes[index], request.seat, reply.text) and game.unread(request.seat, reply.text):
+            questions[number] = (referee, ReadingRequest.of(request, reply.text))
+    read = list(exchanges)
+    for number, reading in zip(questions, ask(list(questions.values())), strict=True):
+        index, request, turn = exchanges[number]
         assert isinstance(turn, Turn)
-        if isinstance(answer, Failure):
-            read[place] = answer if answer.lost else turn
-            continue
-        sure = not answer.cut and UNCLEAR not in answer.text.upper()
-        if sure and _is_valid(game, moments[place][0], requests[place].seat, answer.text):
-            read[place] = replace(turn, reading=answer.text)
+        if isinstance(reading, Failure):
+            if reading.lost:
+                read[number] = _Exchange(index, request, reading)
+        elif is_sure(reading) and _is_valid(game, episodes[index], request.seat, reading.text):
+            read[number] = _Exchange(index, request, replace(turn, reading=reading.text))
     return read
 
 
@@ -322,9 +332,7 @@ def _close_round(game: Game, episode: Episode, world: World, taken: Sequence[tup
 
 def _end(game: Game, episode: Episode, ending: str, lost: bool = False) -> Episode:
     world = _world(episode)
-    scores = {} if lost else world.scores | game.extra_scores(world.state, _messages(episode.turns))
-    if not lost:
-        scores = _checked(game, scores)
+    scores = {} if lost else _checked(game, world.scores | game.extra_scores(world.state, _messages(episode.turns)))
     return replace(episode, ending=ending, scores=scores, waiting=())
 
 

@@ -12,8 +12,7 @@ from collabtrain.hub.upload import check_repo_id
 from collabtrain.models.adapter_weights import WEIGHTS, read_weights
 from collabtrain.models.adapters import adapter_folder
 from collabtrain.models.loading import adapter_config, has_file, load_tokenizer, names_a_folder
-from collabtrain.models.merging import merge_adapter
-from collabtrain.models.playing import adapter_tokenizer, find_base, load_adapted
+from collabtrain.models.playing import adapter_tokenizer, find_base, load_adapted, merge_adapter
 from collabtrain.players.loading import TRAINED_WITH
 from collabtrain.records.files import write_json, write_text
 

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from collabtrain.errors import UsageError, first_line
+from collabtrain.models import first_sentence
 
 WEIGHTS = "adapter_model.safetensors"
 _PREFIX = "base_model.model."
@@ -30,7 +31,7 @@ def read_weights(folder: Path | str, key_mapping: dict[str, str] | None = None) 
     try:
         saved = load_peft_weights(str(folder), device="cpu", key_mapping=key_mapping)
     except (OSError, ValueError, RuntimeError, EOFError, KeyError, SafetensorError, pickle.UnpicklingError) as error:
-        cause = first_line(error).partition(". ")[0].rstrip(".")
+        cause = first_sentence(error)
         raise UsageError(f"Cannot read the weights of {folder}: {cause}. Name a whole checkpoint.") from error
     if not isinstance(saved, Mapping) or not saved or not all(map(torch.is_tensor, saved.values())):
         raise UsageError(f"The weights file of {folder} holds no adapter's tensors. Save the adapter again.")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from peft import PeftConfig, PeftModel, get_peft_model_state_dict, set_peft_model_state_dict
 
-from collabtrain.errors import UsageError, first_line
+from collabtrain.errors import UsageError
+from collabtrain.models import first_sentence
 from collabtrain.models.methods import NO_COPIES, for_further_adapter
 
 DEFAULT = "default"  # PEFT saves this adapter at the top of a folder, and any other in a subfolder of its name
@@ -45,8 +46,7 @@ def add_adapter(model: PeftModel, name: str, config: PeftConfig) -> None:
         with _keeping_what_trains(model):
             model.add_adapter(name, further)
     except ValueError as error:
-        cause = first_line(error).partition(". ")[0].rstrip(".")
-        raise UsageError(f"PEFT cannot hold this adapter twice: {cause}. {NO_COPIES}") from error
+        raise UsageError(f"PEFT cannot hold this adapter twice: {first_sentence(error)}. {NO_COPIES}") from error
     # Saved, it must say how the base model was changed, since plain PEFT may load it alone.
     for option in ("init_lora_weights", "layer_replication"):
         if hasattr(config, option):

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from transformers import BitsAndBytesConfig
 
-from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.errors import UsageError, unknown
+from collabtrain.models import first_sentence
 
 DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
@@ -19,11 +20,12 @@ class Placing(NamedTuple):
 
 def place(device: str | None = None, dtype: str | None = None, load_in_4bit: bool = False) -> Placing:
     """Refuses what this machine lacks, before any weights are read."""
+    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        where = torch.device(device.lower() if device else "cuda" if torch.cuda.is_available() else "cpu")
+        where = torch.device(device.lower())
         torch.ones(1, device=where).item()
     except (RuntimeError, AssertionError, ImportError) as error:  # each back end has its own
-        cause = first_line(error).partition(". ")[0][:120].rstrip(".")
+        cause = first_sentence(error)[:120]
         raise UsageError(f"Cannot use the device {device!r}: {cause}. Name another --device, such as cpu.") from error
     dtype = DTYPES.get(dtype.lower(), dtype.lower()) if dtype else "auto"
     if dtype == "auto":
