@@ -77,9 +77,9 @@ def _rename_player(player: PlayerDescription, name: str) -> None:
 def _rename_in(results: Results, names: Mapping[str, str]) -> None:
     results["settings"] = {setting: _renamed(seats, names) for setting, seats in results["settings"].items()}
     results["cross_play"] = _renamed(results["cross_play"], names)
-    for helper in ("judge", "referee"):
-        name = results.get(helper)
-        results[helper] = name and _renamed([name], names)[0]
+    judge, referee = results.get("judge"), results.get("referee")
+    results["judge"] = judge and _renamed([judge], names)[0]
+    results["referee"] = referee and _renamed([referee], names)[0]
     for details in results["details"].values():
         details["players"] = _renamed(details["players"], names)
 
