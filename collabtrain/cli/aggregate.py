@@ -12,11 +12,12 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
     flags = parser.read(argv)
 
+    from collabtrain.report import notes, tables
     from collabtrain.report.comparing import aggregate
-    from collabtrain.report.display import show_aggregate
+    from collabtrain.report.display import show_tables
 
     figures = aggregate(flags.runs)
     if flags.json:
         print(json.dumps(figures, indent=2))
     else:
-        show_aggregate(figures)
+        show_tables([tables.seeds(figures)], notes.aggregate_notes(figures))

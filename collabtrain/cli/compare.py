@@ -1,7 +1,7 @@
 """Compares two evaluations or runs that played the same tasks, or methods over their seeds, with intervals."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from collabtrain.cli.options import Parser
@@ -38,20 +38,21 @@ def main(argv: Sequence[str]) -> None:
     groups = groups_of(flags.group)
     if not groups and len(flags.folders) != 2:
         parser.error("give two folders, or a --group NAME=GLOB for each method")
-
-    from collabtrain.report.comparing import compare, compare_groups
-    from collabtrain.report.display import show_comparison, show_groups
-
     if clash := set(flags.folders) & set(groups):
         raise UsageError(f"{clash.pop()} names both a folder and a group. Give the group another name.")
+
+    from collabtrain.report import tables
+    from collabtrain.report.comparing import compare, compare_groups
+    from collabtrain.report.display import show_tables
+
+    record: Any
     if groups:
-        _print(compare_groups({folder: [folder] for folder in flags.folders} | groups), show_groups, flags.json)
+        record = compare_groups({folder: [folder] for folder in flags.folders} | groups)
+        shown = tables.groups(record)
     else:
-        _print(compare(*flags.folders), show_comparison, flags.json)
-
-
-def _print(record: object, show: Callable[[Any], None], as_json: bool) -> None:
-    if as_json:
+        record = compare(*flags.folders)
+        shown = [tables.comparison(record)]
+    if flags.json:
         print(json.dumps(record, indent=2))
     else:
-        show(record)
+        show_tables(shown, record["remarks"])

@@ -1,5 +1,5 @@
 """Episodes in, estimates out.
 
 `lineups` says who sits where, `playing` plays them, and `results` sums up the episodes with `statistics`. `store` keeps
-them in a folder, `finished` reads such folders back, and `seeds` pools those of several training seeds.
+them in a folder, `finished` reads such folders back, `groups` finds a method's, and `seeds` pools them.
 """

@@ -26,8 +26,10 @@ NOT_WITHHELD = (
     "state must implement `unheard`, or else have a `silent` script and `assent`"
 )
 NOTHING_TO_TELL = "the control changed no prompt. If that seat has nothing to tell, leave it out of `informants`"
-# Episodes, and messages of each. A working control shows at once, so the longer look is rarely taken.
-_LOOKS = ((4, 32), (64, None))
+# A working control shows at once, so the thorough replay is rarely made.
+_BRIEF_EPISODES = 4
+_BRIEF_MESSAGES = 32
+_THOROUGH_EPISODES = 64
 
 
 def idle_controls(
@@ -35,12 +37,17 @@ def idle_controls(
 ) -> dict[str, str]:
     """Why each of these settings is no control, if it is none. `swapped_tasks` has `Episode.swapped_task` by task."""
     team = [episode for episode in team if episode.turns]
-    looks = [_Replays(game, team[:episodes], messages, swapped_tasks) for episodes, messages in _LOOKS]
+    if not team:
+        return {}
+    brief = _Replays(game, team[:_BRIEF_EPISODES], _BRIEF_MESSAGES, swapped_tasks)
+    thorough = _Replays(game, team[:_THOROUGH_EPISODES], None, swapped_tasks)
     faults = {}
-    for setting in settings if team else ():
-        fault = next((found for look in looks if (found := look.fault_of(setting)) is not None), None)
+    for setting in settings:
+        fault = brief.fault_of(setting)
         if fault is None:
-            fault = looks[-1].fault_if_unchanged(setting)
+            fault = thorough.fault_of(setting)
+        if fault is None:
+            fault = thorough.fault_if_unchanged(setting)
         if fault:
             faults[setting] = fault
     return faults

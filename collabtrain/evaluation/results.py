@@ -49,14 +49,10 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
     scores |= {setting: {} for setting in unmeasured}
     losses: dict[str, Estimate | None] = {}
     for control in CONTROLS:
-        seats = [setting for setting in played if re.fullmatch(rf"{control}_\d+", setting)]
-        measured = [scores[setting] for setting in seats if scores[setting]]
-        if measured and all(unmeasured.get(setting) in (None, NOTHING_TO_TELL) for setting in seats):
-            # Talk did it only if every seat's words matter, so the headline is the seat that matters least.
-            scores[control] = max(measured, key=lambda tasks: fmean(tasks.values()))
-        for setting in scores:
-            if setting.startswith(control):
-                losses[setting] = difference(scores["team"], scores[setting], bounds)
+        by_seat = {setting: scores[setting] for setting in played if re.fullmatch(rf"{control}_\d+", setting)}
+        if headline := _least_needed_seat(by_seat, unmeasured):
+            scores[control] = by_seat[control] = headline
+        losses |= {setting: difference(scores["team"], tasks, bounds) for setting, tasks in by_seat.items()}
     played = {setting: group for setting, group in played.items() if setting not in unmeasured}
     names = sorted({name for episode in episodes for name in episode.scores} - {game.metric})
     other_ranges = {name: _other_range(name, episodes, bounds) for name in names}
@@ -75,6 +71,14 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
         "unmeasured": unmeasured,
         "details": {setting: _details(game, group, seen, other_ranges) for setting, group in played.items()},
     }
+
+
+def _least_needed_seat(by_seat: Mapping[str, dict[str, float]], unmeasured: Mapping[str, str]) -> dict[str, float]:
+    """A control's headline scores, since talk did it only if every seat's words matter. Empty if a control failed."""
+    if any(unmeasured.get(setting) not in (None, NOTHING_TO_TELL) for setting in by_seat):
+        return {}
+    measured = [scores for scores in by_seat.values() if scores]
+    return max(measured, key=lambda scores: fmean(scores.values()), default={})
 
 
 def _scores_named(name: str, episodes: Iterable[Episode]) -> list[float]:

@@ -7,7 +7,8 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation import seeds
 from collabtrain.evaluation.failures import possible_difference
 from collabtrain.evaluation.finished import Finished, joint_range, require_same_tasks
-from collabtrain.evaluation.seeds import GroupComparison, GroupDifference, GroupFigures, Groups
+from collabtrain.evaluation.groups import Groups, find_groups, require_seeds
+from collabtrain.evaluation.seeds import GroupComparison, GroupDifference, GroupFigures
 from collabtrain.evaluation.statistics import difference, estimate
 from collabtrain.evaluation.store import SUMMARY
 from collabtrain.records import Aggregate, AggregateFigure, ComparedSetting, Comparison
@@ -89,7 +90,7 @@ def aggregate(runs: Sequence[PathLike]) -> Aggregate:
     if not runs:
         raise UsageError("There is nothing to aggregate. Name the output folders of some runs.")
     finished = [Finished.read(run, SUMMARY) for run in runs]
-    seeds.require_seeds(finished)
+    require_seeds(finished)
     first = finished[0]
     tasks = seeds.common_tasks(finished, list(first.stages))
     figures: dict[str, AggregateFigure] = {}
@@ -130,10 +131,10 @@ def compare_groups(groups: Groups) -> GroupComparison:
     """
     if len(groups) < 2:
         raise UsageError("A comparison needs two groups or more. `collabtrain table` shows one by itself.")
-    methods = {name: list(map(Finished.read, folders)) for name, folders in seeds.find_groups(groups).items()}
+    methods = {name: list(map(Finished.read, folders)) for name, folders in find_groups(groups).items()}
     every = [run for runs in methods.values() for run in runs]
     for runs in methods.values():
-        seeds.require_seeds(runs)
+        require_seeds(runs)
         require_same_tasks(every[0], runs[0])
     tasks = seeds.common_tasks(every)
 

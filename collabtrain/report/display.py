@@ -4,8 +4,7 @@ import time
 from collections.abc import Sequence
 
 from collabtrain.episode import Episode
-from collabtrain.evaluation.seeds import GroupComparison
-from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
+from collabtrain.records import Curve, Results, Summary
 from collabtrain.report import notes, tables
 from collabtrain.terminal import duration, say, show_table
 
@@ -26,51 +25,32 @@ class ProgressLines:
             self.said = now
 
 
-def _show(table: tables.Table, lines: Sequence[str] = ()) -> None:
-    show_table(*table)
+def show_tables(shown: Sequence[tables.Table], lines: Sequence[str]) -> None:
+    """Prints the tables, and the lines under the last of them."""
+    for table in shown:
+        show_table(*table)
     for line in lines:
         say(line)
 
 
 def show_results(results: Results) -> None:
     """Prints an evaluation's tables and notes."""
-    if results["cross_play"]:
-        _show(tables.cross_play(results))
-    for table in [*tables.diagnosis(results), *tables.failures(results)]:
-        _show(table)
-    _show(tables.settings(results), notes.evaluation_notes(results))
+    matrix = [tables.cross_play(results)] if results["cross_play"] else []
+    shown = [*matrix, *tables.diagnosis(results), *tables.failures(results), tables.settings(results)]
+    show_tables(shown, notes.evaluation_notes(results))
 
 
 def show_summary(summary: Summary) -> None:
     """Prints a run's tables, with its own game's last, and its notes."""
     main, *mixed = tables.run_tables(summary)
-    for table in mixed:
-        _show(table)
-    if summary["stages"]["final"]["losses"]:
-        _show(tables.settings(summary["stages"]["final"]))
-    _show(main, notes.run_notes(summary))
+    final = summary["stages"]["final"]
+    controls = [tables.settings(final)] if final["losses"] else []
+    show_tables([*mixed, *controls, main], notes.run_notes(summary))
 
 
 def show_curve(record: Curve) -> None:
     """Prints what `evaluate_checkpoints` returns."""
-    _show(tables.curve(record), notes.curve_notes(record))
-
-
-def show_comparison(record: Comparison) -> None:
-    """Prints what `compare` returns."""
-    _show(tables.comparison(record), record["remarks"])
-
-
-def show_groups(record: GroupComparison) -> None:
-    """Prints what `compare_groups` returns."""
-    means, differences = tables.groups(record)
-    _show(means)
-    _show(differences, record["remarks"])
-
-
-def show_aggregate(record: Aggregate) -> None:
-    """Prints what `aggregate` returns."""
-    _show(tables.seeds(record), notes.aggregate_notes(record))
+    show_tables([tables.curve(record)], notes.curve_notes(record))
 
 
 def show_dialogues(episodes: Sequence[Episode], metric: str, max_turns: int = 12) -> None:

@@ -8,7 +8,7 @@ from typing import cast
 from collabtrain.errors import UsageError
 from collabtrain.evaluation import seeds
 from collabtrain.evaluation.finished import Finished, first_difference, require_same_tasks
-from collabtrain.evaluation.seeds import Groups
+from collabtrain.evaluation.groups import Groups, find_groups, listed, require_seeds
 from collabtrain.evaluation.store import CURVE, SUMMARY, by_short_name, read_outcome
 from collabtrain.records import Curve, CurvePoint
 from collabtrain.records.files import PathLike
@@ -35,9 +35,9 @@ def plot(folders: Sequence[PathLike] = (), *, groups: Groups | None = None, outp
         raise UsageError(f"A figure's --output must end in .pdf, .svg or .png, and {output} does not.")
     if target.exists() and not (target.is_file() and plots.is_ours(target.read_bytes())):
         raise UsageError(f"{output} exists and is not a figure that collabtrain drew. Choose another --output.")
-    folders = seeds.listed(folders, groups)
+    folders = listed(folders, groups)
     methods = {name: [folder] for name, folder in by_short_name(folders).items()}
-    for name, members in seeds.find_groups(groups or {}, beside=folders).items():
+    for name, members in find_groups(groups or {}, beside=folders).items():
         methods[f"{name} ({cells.seed_count(len(members))})"] = members
 
     records = {folder: _curve_of(folder) for members in methods.values() for folder in members}
@@ -46,7 +46,10 @@ def plot(folders: Sequence[PathLike] = (), *, groups: Groups | None = None, outp
     for run in runs.values():
         require_same_tasks(next(iter(runs.values())), run)
     for members in methods.values():
-        seeds.require_seeds([runs[folder] for folder in members if folder in runs])
+        trained = [runs[folder] for folder in members if folder in runs]
+        if 0 < len(trained) < len(members):  # a run and the curve of its checkpoints would count as two seeds
+            raise UsageError(f"{trained[0].folder} is a run, but others of its group are not. Leave out one kind.")
+        require_seeds(trained)
 
     by_name = {name: [records[folder] for folder in members] for name, members in methods.items()}
     curves = {name: _mean(name, members) for name, members in by_name.items()}

@@ -12,7 +12,7 @@ from typing import Any
 from collabtrain.errors import UsageError, unknown
 from collabtrain.evaluation import seeds
 from collabtrain.evaluation.finished import Finished, conditions, first_difference
-from collabtrain.evaluation.seeds import Groups
+from collabtrain.evaluation.groups import Groups, find_groups, listed, require_seeds
 from collabtrain.records import AggregateFigure, Results
 from collabtrain.records.files import PathLike
 from collabtrain.report import cells, notes
@@ -79,14 +79,14 @@ class Entry:
 
 def read_entries(folders: Sequence[PathLike], groups: Groups | None = None) -> list[Entry]:
     """Refuses two entries in one cell, and unlike settings in one column."""
-    folders = seeds.listed(folders, groups)
+    folders = listed(folders, groups)
     entries = [Entry(_player(run), [run]) for run in map(Finished.read, folders)]
-    for name, members in seeds.find_groups(groups or {}, beside=folders).items():
+    for name, members in find_groups(groups or {}, beside=folders).items():
         by_column = defaultdict(list)
         for run in map(Finished.read, members):
             by_column[_column(run.final)].append(run)
         for runs in by_column.values():
-            seeds.require_seeds(runs)
+            require_seeds(runs)
             entries.append(Entry(name, runs, is_group=True))
     placed = [(entry, run) for entry in entries for run in entry.runs]
     for (entry, run), (other_entry, other) in itertools.combinations(placed, 2):

@@ -198,6 +198,22 @@ def test_seeds_are_averaged_only_at_the_steps_that_all_have(runs):
     assert "Only the steps that every seed has" in (runs / "curve.svg").read_text()
 
 
+def test_checkpoint_curves_are_plotted_with_no_solo_and_with_floors_that_move(runs):
+    for name in ("expert", "random"):
+        results = read(runs / name / "results.json")
+        point = curve_point(0, results) | {"solo": None, "silent": results["scores"]["team"]}
+        about = {key: results[key] for key in ("game", "level", "metric", "seed")}
+        record = about | {"curve": [point], "floor": "no-talk floor", "warm_start": TAUGHT}
+        write_json(runs / f"curve-{name}" / "curve.json", record)
+    plot([runs / "curve-expert", runs / "curve-random"], output="curve.svg")
+    text = (runs / "curve.svg").read_text()
+    assert ">curve-expert<" in text and ">no-talk floor<" in text and TAUGHT in text
+    assert ">solo<" not in text and str(runs) not in text
+    write_json(runs / "poor-curve" / "curve.json", record | {"floor": "silent floor"})
+    with pytest.raises(UsageError, match="others of its group are not"):
+        plot(groups={"poor": "poor-*"})
+
+
 def simulated(rng, runs, difficulty, rate, spread):
     """Successes by replication, run and task. Runs differ evenly, and share half of each task's luck."""
     replications, tasks = difficulty.shape
