@@ -1,32 +1,11 @@
-"""Teach three agents to coordinate in ALEM, on short windows of play, with GRPO.
+"""Three agents learn to coordinate in ALEM, on short windows of play, with GRPO.
 
-    accelerate launch recipes/grpo_alem.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [TRL's flags]
+    accelerate launch recipes/grpo_alem.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [flags]
 
-It needs the extra: pip install '.[alem]'. With no preset the hardware decides. See docs/alem.md.
+It needs the extra: pip install '.[alem]'. This is `collabtrain train alem`. For a script to change, copy grpo_maze.py.
 """
 
-from collabtrain import clear_errors, parse_arguments
-
-
-def main() -> None:
-    args, job = parse_arguments("alem")
-
-    # These take many seconds to import, so a misspelt flag is refused first.
-    from peft import LoraConfig
-
-    from collabtrain import CollabTrainer, GapCallback, load_game, run
-
-    game = load_game("alem", job.level, **job.game_args)
-    peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
-
-    # The model may also be one that you have loaded yourself.
-    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config, reward_funcs=job.reward_funcs)
-    trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
-
-    # `trainer.train()` would only train. This also tests each stage, and writes the summary and the report.
-    run(trainer)
-
+from collabtrain.cli.train import train
 
 if __name__ == "__main__":
-    with clear_errors():
-        main()
+    train("alem")

@@ -1,32 +1,11 @@
-"""Teach a model that was never shown team play to ask its partner, with listener credit.
+"""A model with no demonstrations of team play learns to ask its partner, with GRPO and listener credit.
 
-    accelerate launch recipes/grpo_ask.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [TRL's flags]
+    accelerate launch recipes/grpo_ask.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [flags]
 
-With no preset the hardware decides. docs/ask.md has the rules and the levels.
+This is `collabtrain train ask`. For a script to change, copy grpo_maze.py.
 """
 
-from collabtrain import clear_errors, parse_arguments
-
-
-def main() -> None:
-    args, job = parse_arguments("ask")
-
-    # These take many seconds to import, so a misspelt flag is refused first.
-    from peft import LoraConfig
-
-    from collabtrain import CollabTrainer, GapCallback, load_game, run
-
-    game = load_game("ask", job.level, **job.game_args)
-    peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
-
-    # The model may also be one that you have loaded yourself.
-    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config, reward_funcs=job.reward_funcs)
-    trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
-
-    # `trainer.train()` would only train. This also tests each stage, and writes the summary and the report.
-    run(trainer)
-
+from collabtrain.cli.train import train
 
 if __name__ == "__main__":
-    with clear_errors():
-        main()
+    train("ask")

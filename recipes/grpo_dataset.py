@@ -1,32 +1,11 @@
-"""Train on your own rows of split information, with listener credit and no demonstrated talk.
+"""Agents learn to answer from your own rows of split information, with GRPO and listener credit.
 
-    accelerate launch recipes/grpo_dataset.py --dataset_name FILE_OR_HUB_ID [--preset smoke|cpu|gpu] [TRL's flags]
+    accelerate launch recipes/grpo_dataset.py --dataset_name FILE_OR_HUB_ID [--views COLUMN...] [--answer COLUMN]
 
-With no preset the hardware decides. --game_args names the columns; docs/dataset.md has them.
+This is `collabtrain train dataset`. For a script to change, copy grpo_maze.py.
 """
 
-from collabtrain import clear_errors, parse_arguments
-
-
-def main() -> None:
-    args, job = parse_arguments("dataset")
-
-    # These take many seconds to import, so a misspelt flag is refused first.
-    from peft import LoraConfig
-
-    from collabtrain import CollabTrainer, GapCallback, load_game, run
-
-    game = load_game("dataset", job.level, **job.game_args)
-    peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
-
-    # The model may also be one that you have loaded yourself.
-    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config, reward_funcs=job.reward_funcs)
-    trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
-
-    # `trainer.train()` would only train. This also tests each stage, and writes the summary and the report.
-    run(trainer)
-
+from collabtrain.cli.train import train
 
 if __name__ == "__main__":
-    with clear_errors():
-        main()
+    train("dataset")

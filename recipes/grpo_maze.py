@@ -1,29 +1,33 @@
-"""Teach a pair of small models to solve the split maze together, with GRPO.
+"""Two small models learn to solve the split maze together, with GRPO. Copy this script to change any part of it.
 
-    accelerate launch recipes/grpo_maze.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [TRL's flags]
+    accelerate launch recipes/grpo_maze.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [flags]
 
-With no preset the hardware decides. docs/training.md lists the settings and the files that a run writes.
+With no preset the hardware decides. --help lists the main flags.
 """
 
-from collabtrain import clear_errors, parse_arguments
+from peft import LoraConfig
+
+from collabtrain import CollabTrainer, GapCallback, clear_errors, load_game, parse_arguments, run
 
 
 def main() -> None:
+    # `args` is a CollabConfig, which extends TRL's GRPOConfig. `job` names the model and the game.
     args, job = parse_arguments("maze")
 
-    # These take many seconds to import, so a misspelt flag is refused first.
-    from peft import LoraConfig
+    # Model: a Hub id, a folder, or a model that you have loaded yourself.
+    model = job.model_name_or_path
 
-    from collabtrain import CollabTrainer, GapCallback, load_game, run
-
+    # Game: it takes the place of a dataset and a reward function.
     game = load_game("maze", job.level, **job.game_args)
-    peft_config = LoraConfig(**job.lora)  # from --lora_r, --lora_alpha, --lora_target_modules and the like
 
-    # The model may also be one that you have loaded yourself.
-    trainer = CollabTrainer(job.model_name_or_path, game, args, peft_config, reward_funcs=job.reward_funcs)
-    trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
+    # Config of the adapter, from --lora_r, --lora_alpha, --lora_target_modules and the like.
+    peft_config = LoraConfig(**job.lora)
 
-    # `trainer.train()` would only train. This also tests each stage, and writes the summary and the report.
+    # Trainer. The callback logs solo and team scores on validation tasks, and keeps the best step.
+    trainer = CollabTrainer(model=model, game=game, args=args, peft_config=peft_config, reward_funcs=job.reward_funcs)
+    trainer.add_callback(GapCallback(trainer, game))
+
+    # `trainer.train()` would only train. This also tests each stage, and writes the adapter and the report.
     run(trainer)
 
 

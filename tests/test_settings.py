@@ -1,7 +1,12 @@
 """How defaults, preset, algorithm, file and flags merge, and how their faults are named."""
 
+import io
 import json
+import re
+import runpy
 import shlex
+import subprocess
+import sys
 import tarfile
 from dataclasses import fields
 from pathlib import Path
@@ -10,12 +15,16 @@ import pytest
 
 from collabenvs.maze import LEVELS
 from collabtrain import CollabConfig, CollabTrainer, UsageError, load_game, parse_arguments
+from collabtrain.cli import main
 from collabtrain.games.registry import game_levels, game_names
-from collabtrain.runs import arguments
+from collabtrain.records.files import read_json
 from collabtrain.runs.job_arguments import JobArguments
 from collabtrain.runs.settings import load_settings
+from collabtrain.training.unsupported import UNSUPPORTED
 from tests import tiny
 
+RECIPES = Path(__file__).parents[1] / "recipes"
+REFUSED = {*UNSUPPORTED, "use_peft", "lora_dropout"}
 PRESETS = [(game, preset) for game in game_names() for preset in next(iter(game_levels(game).values())).presets]
 LISTENING = {
     "model_name_or_path": "other/model",
@@ -207,7 +216,8 @@ def test_a_released_run_resumes_as_it_began_whatever_the_preset_has_become(liste
     folder = "" if "/" in resume else "--output_dir run"
     args, job = parse(f"--preset cpu --use_cpu --max_steps 9 {folder} --resume_from_checkpoint {resume}")
     now = json.loads(args.to_json_string())
-    assert {name: now[name] for name in recorded["settings"]} == recorded["settings"] | {"max_steps": 9}
+    stored = read_json("run/job.json")["settings"]  # without those that are gone
+    assert {name: now[name] for name in stored} == stored | {"max_steps": 9}
     assert (args.refill_rounds, args.listener_answer_weight) == (0, 1.0)  # newer than the run
     assert (args.tokens_per_batch, args.resume_from_checkpoint) == (100, resume or "latest")
     assert (job.model_name_or_path, job.lora_r) == (recorded["model"], 2)
@@ -243,6 +253,10 @@ def test_an_adapter_given_as_the_model_is_begun_from(llama_folder, name):
         ("final_settings: []", []),
         ("final_settings: muted", ["muted"]),
         ("seed: 042", 42),
+        ("run_name: 2026-01-31", "2026-01-31"),
+        ("roles: [Asker, 2]", ["asker", "2"]),
+        ("report_to: off", []),
+        ("vllm_importance_sampling_clip_max: .inf", float("inf")),
         ("max_steps: 1e3", 1000),
         ("learning_rate: '3e-4'", 3e-4),
         ("save_strategy: no", "no"),
@@ -274,7 +288,14 @@ def test_values_are_read_as_trls_users_spell_them(line, value):
         ("max_steps: true", "--max_steps must be a whole number"),
         ("output_dir: [a, b]", "--output_dir must be text"),
         ("bf16: perhaps", "--bf16 must be true or false"),
-        ("dtype: bf16", "--dtype must be one of auto, bfloat16"),
+        ("dtype: bf16", "--dtype must be 'auto', 'bfloat16'"),
+        ("lr_scheduler_type: cosin", "--lr_scheduler_type must be 'linear', 'cosine'"),
+        ("seed: 4294967296", "--seed must be below 4294967296"),
+        ("seat_max_tokens: [8, 0]", "--seat_max_tokens must be at least 1"),
+        ("partners: []", "--partners must be one value or more"),
+        ("roles: [a/b]", "--roles must be plain words"),
+        ("game_args: [1]", "--game_args must be a mapping"),
+        ("vllm_importance_sampling_clip_max: .nan", "must be above 0"),
         ("torch_dtype: bfloat16", "now called dtype"),
         ("report_to: swanlab", "pip install swanlab"),
         ("report_to: wanb", "Did you mean 'wandb'"),
@@ -328,16 +349,123 @@ def test_sharding_in_accelerates_config_is_refused(monkeypatch, name):
             build()
 
 
-def test_the_quick_check_knows_exactly_the_real_flags(monkeypatch):
-    real = {field.name for kind in (CollabConfig, JobArguments) for field in fields(kind)}
-    assert arguments.declared_settings() == real
-    args, _ = parse("--preset cpu-long --no-share-prefixes --max-steps=3")
-    assert (args.share_prefixes, args.max_steps) == (False, 3)
+def test_flags_take_hyphens_and_any_case():
+    args, _ = parse("--preset CPU-long --no-share-prefixes --max-steps=3 --algo PPO --log_completions --cpu_bf16 off")
+    assert (args.share_prefixes, args.max_steps, args.algo) == (False, 3, "ppo")
+    assert (args.log_completions, args.cpu_bf16) == (True, False)
 
-    monkeypatch.setattr(arguments, "_DECLARATIONS", [("trl", "moved.py", "GRPOConfig")])
-    assert parse("--max_steps 3")[0].max_steps == 3
-    with pytest.raises(UsageError, match="Did you mean '--max_steps'"):
-        parse("--max_stpes 3")
+
+def test_all_misspelt_flags_are_named_together_and_so_are_all_faulty_values():
+    with pytest.raises(UsageError, match="3 faults.*mean '--max_steps'.*called dtype.*See --help-all"):
+        parse("--max_stpes 3 --torch-dtype=float32 --qqq")
+    with pytest.raises(UsageError, match="Unknown argument 'extra'"):
+        parse("--max_steps 3 extra")
+    with pytest.raises(UsageError, match="4 faults.*--max_steps must.*--credit must.*--lora_r must.*--temperature"):
+        parse("--max_steps many --credit both --lora_r 0 --top_p 0.9")
+    with pytest.raises(UsageError, match="3 faults.*--max_steps must be at least 1.*--gamma must.*--top_k"):
+        CollabConfig(max_steps=0, gamma=2, top_k=3)
+
+
+def test_a_config_takes_python_objects():
+    args = CollabConfig(output_dir=Path("here"), init_adapter=Path("there"), roles=("A", "b"), scale_rewards=False)
+    assert (args.init_adapter, args.roles, args.scale_rewards) == ("there", ["a", "b"], "none")
+
+
+def helped(capsys, flag):
+    with pytest.raises(SystemExit) as stop:
+        main(["train", "maze", flag])
+    assert stop.value.code == 0
+    return capsys.readouterr().out
+
+
+def test_help_is_a_page_and_help_all_has_every_flag_that_works(capsys):
+    working = {field.name for kind in (CollabConfig, JobArguments) for field in fields(kind)} - REFUSED
+    page = helped(capsys, "--help")
+    assert len(page.splitlines()) <= 60 and max(map(len, page.splitlines())) <= 100
+    assert "smoke, cpu, gpu, induced, cpu-long" in page and "local, map, paper" in page
+    assert {"views", "answer", "max_steps"} < set(re.findall(r"--(\w+)", page)) - {"help"} < working
+    listed = re.findall(r"^  --(?!no_)(\w+)", helped(capsys, "--help-all"), re.MULTILINE)
+    assert sorted(listed) == sorted(working)
+
+
+def test_the_page_of_help_needs_no_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "collabtrain", "train", "maze", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--preset" in done.stdout and "jax" in imported and "torch" not in imported
+
+
+@pytest.mark.parametrize("flags", ["--top_p 0.9", "--fsdp", "--no_use_peft", "--deepspeed z.json", "--do_eval"])
+def test_a_refused_flag_is_named(flags):
+    name = flags.split()[0].replace("no_", "")
+    with pytest.raises(UsageError, match=f"{name} is not supported|Leave out {name}"):
+        parse(flags)
+
+
+@pytest.mark.parametrize("recipe", sorted(path.stem for path in RECIPES.glob("*po_*.py")))
+def test_each_recipe_trains_its_game_into_its_folder(recipe, llama_folder, monkeypatch, capsys):
+    def launch(*flags):
+        monkeypatch.setattr(sys, "argv", [recipe, *flags])
+        runpy.run_path(str(RECIPES / f"{recipe}.py"), run_name="__main__")
+
+    with pytest.raises(SystemExit):
+        launch("--max_stpes", "3")
+    assert "Did you mean '--max_steps'" in capsys.readouterr().err
+    algo, game = recipe.split("_")
+    if game == "alem":  # it needs its extra
+        return
+    trainers = []
+    monkeypatch.setattr("collabtrain.run", trainers.append)
+    rows = ["--dataset_name", str(RECIPES / "data" / "ferries.csv")] if game == "dataset" else []
+    launch("--preset", "smoke", "--model_name_or_path", llama_folder, *rows)
+    (trainer,) = trainers
+    folder = f"runs/{game}-ppo-smoke" if algo == "ppo" else f"runs/{game}-smoke"
+    assert (trainer.mix[0].game.name, trainer.args.algo, trainer.args.output_dir) == (game, algo, folder)
+
+
+@pytest.fixture
+def tickets():
+    rows = [f"Where is parcel {number}?,Parcel {number} is in bay {number + 50}.,{number + 50}" for number in range(40)]
+    Path("tickets.csv").write_text("\n".join(["ticket,Our records,reply", *rows]))
+    return "--dataset_name tickets.csv --views ticket 'Our records' --answer reply"
+
+
+def test_views_and_answer_are_the_plain_forms_of_game_args(tickets):
+    game_args = {"dataset_name": "tickets.csv", "views": ["ticket", "Our records"], "answer": "reply"}
+    assert parse(tickets, "dataset")[1].game_args == game_args
+    assert load_settings("dataset", **game_args)[1].game_args == game_args
+    assert load_settings("dataset", game_args=game_args, **game_args)[1].game_args == game_args
+    Path("config.yaml").write_text("dataset_name: tickets.csv\nviews: [ticket, Our records]\ngame_args: {answer: old}")
+    assert parse("--config config.yaml --answer reply", "dataset")[1].game_args == game_args
+
+
+def test_eval_and_play_take_views_and_answer(tickets, llama_folder, monkeypatch, capsys):
+    flags = [*shlex.split(tickets), "--max_new_tokens", "2"]
+    main(["eval", llama_folder, "--game", "dataset", *flags, "--episodes", "2", "--output_dir", "eval"])
+    played = json.loads(Path("eval/job.json").read_text())["game_args"]
+    assert (played["views"], played["answer"]) == (["ticket", "Our records"], "reply")
+    monkeypatch.setattr("sys.stdin", io.StringIO("Which bay?\n" * 9))
+    main(["play", "dataset", "--partner", llama_folder, *flags])
+    assert "Where is parcel" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("command", ["train {}", "eval scripted:silent --game {}", "play {} --partner scripted:silent"])
+@pytest.mark.parametrize(
+    ("game", "flags", "named"),
+    [
+        ("maze", "--views a b", "--views is for a game that reads rows, but maze has no such setting"),
+        ("ask", "--answer a", "--answer is for a game that reads rows"),
+        ("dataset", """--answer a --game_args '{"answer": "b"}'""", "--answer is 'a', but in --game_args it is 'b'"),
+        ("dataset", """--views a b --game_args '{"views": ["b", "a"]}'""", "Give only one"),
+        ("dataset", "--answer None", "--answer none is not supported"),
+    ],
+)
+def test_views_and_answer_are_refused_where_they_cannot_hold(tickets, command, game, flags, named, capsys):
+    rows = "--dataset_name tickets.csv" if game == "dataset" else ""
+    with pytest.raises(SystemExit):
+        main(shlex.split(f"{command.format(game)} {rows} {flags}"))
+    said = capsys.readouterr().err
+    assert named in said and "faults" not in said
 
 
 @pytest.mark.parametrize(

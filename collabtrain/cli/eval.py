@@ -3,9 +3,10 @@
 PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL or human.
 """
 
+import argparse
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,9 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain import processes
     from collabtrain.games.tasks import listed_tasks
     from collabtrain.players.context import check_context
-    from collabtrain.players.loading import read_fixed_seats, trained_with
+    from collabtrain.players.loading import trained_with
     from collabtrain.records.fingerprint import source_digest
-    from collabtrain.report.display import ProgressLines, show_curve, show_results
+    from collabtrain.report.display import show_curve, show_results
     from collabtrain.report.page import REPORT
     from collabtrain.runs.curve import checkpoints_of, evaluate_checkpoints
     from collabtrain.runs.evaluate import evaluate
@@ -81,23 +82,41 @@ def main(argv: Sequence[str]) -> None:
         command = hashlib.sha256(repr((list(argv), game.args, source_digest(type(game)))).encode()).hexdigest()[:8]
         flags.output_dir = Path("runs", f"eval-{game.name}-{command}")
     load = functools.partial(options.player_from, flags=flags, temperature=game.temperature)
-    once = functools.cache(load)
-    plan: dict[str, Any] = {name: getattr(flags, name) for name in ("settings", "episodes", "samples_per_task", "seed")}
-    plan |= {name: once(getattr(flags, name)) for name in ("partner", "relay") if getattr(flags, name)}
-    plan |= {"cross_play": list(map(once, flags.cross_play)), "tasks": flags.tasks, "drift": flags.drift}
-    plan |= {name: options.assistant_from(getattr(flags, name), flags) for name in ("grader", "judge", "referee")}
-    plan["wording"] = flags.wording
-    fixed = read_fixed_seats(flags.fixed_seats, game.seats)
-    fixed_player = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
-    plan["fixed_seats"] = {seat: fixed_player(name) for seat, name in fixed.items()}
-    plan |= {
-        "batch_size": 1 if "human" in (flags.player, flags.partner, *fixed.values()) else flags.batch_size,
+    load_once = functools.cache(load)
+    plan = _plan(flags, game.seats, load_once)
+    if flags.checkpoints:
+        show_curve(evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan))
+    else:
+        show_results(evaluate(game, load_once(flags.player), split=split, output_dir=flags.output_dir, **plan))
+    say(f"Report: {flags.output_dir / REPORT}")
+
+
+def _plan(flags: argparse.Namespace, seats: int, load: Callable[[str], object]) -> dict[str, Any]:
+    """The keywords of `evaluate`, with their players loaded."""
+    from collabtrain.players.loading import read_fixed_seats
+    from collabtrain.report.display import ProgressLines
+
+    fixed = read_fixed_seats(flags.fixed_seats, seats)
+    load_fixed = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
+    has_human = "human" in (flags.player, flags.partner, *fixed.values())
+    plan = {
+        "settings": flags.settings,
+        "episodes": flags.episodes,
+        "samples_per_task": flags.samples_per_task,
+        "seed": flags.seed,
+        "tasks": flags.tasks,
+        "drift": flags.drift,
+        "wording": flags.wording,
+        "partner": load(flags.partner) if flags.partner else None,
+        "relay": load(flags.relay) if flags.relay else None,
+        "cross_play": [load(name) for name in flags.cross_play],
+        "grader": options.assistant_from(flags.grader, flags),
+        "judge": options.assistant_from(flags.judge, flags),
+        "referee": options.assistant_from(flags.referee, flags),
+        "fixed_seats": {seat: load_fixed(name) for seat, name in fixed.items()},
+        "batch_size": 1 if has_human else flags.batch_size,
         "progress": ProgressLines(),
     }
     if flags.relay_turns is not None:
         plan["relay_turns"] = flags.relay_turns
-    if flags.checkpoints:
-        show_curve(evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan))
-    else:
-        show_results(evaluate(game, once(flags.player), split=split, output_dir=flags.output_dir, **plan))
-    say(f"Report: {flags.output_dir / REPORT}")
+    return plan

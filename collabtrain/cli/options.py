@@ -65,6 +65,8 @@ def add_game_flags(parser: Parser) -> None:
     parser.add_argument("--game_args", metavar="JSON", help="the game's settings")
     parser.add_argument("--dataset_name", metavar="FILE_OR_HUB_ID", help="the rows of a game that reads a dataset")
     parser.add_argument("--dataset_config", metavar="NAME", help="one of that dataset's configs")
+    parser.add_argument("--views", nargs="+", metavar="COLUMN", help="the column that each agent sees")
+    parser.add_argument("--answer", metavar="COLUMN", help="the column with the right answer")
     parser.add_argument("--prompts", metavar="FILE", help="YAML that replaces the game's wording")
     parser.add_argument(
         "--wording",
@@ -93,23 +95,25 @@ def add_player_flags(parser: Parser) -> None:
 
 def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     """The game that the flags name. What they leave open is as the adapter was trained."""
-    from collabtrain.games.registry import DATA_HASH, dataset_settings, game_settings, load_game
+    from collabtrain.games.registry import DATA_HASH, load_game
+    from collabtrain.runs.game_flags import read_game_args
 
     name = flags.game or trained.get("game")
     if not name:
         raise UsageError(
             "Name a game with --game, since no adapter was found that brings one. `collabtrain games` lists them."
         )
-    same_game = not flags.game or (flags.game if ":" in flags.game else flags.game.lower()) == trained.get("game")
-    same_level = same_game and (flags.level or trained["level"]).lower() == trained["level"]
-    given = game_settings(flags.game_args, flags.prompts) | dataset_settings(vars(flags))
-    settings = dict(trained["game_args"]) if same_level else {}
+    given = read_game_args(name, vars(flags))
+    address = name if ":" in name else name.lower()
+    if address != trained.get("game") or (flags.level or trained["level"]).lower() != trained["level"]:
+        return load_game(name, flags.level, **given)
+
+    settings = dict(trained["game_args"])
     settings.pop(DATA_HASH, None)  # an adapter may be played on other data
     if given.get("dataset_name") not in (None, settings.get("dataset_name")):
         for setting in ("dataset_config", "dataset_revision", "field", "splits"):  # they belong to the old data
             settings.pop(setting, None)
-    settings |= given
-    return load_game(name, trained["level"] if same_level else flags.level, **settings)
+    return load_game(name, trained["level"], **settings | given)
 
 
 def player_from(name: str, flags: argparse.Namespace, temperature: float) -> "Player":

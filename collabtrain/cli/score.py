@@ -24,7 +24,8 @@ def main(argv: Sequence[str]) -> None:
         try:
             scores.append(game.score_record(record))
         except UsageError as error:
-            raise UsageError(f"{flags.file}, line {number}: {str(error).rstrip('.')}.".replace("?.", "?")) from error
+            full_stop = "" if str(error).endswith((".", "?")) else "."
+            raise UsageError(f"{flags.file}, line {number}: {error}{full_stop}") from error
     if not scores:
         raise UsageError(f"{flags.file} is empty. It should hold one JSON object a line.")
     print("\n".join(map(json.dumps, scores)))

@@ -1,26 +1,31 @@
-"""`collabtrain train GAME`: a recipe's job, from the installed package."""
+"""`collabtrain train GAME`, which the short recipes also call."""
 
 from collections.abc import Sequence
 
 from collabtrain.errors import UsageError
-from collabtrain.runs.arguments import parse_arguments
+from collabtrain.runs.arguments import help_page, parse_arguments
+from collabtrain.terminal import clear_errors, say
 
 
 def main(argv: Sequence[str]) -> None:
-    if not argv or argv[0].startswith("-"):
-        if {"-h", "--help"} & set(argv):
-            print("usage: collabtrain train GAME [--algo grpo|ppo] [--preset P] [--config FILE.yaml] [flags]")
-            print("`collabtrain train GAME --help` lists the flags.")
-            return
+    if argv and not argv[0].startswith("-"):
+        train(argv[0], argv[1:])
+    elif {"-h", "--help"} & set(argv):
+        say(help_page())
+    else:
         raise UsageError("Name a game first: collabtrain train GAME. `collabtrain games` lists them.")
 
-    args, job = parse_arguments(argv[0], argv[1:])
+
+@clear_errors()
+def train(game_name: str, argv: Sequence[str] | None = None, algo: str = "grpo") -> None:
+    """A whole run, from flags to report. The arguments are those of `parse_arguments`."""
+    args, job = parse_arguments(game_name, argv, algo)
 
     from peft import LoraConfig
 
     from collabtrain import CollabTrainer, GapCallback, load_game, run
 
-    game = load_game(argv[0], job.level, **job.game_args)
+    game = load_game(game_name, job.level, **job.game_args)
     trainer = CollabTrainer(job.model_name_or_path, game, args, LoraConfig(**job.lora), reward_funcs=job.reward_funcs)
-    trainer.add_callback(GapCallback(trainer, game, args.validation_episodes, seed=args.eval_seed))
+    trainer.add_callback(GapCallback(trainer, game))
     run(trainer)

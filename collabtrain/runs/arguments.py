@@ -1,27 +1,71 @@
-"""The training command line. It imports torch and TRL only once the flags are known to be spelt right."""
+"""The training command line. Its page of help needs neither torch nor TRL, which take seconds to import."""
 
-import ast
 import sys
 from collections.abc import Sequence
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from collabtrain.errors import refuse_unread
+from collabtrain.terminal import say
 
 if TYPE_CHECKING:
     from collabtrain.runs.job_arguments import JobArguments
     from collabtrain.training.config import CollabConfig
 
-# The dataclasses whose fields are the flags: the package, file and name of each.
-_DECLARATIONS = (
-    ("collabtrain", "training/config.py", "CollabConfig"),
-    ("collabtrain", "runs/job_arguments.py", "JobArguments"),
-    ("trl", "trainer/grpo_config.py", "GRPOConfig"),
-    ("trl", "trainer/base_config.py", "_BaseConfig"),
-    ("trl", "trainer/model_config.py", "ModelConfig"),
-    ("transformers", "training_args.py", "TrainingArguments"),
-)
+_PAGE = """\
+usage: collabtrain train {game} [--preset NAME] [--config FILE.yaml] [flags]
+
+Trains a LoRA adapter. A flag beats the config file, which beats the preset.
+
+job:
+  --preset NAME                  {presets}
+                                 default: gpu if there is one, and otherwise cpu
+  --config FILE.yaml             any flags, without their dashes
+  --output_dir DIR               default: a folder under runs/, named for the game and the preset
+  --resume_from_checkpoint       go on with the run in --output_dir
+  --probe                        measure the untrained model and one step's cost, then stop
+  --seed N                       of training; validation and test tasks stay the same
+
+model:
+  --model_name_or_path MODEL     a Hub id or a folder
+  --init_adapter ADAPTER         a run, checkpoint, adapter or Hub id to begin from
+  --lora_r N                     the adapter's rank
+  --load_in_4bit                 quantise the base model (QLoRA)
+
+game:
+  --level NAME                   {levels}
+  --game_args JSON               the game's settings
+  --prompts FILE.yaml            replaces the game's wording
+  --dataset_name FILE_OR_HUB_ID  the rows of a game that reads a dataset
+  --views COLUMN...              the column that each agent sees
+  --answer COLUMN                the column with the right answer
+
+reinforcement learning:
+  --algo grpo|ppo                group baselines, or a critic
+  --credit NAME                  how GRPO rewards a message: episode, message or listener
+  --reward_funcs MODULE:FUNC...  your own rewards
+  --max_steps N                  steps of training
+  --learning_rate X              its peak
+  --tasks_per_step N             start states in a step
+  --num_generations N            rollouts from each start state: the size of a group
+  --max_completion_length N      tokens in a message
+  --beta X                       the weight of the KL penalty
+  --solo_share X                 the share of tasks played alone, to keep the solo skill
+  --roles NAME...                a name for each agent; each name gets an adapter
+  --warm_start_steps N           supervised fine-tuning on demonstrations, before RL
+
+evaluation and output:
+  --eval_steps N                 steps between validations
+  --save_steps N                 steps between checkpoints
+  --validation_episodes N        tasks in each validation
+  --test_episodes N              tasks in the tests before and after training
+  --report_to TRACKER...         such as wandb, trackio or tensorboard
+  --push_to_hub                  publish the adapter at the end, as --hub_model_id
+
+speed and memory:
+  --tokens_per_batch N           tokens in one forward and backward pass
+  --use_vllm                     sample with vLLM
+  --threads N                    CPU threads of each process
+
+--help-all lists every flag, with those of TRL's GRPOConfig that work here."""
 
 
 def parse_arguments(
@@ -39,43 +83,34 @@ def parse_arguments(
         `reward_funcs`, and `lora`, which holds the keywords of `LoraConfig`.
 
     Raises:
-        UsageError: For a misspelt flag, at once; otherwise for all faults of the settings together.
+        UsageError: For all misspelt flags together, or else for all faults of the settings.
 
     Example:
         >>> args, job = parse_arguments("maze", ["--preset", "smoke", "--max_steps", "4"])
         >>> game = load_game("maze", job.level, **job.game_args)
     """
     argv = list(sys.argv[1:] if argv is None else argv)
-    _refuse_misspelt(argv)
+    if {"-h", "--help"} & set(argv):
+        say(help_page(game))
+        raise SystemExit(0)
+
+    from collabtrain.runs.flags import read_flags
+
+    flags = read_flags(argv)
 
     from collabtrain.runs.settings import merge_settings
-    from collabtrain.runs.values import read_flags
 
-    return merge_settings(game, read_flags(argv), algo)
-
-
-def declared_settings() -> set[str]:
-    """The settings' names, read from the installed source, which takes a hundredth of the time of importing it.
-
-    Empty if a declaration is not where it is expected. The real parser then finds a misspelling, only later.
-    """
-    names = set()
-    for package, file, class_name in _DECLARATIONS:
-        spec = find_spec(package)
-        path = Path(spec.origin).parent / file if spec and spec.origin else None
-        module = ast.parse(path.read_bytes()).body if path and path.is_file() else []
-        declarations = [node for node in module if isinstance(node, ast.ClassDef) and node.name == class_name]
-        if not declarations:
-            return set()
-        names |= {ast.unparse(node.target) for node in declarations[0].body if isinstance(node, ast.AnnAssign)}
-    return names
+    return merge_settings(game, flags, algo)
 
 
-def _refuse_misspelt(argv: Sequence[str]) -> None:
-    names = declared_settings()
-    if not names or {"-h", "--help"} & set(argv):
-        return
-    flags = [word.partition("=")[0] for word in argv if word.startswith("--") and " " not in word.partition("=")[0]]
-    spelt_right = {"", *names, *(f"no_{name}" for name in names)}
-    misspelt = [flag for flag in flags if flag[2:].replace("-", "_") not in spelt_right]
-    refuse_unread(misspelt, [f"--{name}" for name in sorted(names)])
+def help_page(game: str | None = None) -> str:
+    """The flags that people set. With a game, it names that game's presets and levels."""
+    if game is None:
+        listed = "`collabtrain games` lists them"
+        return _PAGE.format(game="GAME", presets=listed, levels=listed)
+
+    from collabtrain.games.registry import game_levels
+
+    levels = game_levels(game)
+    presets = next(iter(levels.values())).presets
+    return _PAGE.format(game=game, presets=", ".join([*presets, "none"]), levels=", ".join(levels))

@@ -1,28 +1,35 @@
 """The settings of a training job that are not the trainer's: its model, its adapter and its game."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from trl import ModelConfig
+
+from collabtrain.games.presets import Flags
+from collabtrain.training.setting_types import ANY_CASE, Count, setting
 
 
 @dataclass
 class JobArguments(ModelConfig):
     """TRL's model flags, and those that choose the game."""
 
-    preset: str | None = field(default=None, metadata={"help": "A training budget, or none. Default: by hardware."})
-    config: str | None = field(default=None, metadata={"help": "A YAML file of flags, without their dashes."})
-    level: str | None = field(default=None, metadata={"help": "The game's level."})
-    game_args: dict[str, Any] = field(default_factory=dict, metadata={"help": "The game's settings, as JSON."})
-    dataset_name: str | None = field(default=None, metadata={"help": "The file or Hub id of a game that reads rows."})
-    dataset_config: str | None = field(default=None, metadata={"help": "One of that dataset's configs."})
-    prompts: str | None = field(default=None, metadata={"help": "A YAML file that replaces the game's wording."})
-    wording: str | None = field(default=None, metadata={"help": "'full' gives the rules, where prompts are terse."})
-    reward_funcs: list[str] = field(default_factory=list, metadata={"help": "Your own rewards, as module:function."})
-    threads: int | None = field(default=None, metadata={"help": "CPU threads of each process. Default: all cores."})
-    lora_target_modules: list[str] | None = field(default=None, metadata={"help": "Default: all linear layers."})
-    use_peft: bool = field(default=True, metadata={"help": "Always on: only adapters are trained."})
-    lora_dropout: float = field(default=0.0, metadata={"help": "Always 0: the loss must see the policy that sampled."})
+    preset: Annotated[str, ANY_CASE] | None = setting(None, "A training budget, or none. Default: by hardware.")
+    config: str | None = setting(None, "A YAML file of flags, without their dashes.")
+    level: Annotated[str, ANY_CASE] | None = setting(None, "The game's level.")
+    game_args: dict[str, Any] = setting({}, "The game's settings, as JSON.")
+    dataset_name: str | None = setting(None, "The file or Hub id of a game that reads rows.")
+    dataset_config: str | None = setting(None, "One of that dataset's configs.")
+    views: list[str] | None = setting(None, "The column that each agent sees, or one column of lists.")
+    answer: str | None = setting(None, "The column with the right answer.")
+    prompts: dict[Any, Any] | str | None = setting(None, "A YAML file that replaces the game's wording.")
+    wording: Literal["full", "terse"] | None = setting(None, "Where prompts are terse, full gives the rules.")
+    reward_funcs: list[Any] = setting([], "Your own rewards, as module:function.")
+    threads: Count | None = setting(None, "CPU threads of each process. Default: all cores.")
+    lora_r: Count = setting(16, "The adapter's rank.")
+    lora_target_modules: list[str] | None = setting(None, "Default: all linear layers.")
+    use_peft: bool = True
+    lora_dropout: float = 0.0
 
     @property
     def lora(self) -> dict[str, Any]:
@@ -41,3 +48,25 @@ LORA_FLAGS = {
     "use_rslora": "use_rslora",
     "use_dora": "use_dora",
 }
+# Changing one of these is refused, for this reason.
+FIXED = {
+    "use_peft": "Only LoRA adapters are trained.",
+    "lora_dropout": "Adapters are trained without dropout, so that the loss sees the policy.",
+}
+
+
+def job_faults(values: Flags, given: Flags) -> Iterator[str]:
+    """The faults of these settings among the merged `values`. `given` has the user's own."""
+    if not values.get("model_name_or_path"):
+        yield "Name a model with --model_name_or_path."
+    for name, reason in FIXED.items():
+        if name in values and values[name] != getattr(JobArguments, name):
+            yield f"{reason} Leave out --{name}."
+    for function in values.get("reward_funcs", ()):
+        is_address = isinstance(function, str) and (":" in function or "." in function)
+        if not is_address and not callable(function):
+            yield f"--reward_funcs takes module:function, not {function!r}. The game's own reward needs no entry."
+    if given.get("init_adapter"):
+        for name in LORA_FLAGS.values():
+            if name in given:
+                yield f"{given['init_adapter']} sets the adapter's shape, as the --init_adapter. Leave out --{name}."

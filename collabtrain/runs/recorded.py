@@ -10,8 +10,8 @@ from collabtrain.games.game import Game
 from collabtrain.records.files import PathLike
 from collabtrain.runs.job_arguments import LORA_FLAGS
 from collabtrain.training.config import DEFAULTS, recorded_job
-from collabtrain.training.config_checks import UNSUPPORTED
 from collabtrain.training.resuming import FREE_SETTINGS, HARDWARE_SETTINGS
+from collabtrain.training.unsupported import UNSUPPORTED
 
 
 def recorded_settings(
@@ -33,8 +33,8 @@ def recorded_settings(
     settings["level"] = job["level"]
     settings["game_args"] = _changed_game_args(job.get("game_args", {}), levels[job["level"]])
     # Only the names of rewards are recorded, so the user's own must be given again.
-    paid = job.get("reward_funcs") or ()
-    settings["reward_funcs"] = [address for address in preset_rewards if address.rpartition(":")[2] in paid]
+    rewards = job.get("reward_funcs") or ()
+    settings["reward_funcs"] = [address for address in preset_rewards if address.rpartition(":")[2] in rewards]
     if not settings["init_adapter"]:
         flags = LORA_FLAGS | {"revision": "model_revision"}
         settings |= {flags[keyword]: value for keyword, value in job.get("adapter", {}).items() if keyword in flags}

@@ -18,20 +18,23 @@ from trl.import_utils import is_vllm_available
 from collabtrain.errors import UsageError, first_line, refuse_all, unknown
 from collabtrain.games.game import Game
 from collabtrain.games.presets import Flags
-from collabtrain.games.registry import game_levels, load_game, merge_game_args
+from collabtrain.games.registry import game_levels, load_game
 from collabtrain.games.tasks import at_most, listed_tasks
 from collabtrain.models.loading import adapter_config, is_adapter
 from collabtrain.models.precision import gpu_has_bf16
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.processes import prepare_process
-from collabtrain.records.files import PathLike, read_config
-from collabtrain.runs.job_arguments import LORA_FLAGS, JobArguments
+from collabtrain.records.files import PathLike
+from collabtrain.runs.fitting import fit_algorithm, fit_given, fit_level, fit_scripts, override
+from collabtrain.runs.job_arguments import JobArguments, job_faults
 from collabtrain.runs.recorded import recorded_settings
-from collabtrain.runs.values import as_switch, read_values
+from collabtrain.runs.values import read_given
 from collabtrain.terminal import say
-from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, recorded_job, whole_rollouts
-from collabtrain.training.config_checks import ADAM_SETTINGS, find_faults, idle_settings
-from collabtrain.training.scripts import fit_scripts
+from collabtrain.training.config import CADENCES, DEFAULTS, CollabConfig, recorded_job, whole_rollouts
+from collabtrain.training.config_checks import find_faults
+from collabtrain.training.setting_types import as_switch
+
+Levels = Mapping[str, type[Game]]
 
 
 def load_settings(
@@ -67,51 +70,37 @@ def load_settings(
 def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") -> tuple[CollabConfig, JobArguments]:
     """`load_settings`, for flags or keywords. `algo` is the program's choice, which they and the file may change."""
     levels = game_levels(game)
-    given, faults = _read_given(written)
-    if algo.lower() != "grpo":
-        given.setdefault("algo", algo.lower())
-    on_gpu = torch.cuda.is_available() and not given.get("use_cpu")
-    presets = next(iter(levels.values())).presets
-    preset = given.get("preset") or ("gpu" if on_gpu else "cpu")
-    if given.get("preset") and preset not in (*presets, "none"):
-        raise unknown("preset", preset, presets)
-
-    flags = presets.get(preset, {})
-    folder = given.get("output_dir") or _default_folder(game, preset, flags, given)
-    resuming = given.get("resume_from_checkpoint")
-    recorded = recorded_settings(folder, levels, flags.get("reward_funcs", ())) if resuming else {}
-    if recorded and given.get("preset") and (began_with := recorded_job(folder).get("preset")) not in (None, preset):
-        raise UsageError(f"{folder} holds a run of the preset {began_with}, not {preset}. Choose another --output_dir.")
-    implied = _for_algorithm(flags, given.get("algo", recorded.get("algo", "grpo")))
-    if not on_gpu or not gpu_has_bf16():
-        implied |= {"bf16": False, "dtype": "float32"}
+    given, unread = read_given(game, written, algo)
     given = _with_adapter_apart(given)
-    if given.get("init_adapter"):
-        implied = _override(implied, _from_adapter(given["init_adapter"], given["game_args"]))
-    implied = _fit_level(implied | recorded, given.get("level"), levels)
-    if not recorded and (played := _level(given.get("level") or implied.get("level"), levels)):
-        implied = fit_scripts(implied, given, played)
-    values = _override(_fit_given(implied, given), given)
-    values |= {"preset": preset, "output_dir": folder}
-    values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))
+    on_gpu = torch.cuda.is_available() and not given.get("use_cpu")
+    preset_name = given.get("preset") or ("gpu" if on_gpu else "cpu")
+    presets = next(iter(levels.values())).presets
+    if given.get("preset") not in (None, "none", *presets):
+        raise unknown("preset", preset_name, presets)
+    preset = presets.get(preset_name, {})
+    folder = given.get("output_dir") or _default_folder(game, preset_name, preset, given)
+    recorded = _recorded(folder, levels, preset, given)
 
-    faults += [*find_faults(DEFAULTS | values, DEFAULTS), *_job_faults(values, given)]
+    values = override(_implied(preset, recorded, given, levels, on_gpu), given)
+    values |= {"preset": preset_name, "output_dir": folder}
+    values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))
+    faults = [*unread.messages, *find_faults(DEFAULTS | values, DEFAULTS), *job_faults(values, given)]
     if faults:
-        refuse_all([*faults, *_later_faults(game, values)], given.get("config"))
-    if (given if recorded else values).get("wording") == "full":
-        explained = load_game(game, values.get("level"), **values["game_args"]).explained()
-        values["game_args"] |= {"prompts": dict(explained.prompts)}
+        refuse_all([*faults, *_later_faults(game, values, unread.in_game_args)], given.get("config"))
+
+    wording = given.get("wording") if recorded else values.get("wording")  # a run has recorded its prompts
+    if wording == "full":
+        values["game_args"] |= {"prompts": dict(_load_game(game, values).explained().prompts)}
     if "dataset_name" in values["game_args"]:
-        values |= _fit_splits(load_game(game, values.get("level"), **values["game_args"]), values, given)
+        values |= _split_sizes(_load_game(game, values), values, given)
     for name in CADENCES:
         steps = values.get(name, DEFAULTS[name])
         values[name] = whole_rollouts(name, steps, values["num_iterations"], tell=name in given)
     args, job = _build(values)
-    args.preset = preset
 
     prepare_process(job.threads)
     disable_progress_bar()
-    origin = f"Preset {preset}"
+    origin = f"Preset {preset_name}"
     if recorded:
         origin = f"As {folder} began"
     elif not given.get("preset"):
@@ -122,38 +111,44 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     return args, job
 
 
-def _override(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Flags:
-    game_args = merge_game_args(lower.get("game_args") or {}, upper.get("game_args") or {})
-    return {**lower, **upper, "game_args": game_args}
+def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gpu: bool) -> Flags:
+    """All that lies between the defaults and the user's own settings."""
+    implied = fit_algorithm(preset, given.get("algo", recorded.get("algo", "grpo")))
+    if not on_gpu or not gpu_has_bf16():
+        implied |= {"bf16": False, "dtype": "float32"}
+    if given.get("init_adapter"):
+        implied = override(implied, _from_adapter(given["init_adapter"], given["game_args"]))
+    implied |= recorded
+    level = _level(given.get("level") or implied.get("level"), levels)
+    if level and level is not _level(implied.get("level"), levels):
+        implied = fit_level(implied, level)
+    if level and not recorded:
+        implied = fit_scripts(implied, given, level)
+    return fit_given(implied, given)
 
 
-def _read_given(written: Mapping[str, Any]) -> tuple[Flags, list[str]]:
-    """The user's settings, from the flags and their config file, and the faults of any that could not be read."""
-    flags, faults = read_values(written)
-    if not flags.get("config"):
-        return flags, faults
-    in_file, text_faults = read_config(flags["config"])
-    # A key with no value leaves the preset's, except that `lead_in: null` is how a file turns the lead-in off.
-    in_file = {name: value for name, value in in_file.items() if value is not None or name == "lead_in"}
-    from_file, value_faults = read_values(in_file)
-    return _override(from_file, flags), [*text_faults, *value_faults, *faults]
+def _recorded(folder: str, levels: Levels, preset: Flags, given: Flags) -> Flags:
+    """The settings of the run that is resumed, if there is one."""
+    if not given.get("resume_from_checkpoint"):
+        return {}
+    recorded = recorded_settings(folder, levels, preset.get("reward_funcs", ()))
+    began_with = recorded_job(folder).get("preset")
+    asked_for = given.get("preset")
+    if recorded and began_with and asked_for and began_with != asked_for:
+        raise UsageError(
+            f"{folder} holds a run of the preset {began_with}, not {asked_for}. Choose another --output_dir."
+        )
+    return recorded
 
 
-def _default_folder(game: str, preset: str, flags: Mapping[str, Any], given: Flags) -> str:
+def _default_folder(game: str, preset_name: str, preset: Flags, given: Flags) -> str:
     checkpoint = given.get("resume_from_checkpoint")
     if checkpoint and Path(checkpoint, "trainer_state.json").is_file():
         return str(Path(checkpoint).parent)
-    if "output_dir" in flags:
-        return flags["output_dir"]
+    if "output_dir" in preset:
+        return preset["output_dir"]
     name = game.rpartition(":")[2].lower()
-    return f"runs/{name}-ppo-{preset}" if given.get("algo") == "ppo" else f"runs/{name}-{preset}"
-
-
-def _for_algorithm(preset: Mapping[str, Any], algo: str) -> Flags:
-    shared = {name: value for name, value in preset.items() if name != "ppo"}
-    if algo != "ppo":
-        return _override({"algo": algo, "num_iterations": ITERATIONS["grpo"]}, shared)
-    return _override(shared | {"algo": algo, "num_iterations": ITERATIONS["ppo"]}, preset.get("ppo", {}))
+    return f"runs/{name}-ppo-{preset_name}" if given.get("algo") == "ppo" else f"runs/{name}-{preset_name}"
 
 
 def _with_adapter_apart(given: Flags) -> Flags:
@@ -181,58 +176,15 @@ def _from_adapter(adapter: str, game_args: Flags) -> Flags:
     return implied
 
 
-def _level(name: str | None, levels: Mapping[str, type[Game]]) -> type[Game] | None:
+def _level(name: str | None, levels: Levels) -> type[Game] | None:
     return levels.get(name.lower()) if name else next(iter(levels.values()))
 
 
-def _fit_level(implied: Flags, name: str | None, levels: Mapping[str, type[Game]]) -> Flags:
-    """Leaves out what was written for another level than the user's, where this one cannot take it."""
-    level = _level(name, levels)
-    if not name or level is None or level is _level(implied.get("level"), levels):
-        return implied
-    fitted = dict(implied)
-    settings = {field.name for field in fields(level)}
-    fitted["game_args"] = {key: value for key, value in implied["game_args"].items() if key in settings}
-    prompts = fitted["game_args"].pop("prompts", {})
-    if not implied.get("level"):  # a preset that names its level has worded that level's rules
-        fitted["game_args"]["prompts"] = {key: text for key, text in prompts.items() if key in level.wording}
-    else:
-        fitted.pop("reward_funcs", None)
-    for setting in ("lead_in", "warm_start_solo_script", "warm_start_team_script"):
-        if fitted.get(setting) not in (*level.scripts, "self"):
-            fitted.pop(setting, None)
-    if not level.interim_rewards:
-        fitted.pop("lead_in", None)
-    if fitted.get("credit") == "listener" and level.answer_key is Game.answer_key:
-        del fitted["credit"]
-    return fitted
+def _load_game(game: str, values: Flags) -> Game:
+    return load_game(game, values.get("level"), **values["game_args"])
 
 
-def _fit_given(implied: Flags, given: Flags) -> Flags:
-    """Leaves out what has no effect beside the other settings, or contradicts the user's."""
-    fitted = dict(implied)
-    if given.get("warm_start_episodes"):
-        fitted.pop("warm_start_curriculum", None)
-    if given.get("warm_start_curriculum"):
-        fitted.pop("warm_start_episodes", None)
-    shapes_team_rows = given.keys() & {"warm_start_team_script", "warm_start_hard_share"}
-    if shapes_team_rows and fitted.get("warm_start_solo_share") == 1:
-        del fitted["warm_start_solo_share"]
-    if given.keys() & ADAM_SETTINGS and fitted.get("optim") == "muon":
-        del fitted["optim"]
-    # A preset's rewards are scaled to its credit, and weights that come alone are for rewards that a program passes.
-    if given.get("reward_weights") or given.get("credit", fitted.get("credit")) != fitted.get("credit"):
-        fitted.pop("reward_funcs", None)
-    if given.get("wording") == "full":
-        fitted.pop("max_completion_length", None)
-    if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes
-        fitted.pop("solo_share", None)
-    while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle
-        fitted = {name: value for name, value in fitted.items() if name not in idle}
-    return fitted
-
-
-def _fit_splits(game: Game, values: Flags, given: Flags) -> Flags:
+def _split_sizes(game: Game, values: Flags, given: Flags) -> Flags:
     """The numbers of validation and test tasks, where a dataset may have fewer than a preset asks for."""
     counts = {}
     for split in ("validation", "test"):
@@ -247,31 +199,11 @@ def _with_switches(game_args: Flags, level: type[Game] | None) -> Flags:
     return {name: as_switch(value) if name in switches else value for name, value in game_args.items()}
 
 
-def _job_faults(values: Flags, given: Flags) -> Iterator[str]:
-    if not values.get("model_name_or_path"):
-        yield "Name a model with --model_name_or_path."
-    if values.get("lora_dropout"):
-        yield "Adapters are trained without dropout, so that the loss sees the policy. Leave out --lora_dropout."
-    if not values.get("use_peft", True):
-        yield "Only LoRA adapters are trained. Leave out --use_peft."
-    if values.get("wording") not in (None, "full", "terse"):
-        yield f"--wording takes full or terse, not {values['wording']!r}."
-    for name in ("threads", "lora_r"):
-        if values.get(name) is not None and values[name] < 1:
-            yield f"--{name} must be at least 1, not {values[name]}."
-    for function in values.get("reward_funcs", ()):
-        if isinstance(function, str) and not {":", "."} & set(function):
-            yield f"--reward_funcs takes module:function, not {function!r}. The game's own reward needs no entry."
-    if given.get("init_adapter"):
-        for name in LORA_FLAGS.values():
-            if name in given:
-                yield f"{given['init_adapter']} sets the adapter's shape, as the --init_adapter. Leave out --{name}."
-
-
-def _later_faults(game: str, values: Flags) -> Iterator[str]:
+def _later_faults(game: str, values: Flags, skip_game: bool) -> Iterator[str]:
     """What the next launch would be refused for. These alone stop nothing here, since a program may mend them."""
     try:
-        load_game(game, values.get("level"), **values["game_args"])
+        if not skip_game:
+            _load_game(game, values)
     except UsageError as error:
         yield str(error)
     if values.get("use_vllm") and not is_vllm_available():
@@ -294,4 +226,5 @@ def _build(values: Flags) -> tuple[CollabConfig, JobArguments]:
         "quantization_config": get_quantization_config(job),
     }
     args.model_init_kwargs = {name: value for name, value in options.items() if value} | (args.model_init_kwargs or {})
+    args.preset = values["preset"]
     return args, job

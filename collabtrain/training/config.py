@@ -3,50 +3,62 @@
 import math
 from dataclasses import MISSING, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_type_hints
 
 import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from transformers.training_args import OptimizerNames
 from trl import GRPOConfig
 
-from collabtrain.errors import refuse_all
+from collabtrain.errors import UsageError, refuse_all
 from collabtrain.players import Sampling
 from collabtrain.records.files import PathLike, read_json
 from collabtrain.records.folders import JOB
 from collabtrain.terminal import say
 from collabtrain.training.config_checks import find_faults
+from collabtrain.training.setting_types import (
+    ANY_CASE,
+    NOT_EMPTY,
+    Count,
+    Decay,
+    Episodes,
+    JsonText,
+    Share,
+    Word,
+    read_as,
+    setting,
+)
 
 ITERATIONS = {"grpo": 1, "ppo": 2}  # the default of `num_iterations`
 OPTIMISERS = ("muon", *(name.value for name in OptimizerNames))
 CADENCES = ("save_steps", "eval_steps")
 
 
-def _setting(default: object, text: str) -> Any:
-    if isinstance(default, list):
-        return field(default_factory=default.copy, metadata={"help": text})
-    return field(default=default, metadata={"help": text})
+def _as_in_trl(name: str) -> Any:
+    inherited = GRPOConfig.__dataclass_fields__[name]
+    return field(default=inherited.default, metadata=inherited.metadata)
 
 
 @dataclass
 class CollabConfig(GRPOConfig):
     """TRL's `GRPOConfig`, with the settings that games add. `load_settings` builds one from a preset and a file.
 
-    Each field is also a flag of `collabtrain train`, whose `--help` describes them all. These are the main ones.
+    Each field is also a flag of `collabtrain train`, whose `--help-all` describes them all. These are the main ones.
 
     Args:
         output_dir: The run's folder.
         algo: "grpo", with group baselines, or "ppo", with a critic.
-        credit: Under GRPO, what a message earns: by "episode", by "message" or by its "listener".
+        credit: Under GRPO, how a message is rewarded: by "episode", by "message" or by its "listener".
         max_steps: Steps of reinforcement learning.
-        tasks_per_step: Starts played in a step, over all processes.
-        num_generations: How often each start is played.
+        tasks_per_step: Start states in a step, over all processes.
+        num_generations: Rollouts from each start state: the size of a group.
         num_iterations: Updates on each rollout. Default: 1, or 2 under PPO, or what the run in `output_dir` began
             with. `save_steps` and `eval_steps` are rounded up to a multiple of it.
         lead_in: A script, or "self", that plays up to a random decision. The policy is trained from there.
         roles: A name for each seat. Each name gets an adapter.
         partners: Who the policy plays with: "self", "start", "snapshots" or any player, each with "=WEIGHT".
         init_adapter: A run, checkpoint, adapter or Hub id to begin from.
-        warm_start_steps: Supervised steps on scripted play, before reinforcement learning.
+        warm_start_steps: Steps of supervised fine-tuning (SFT) on demonstrations, before reinforcement learning.
 
     Raises:
         UsageError: For all settings that are out of range, would have no effect, or are TRL's but not honoured here.
@@ -57,98 +69,119 @@ class CollabConfig(GRPOConfig):
         2
     """
 
-    algo: str = _setting("grpo", "'grpo': group baselines. 'ppo': a critic, with --num_iterations epochs.")
-    tasks_per_step: int = _setting(8, "Starts played in a step, over all processes.")
-    mix: list[str] = _setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
-    credit: str = _setting(
+    algo: Annotated[Literal["grpo", "ppo"], ANY_CASE] = setting("grpo", "Group baselines, or a critic.")
+    tasks_per_step: Count = setting(8, "Start states in a step, over all processes.")
+    mix: list[str] = setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
+    credit: Annotated[Literal["episode", "message", "listener"], ANY_CASE] = setting(
         "episode",
-        "'episode': a seat's messages share a return. 'message': fork at each one. "
-        "'listener': a message earns what it tells its reader about the key.",
+        "A message's reward: its episode's return, the return of a fork at that message, "
+        "or its listener's log-probability of the right answer.",
     )
-    max_forks: int = _setting(2, "With message credit, how many messages of an episode are forked.")
-    listener_message_weight: float = _setting(
+    max_forks: Count = setting(2, "With message credit, how many messages of an episode are forked.")
+    listener_message_weight: NonNegativeFloat = setting(
         1.0, "With listener credit, the weight of the messages' advantages. 0 trains only the answer."
     )
-    listener_answer_weight: float = _setting(
-        1.0, "With listener credit, the weight of the supervised step on the key. At 0 the answer earns the outcome."
+    listener_answer_weight: NonNegativeFloat = setting(
+        1.0, "With listener credit, the weight of the SFT loss on the right answer. At 0 the outcome rewards it."
     )
-    listener_cut_penalty: float = _setting(0.0, "With listener credit, nats taken from a message that is cut off.")
-    refill_rounds: int = _setting(0, "How often a step may draw new starts in place of those whose groups tied.")
-    hard_share: float = _setting(0.75, "The share of starts drawn from those on which a weak script fails.")
-    hard_skip: int = _setting(
-        0, "With a lead-in, the first messages of a hard start, which are played but not trained."
+    listener_cut_penalty: NonNegativeFloat = setting(0.0, "With listener credit, nats off a truncated message.")
+    refill_rounds: NonNegativeInt = setting(0, "How often a step may redraw groups with zero reward variance.")
+    hard_share: Share = setting(0.75, "The share of start states drawn from those on which a weak script fails.")
+    hard_skip: NonNegativeInt = setting(0, "With a lead-in, how many first messages from a hard state go untrained.")
+    lead_in: str | None = setting(None, "A script, or self for the policy, that plays up to a random decision.")
+    window: Count = setting(1, "With a lead-in, how many decisions in a row the policy plays.")
+    even_situations: bool = setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
+    thinking_tokens: Annotated[list[NonNegativeInt], NOT_EMPTY] = setting(
+        [0], "The thinking budget of each seat, or one for all. 0 is off."
     )
-    lead_in: str | None = _setting(None, "A script, or `self` for the policy, that plays up to a random decision.")
-    window: int = _setting(1, "With a lead-in, how many decisions in a row the model plays.")
-    even_situations: bool = _setting(False, "With a lead-in, draw kinds of decision evenly, as the warm start does.")
-    thinking_tokens: list[int] = _setting([0], "The thinking budget of each seat, or one for all. 0 is off.")
-    solo_share: float = _setting(0.0, "The share of starts that the policy plays alone.")
+    solo_share: Share = setting(0.0, "The share of start states that the policy plays alone.")
 
-    gamma: float = _setting(1.0, "PPO's discount from one of a seat's messages to its next.")
-    lam: float = _setting(0.95, "PPO's GAE parameter.")
-    critic_learning_rate: float = _setting(1e-3, "The learning rate of PPO's critic.")
-    critic_steps: int = _setting(30, "The critic's steps on each rollout.")
+    gamma: Share = setting(1.0, "PPO's discount from one of an agent's messages to its next.")
+    lam: Share = setting(0.95, "PPO's GAE parameter.")
+    critic_learning_rate: PositiveFloat = setting(1e-3, "The learning rate of PPO's critic.")
+    critic_steps: Count = setting(30, "The critic's steps on each rollout.")
 
-    roles: list[str] = _setting([], "A name for each seat. Each name gets an adapter. Default: one for all.")
-    frozen_seats: list[int] = _setting([], "Seats that keep the policy that reinforcement learning began with.")
-    fixed_seats: list[str] = _setting([], "SEAT=PLAYER: it holds that seat, greedily, in training and in its tests.")
-    seat_max_tokens: list[int] = _setting([], "One for each seat, in place of max_completion_length.")
-    partners: list[str] = _setting(["self"], "The pool: self, start, snapshots or any PLAYER, each with =WEIGHT or 1.")
-    snapshot_steps: int = _setting(10, "Steps between the snapshots that join the pool.")
-
-    init_adapter: str | None = _setting(None, "A run, checkpoint, adapter or Hub id to begin from.")
-    warm_start_steps: int = _setting(0, "Supervised steps on scripted play, before reinforcement learning.")
-    warm_start_batch_size: int = _setting(16, "Rows in a warm-start step, over all processes.")
-    warm_start_samples: int = _setting(1, "How often the script plays each start. A step has that many times the rows.")
-    warm_start_learning_rate: float = _setting(1e-3, "The warm start's peak learning rate.")
-    warm_start_optim: str = _setting("adamw", "The warm start's optimiser: 'adamw' or 'muon'.")
-    warm_start_solo_script: str = _setting("expert", "The script that demonstrates solo play.")
-    warm_start_team_script: str = _setting(
-        "expert", "The script that demonstrates team play. A poor one induces a gap."
+    roles: list[Word] = setting([], "A name for each seat. Each name gets an adapter. Default: one for all.")
+    frozen_seats: list[int] = setting([], "Seats that keep the policy that reinforcement learning began with.")
+    fixed_seats: list[str] = setting([], "SEAT=PLAYER: it holds that seat, greedily, in training and in its tests.")
+    seat_max_tokens: list[Count] = setting([], "One for each seat, in place of max_completion_length.")
+    partners: Annotated[list[str], NOT_EMPTY] = setting(
+        ["self"], "The partner pool: self, start, snapshots or any PLAYER, each with an optional =WEIGHT."
     )
-    warm_start_solo_share: float = _setting(0.3, "The share of warm-start rows that show solo play.")
-    warm_start_hard_share: float = _setting(0.5, "As hard_share, for the warm start's team rows.")
-    warm_start_curriculum: list[str] = _setting([], "The warm start's stages, in order, each a JSON object.")
-    warm_start_bf16: bool = _setting(False, "Warm-start with bf16 products if the CPU has instructions for them.")
-    warm_start_episodes: str | None = _setting(None, "An episodes.jsonl to imitate, in place of the scripts.")
-    warm_start_best_share: float = _setting(0.5, "The share of that file's episodes, best first, that is imitated.")
-    warm_start_roles: list[str] = _setting([], "The roles that it teaches. Others stay as they began. Default: all.")
+    snapshot_steps: Count = setting(10, "Steps between the snapshots that join the pool.")
 
-    validation_episodes: int = _setting(100, "Validation tasks, played every eval_steps.")
-    test_episodes: int = _setting(200, "Test tasks, played before and after each stage.")
-    final_settings: list[str] = _setting([], "Controls that the final test adds: muted, swapped.")
-    eval_seed: int = _setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
-    probe: bool = _setting(False, "Measure the untrained model and one step's cost, then stop.")
+    init_adapter: str | None = setting(None, "A run, checkpoint, adapter or Hub id to begin from.")
+    warm_start_steps: NonNegativeInt = setting(0, "Steps of supervised fine-tuning (SFT) on demonstrations, before RL.")
+    warm_start_batch_size: Count = setting(16, "Rows in an SFT step, over all processes.")
+    warm_start_samples: Count = setting(1, "Demonstrations from each start state. They multiply an SFT step's rows.")
+    warm_start_learning_rate: PositiveFloat = setting(1e-3, "The peak learning rate of SFT.")
+    warm_start_optim: Annotated[Literal["adamw", "muon"], ANY_CASE] = setting("adamw", "The optimiser of SFT.")
+    warm_start_solo_script: str = setting("expert", "The script that demonstrates solo play.")
+    warm_start_team_script: str = setting("expert", "The script that demonstrates team play. A poor one induces a gap.")
+    warm_start_solo_share: Share = setting(0.3, "The share of SFT rows that demonstrate solo play.")
+    warm_start_hard_share: Share = setting(0.5, "As hard_share, for demonstrations of team play.")
+    warm_start_curriculum: list[JsonText] = setting([], "The stages of SFT, in order, each a JSON object.")
+    warm_start_bf16: bool = setting(False, "Run SFT with bf16 products if the CPU has instructions for them.")
+    warm_start_episodes: str | None = setting(None, "An episodes.jsonl of demonstrations, in place of the scripts.")
+    warm_start_best_share: Annotated[float, Field(gt=0, le=1)] = setting(
+        0.5, "The share of that file's episodes, best first, that SFT trains on."
+    )
+    warm_start_roles: list[str] = setting([], "The roles that SFT trains. Others stay as they began. Default: all.")
 
-    tokens_per_batch: int = _setting(2048, "Tokens in one forward and backward pass; this bounds its memory.")
-    cache_tokens: int | None = _setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
-    share_prefixes: bool = _setting(True, "Compute a prefix that many sequences share only once.")
-    rollout_server: str | None = _setting(None, "The URL of a vLLM server that draws the rollouts' tokens.")
-    cpu_bf16: bool = _setting(False, "Roll out and update with bf16 products if the CPU has instructions for them.")
+    validation_episodes: Episodes = setting(100, "Validation tasks, played every eval_steps.")
+    test_episodes: Episodes = setting(200, "Test tasks, played before and after each stage.")
+    final_settings: list[Literal["muted", "swapped"]] = setting([], "Controls of the final test: muted, swapped.")
+    eval_seed: int = setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
+    probe: bool = setting(False, "Measure the untrained model and one step's cost, then stop.")
 
-    # TRL's settings, with other defaults or a narrower meaning.
-    max_steps: int = _setting(100, "Steps of reinforcement learning.")
-    num_iterations: int = _setting(None, "Updates on each rollout. Default: 1, or 2 under PPO.")
-    learning_rate: float = _setting(1e-5, "The peak learning rate of reinforcement learning.")
-    optim: str = field(
+    tokens_per_batch: Count = setting(2048, "Tokens in one forward and backward pass; this bounds its memory.")
+    cache_tokens: Count | None = setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
+    share_prefixes: bool = setting(True, "Compute a prefix that many sequences share only once.")
+    rollout_server: str | None = setting(None, "The URL of a vLLM server that samples the rollouts' tokens.")
+    cpu_bf16: bool = setting(False, "Roll out and update with bf16 products if the CPU has instructions for them.")
+
+    # TRL's settings, with another default or a narrower meaning.
+    max_steps: Count = setting(100, "Steps of reinforcement learning.")
+    num_iterations: Count = setting(None, "Updates on each rollout. Default: 1, or 2 under PPO.")
+    learning_rate: PositiveFloat = setting(1e-5, "The peak learning rate of reinforcement learning.")
+    optim: Annotated[str, ANY_CASE] = field(
         default=GRPOConfig.optim,
-        metadata={"help": "The optimiser: one of Transformers', or 'muon'.", "choices": OPTIMISERS},
+        metadata={"help": "The optimiser: one of Transformers', or muon.", "choices": OPTIMISERS},
     )
-    beta: float = _setting(0.0, "The weight of the KL from the policy that reinforcement learning began with.")
-    max_completion_length: int | None = _setting(None, "Tokens in one message. Default: the game's limit.")
-    per_device_train_batch_size: int = _setting(256, "The most rows in one forward and backward pass.")
-    per_device_eval_batch_size: int = _setting(200, "Validation and test episodes played at once.")
-    logging_steps: float = _setting(1, "Steps between log entries.")
-    save_steps: float = _setting(10, "Steps between checkpoints.")
-    eval_steps: float | None = _setting(10, "Steps between validations.")
-    vllm_importance_sampling_mode: str = _setting("token_truncate", "'token_truncate' or 'token_mask'.")
-    vllm_server_host: str = _setting("127.0.0.1", "The vLLM server's host, unless its base URL is given.")
-    disable_dropout: bool = _setting(True, "Always on: the loss must see the policy that sampled.")
-    ddp_timeout: int = _setting(6 * 3600, "Seconds that a process waits for the others, as it may through a long test.")
-    ddp_find_unused_parameters: bool = _setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
+    beta: NonNegativeFloat = setting(0.0, "The weight of the KL from the policy that RL began with.")
+    max_completion_length: Count | None = setting(None, "Tokens in one message. Default: the game's limit.")
+    per_device_train_batch_size: Count = setting(256, "The most rows in one forward and backward pass.")
+    per_device_eval_batch_size: Count = setting(200, "Validation and test episodes played at once.")
+    logging_steps: NonNegativeFloat = setting(1, "Steps between log entries.")
+    save_steps: Count = setting(10, "Steps between checkpoints.")
+    save_strategy: Literal["steps", "no"] = setting("steps", "Whether checkpoints are saved.")
+    eval_steps: Count | None = setting(10, "Steps between validations.")
+    loss_type: Literal["dapo", "cispo", "grpo", "dr_grpo", "bnpo"] = setting("dapo", "TRL's policy loss.")
+    scale_rewards: Literal["group", "none"] = setting("group", "Whether to divide by a group's standard deviation.")
+    vllm_importance_sampling_mode: Literal["token_truncate", "token_mask"] = setting(
+        "token_truncate", "By token only, since a dialogue is too long to weigh whole."
+    )
+    vllm_server_host: str = setting("127.0.0.1", "The vLLM server's host, unless its base URL is given.")
+    disable_dropout: bool = setting(True, "Always on: the loss must see the policy that sampled.")
+    ddp_timeout: int = setting(6 * 3600, "Seconds that a process waits for the others, as it may through a long test.")
+    ddp_find_unused_parameters: bool = setting(False, "Passed to DistributedDataParallel. Roles turn it on.")
+
+    # TRL's settings as they are, with the ranges that it does not check.
+    num_generations: Annotated[int, Field(ge=2)] = _as_in_trl("num_generations")
+    temperature: PositiveFloat = _as_in_trl("temperature")
+    epsilon: NonNegativeFloat = _as_in_trl("epsilon")
+    epsilon_high: NonNegativeFloat | None = _as_in_trl("epsilon_high")
+    importance_sampling_level: Literal["token", "sequence"] = _as_in_trl("importance_sampling_level")
+    warmup_steps: NonNegativeFloat = _as_in_trl("warmup_steps")
+    weight_decay: NonNegativeFloat = _as_in_trl("weight_decay")
+    adam_beta1: Decay = _as_in_trl("adam_beta1")
+    adam_beta2: Decay = _as_in_trl("adam_beta2")
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = _as_in_trl("seed")
+    vllm_importance_sampling_clip_max: Annotated[float, Field(gt=0, allow_inf_nan=True)] | None = _as_in_trl(
+        "vllm_importance_sampling_clip_max"
+    )
 
     if TYPE_CHECKING:  # inherited; mypy does not follow TRL
-        scale_rewards: str = "group"
         use_cpu: bool = False
         bf16: bool = False
         push_to_hub: bool = False
@@ -157,13 +190,7 @@ class CollabConfig(GRPOConfig):
     preset = cast(str | None, None)  # no setting: `load_settings` notes here which preset it used
 
     def __post_init__(self) -> None:
-        self.algo = self.algo.lower()
-        self.credit = self.credit.lower()
-        self.warm_start_optim = self.warm_start_optim.lower()
-        self.roles = [role.lower() for role in self.roles]
-        if isinstance(self.scale_rewards, bool):
-            self.scale_rewards = "group" if self.scale_rewards else "none"
-        refuse_all(find_faults(vars(self), DEFAULTS))
+        refuse_all([*self._read_values(), *find_faults(vars(self), DEFAULTS)])
         if self.num_iterations is None:
             recorded = recorded_job(self.output_dir).get("settings", {}) if self.output_dir else {}
             self.num_iterations = recorded.get("num_iterations", ITERATIONS[self.algo])
@@ -184,6 +211,22 @@ class CollabConfig(GRPOConfig):
         self.per_device_train_batch_size = rows
         self.optim = "muon" if is_muon else self.optim
 
+    def _read_values(self) -> list[str]:
+        """Gives each value its declared type, and returns the faults. A faulty one is left at its default."""
+        faults = []
+        for name, default in DEFAULTS.items():
+            value = getattr(self, name)
+            # Transformers takes more than its own types say, so of its settings only the numbers are checked.
+            is_checked = name in CollabConfig.__annotations__ or isinstance(value, float | list)
+            if value is default or not is_checked:
+                continue
+            try:
+                setattr(self, name, read_as(TYPES[name], name, value))
+            except UsageError as error:
+                faults.append(str(error))
+                setattr(self, name, default)
+        return faults
+
     @property
     def sampling(self) -> Sampling:
         """How the policy samples in training, where seats do not differ."""
@@ -196,12 +239,13 @@ class CollabConfig(GRPOConfig):
 
 
 DEFAULTS: dict[str, Any] = {
-    setting.name: setting.default if setting.default_factory is MISSING else setting.default_factory()
-    for setting in fields(CollabConfig)
+    each.name: each.default if each.default_factory is MISSING else each.default_factory()
+    for each in fields(CollabConfig)
 }
+TYPES = get_type_hints(CollabConfig, include_extras=True)
 
 
-def whole_rollouts(name: str, steps: float | None, num_iterations: int, tell: bool) -> float | None:
+def whole_rollouts(name: str, steps: int | None, num_iterations: int, tell: bool) -> int | None:
     """Rounds a number of steps up. A checkpoint holds no rollout, so it must fall between two."""
     if steps is None or steps % num_iterations == 0:
         return steps

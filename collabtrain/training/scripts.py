@@ -1,41 +1,14 @@
-"""Training on a game that lacks some scripts: a preset gives way, and what the user asked for is refused."""
+"""Refusing settings that need a script which the game lacks."""
 
 from collections.abc import Sequence
 
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
-from collabtrain.games.presets import Flags
 from collabtrain.players import Scripted
 from collabtrain.rl.curriculum import read_stages
 from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.training.components import lesson_for
 from collabtrain.training.config import DEFAULTS, CollabConfig
-
-
-def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
-    """Leaves out of a preset what needs a script that the level lacks."""
-    fitted = dict(implied)
-    if "solo" not in level.twins:
-        fitted.pop("solo_share", None)
-    has_script = fitted.get("warm_start_solo_script") in level.scripts and not given.get("mix")
-    if "warm_start_samples" in fitted and not (has_script and (fitted | given).get("lead_in")):
-        # Only the preset's own level is sure to have its script, and only single decisions are cheap to sample again.
-        del fitted["warm_start_samples"]
-        fitted.pop("warm_start_solo_script", None)
-    if given.get("mix"):  # another game's opening may be all that its seat says
-        fitted.pop("hard_skip", None)
-    settings = DEFAULTS | fitted | given
-    if RandomStarts(lead_in=settings["lead_in"]).missing_scripts(level):
-        fitted.pop("warm_start_hard_share", None)
-        fitted["hard_share"] = DEFAULTS["hard_share"] if settings["mix"] else 0.0
-    if settings["warm_start_steps"] and not settings["warm_start_episodes"]:
-        solo, team = (settings[f"warm_start_{kind}_script"] in level.scripts for kind in ("solo", "team"))
-        solo = solo and "solo" in level.twins
-        if not solo and not team:
-            fitted["warm_start_steps"] = 0
-        elif not solo or not team:
-            fitted["warm_start_solo_share"] = float(solo)
-    return fitted
 
 
 def check_scripts(game: Game, args: CollabConfig) -> None:

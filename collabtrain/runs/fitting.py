@@ -1,0 +1,99 @@
+"""Fitting a preset to a job. What the user did not ask for gives way wherever it would be refused."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from collabtrain.games.game import Game
+from collabtrain.games.presets import Flags
+from collabtrain.games.registry import merge_game_args
+from collabtrain.rl.starts import RandomStarts
+from collabtrain.training.config import DEFAULTS, ITERATIONS
+from collabtrain.training.config_checks import ADAM_SETTINGS, idle_settings
+
+
+def override(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Flags:
+    """The settings of both. `upper` wins, and within `game_args` it does so key by key."""
+    game_args = merge_game_args(lower.get("game_args") or {}, upper.get("game_args") or {})
+    return {**lower, **upper, "game_args": game_args}
+
+
+def fit_algorithm(preset: Flags, algo: str) -> Flags:
+    shared = {name: value for name, value in preset.items() if name != "ppo"}
+    plain = {"algo": algo, "num_iterations": ITERATIONS[algo]}
+    if algo == "ppo":
+        return override(shared | plain, preset.get("ppo", {}))
+    return override(plain, shared)
+
+
+def fit_level(implied: Flags, level: type[Game]) -> Flags:
+    """Leaves out what was written for another level, where this one cannot take it."""
+    fitted = dict(implied)
+    settings = {field.name for field in fields(level)}
+    fitted["game_args"] = {key: value for key, value in implied["game_args"].items() if key in settings}
+    prompts = fitted["game_args"].pop("prompts", {})
+    if not implied.get("level"):  # a preset that names its level has worded that level's rules
+        fitted["game_args"]["prompts"] = {key: text for key, text in prompts.items() if key in level.wording}
+    else:
+        fitted.pop("reward_funcs", None)
+    for setting in ("lead_in", "warm_start_solo_script", "warm_start_team_script"):
+        if fitted.get(setting) not in (*level.scripts, "self"):
+            fitted.pop(setting, None)
+    if not level.interim_rewards:
+        fitted.pop("lead_in", None)
+    if fitted.get("credit") == "listener" and level.answer_key is Game.answer_key:
+        del fitted["credit"]
+    return fitted
+
+
+def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
+    """Leaves out what needs a script or a solo twin that the level lacks."""
+    fitted = dict(implied)
+    has_twin = "solo" in level.twins
+    if not has_twin:
+        fitted.pop("solo_share", None)
+    has_script = fitted.get("warm_start_solo_script") in level.scripts and not given.get("mix")
+    if "warm_start_samples" in fitted and not (has_script and (fitted | given).get("lead_in")):
+        # Only the preset's own level is sure to have its script, and only single decisions are cheap to sample again.
+        del fitted["warm_start_samples"]
+        fitted.pop("warm_start_solo_script", None)
+    if given.get("mix"):  # another game's opening may be all that its seat says
+        fitted.pop("hard_skip", None)
+    settings = DEFAULTS | fitted | given
+    if RandomStarts(lead_in=settings["lead_in"]).missing_scripts(level):
+        fitted.pop("warm_start_hard_share", None)
+        fitted["hard_share"] = DEFAULTS["hard_share"] if settings["mix"] else 0.0
+    if settings["warm_start_steps"] and not settings["warm_start_episodes"]:
+        shows_solo = has_twin and settings["warm_start_solo_script"] in level.scripts
+        shows_team = settings["warm_start_team_script"] in level.scripts
+        if not shows_solo and not shows_team:
+            fitted["warm_start_steps"] = 0
+        elif not shows_solo:
+            fitted["warm_start_solo_share"] = 0.0
+        elif not shows_team:
+            fitted["warm_start_solo_share"] = 1.0
+    return fitted
+
+
+def fit_given(implied: Flags, given: Flags) -> Flags:
+    """Leaves out what has no effect beside the other settings, or contradicts the user's."""
+    fitted = dict(implied)
+    if given.get("warm_start_episodes"):
+        fitted.pop("warm_start_curriculum", None)
+    if given.get("warm_start_curriculum"):
+        fitted.pop("warm_start_episodes", None)
+    shapes_team_rows = given.keys() & {"warm_start_team_script", "warm_start_hard_share"}
+    if shapes_team_rows and fitted.get("warm_start_solo_share") == 1:
+        del fitted["warm_start_solo_share"]
+    if given.keys() & ADAM_SETTINGS and fitted.get("optim") == "muon":
+        del fitted["optim"]
+    # A preset's rewards are scaled to its credit, and weights that come alone are for rewards that a program passes.
+    if given.get("reward_weights") or given.get("credit", fitted.get("credit")) != fitted.get("credit"):
+        fitted.pop("reward_funcs", None)
+    if given.get("wording") == "full":
+        fitted.pop("max_completion_length", None)
+    if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes
+        fitted.pop("solo_share", None)
+    while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle
+        fitted = {name: value for name, value in fitted.items() if name not in idle}
+    return fitted
