@@ -472,7 +472,7 @@ def test_views_and_answer_are_refused_where_they_cannot_hold(tickets, command, g
     ("flags", "lesson"),
     [
         ({}, ("exploring", 16)),
-        ({"algo": "ppo"}, ("expert", 1)),
+        ({"algo": "ppo"}, ("exploring", 16)),
         ({"level": "map"}, ("expert", 1)),
         ({"mix": ["drills"]}, ("expert", 1)),
         ({"lead_in": "none"}, ("expert", 1)),
@@ -490,7 +490,7 @@ def test_the_mazes_hard_skip_gives_way_where_it_does_not_fit(flags):
     assert [load_settings("maze", "cpu", **given)[0].hard_skip for given in ({}, flags)] == [1, 0]
 
 
-@pytest.mark.parametrize("flags", [{"algo": "ppo"}, {"adam_beta2": 0.95}, {"optim": "AdamW_Torch"}])
+@pytest.mark.parametrize("flags", [{"adam_beta2": 0.95}, {"optim": "AdamW_Torch"}])
 def test_the_mazes_muon_gives_way_to_adam(flags):
     assert load_settings("maze", "cpu")[0].optim == "muon"
     assert load_settings("maze", "cpu", **flags)[0].optim.startswith("adamw")

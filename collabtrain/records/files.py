@@ -32,13 +32,13 @@ def read_text(path: PathLike, limit: int = MAX_BYTES) -> str:
     """A UTF-8 file, gzipped or not, with any line ending."""
     try:
         with Path(path).open("rb") as file:
-            data = _read_up_to(file, limit) if Path(path).stat().st_size <= limit else None
-        if data and data.startswith(b"\x1f\x8b"):
-            data = _read_up_to(gzip.GzipFile(fileobj=io.BytesIO(data)), limit)
+            if Path(path).stat().st_size > limit:
+                raise _too_large(path, limit)
+            data = _read_up_to(file, limit, path)  # a pipe has no size
+        if data.startswith(b"\x1f\x8b"):
+            data = _read_up_to(gzip.GzipFile(fileobj=io.BytesIO(data)), limit, path)
     except (OSError, EOFError, zlib.error) as error:
         raise UsageError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
-    if data is None:
-        raise UsageError(f"{path} is over the limit of {limit >> 20} MB for such a file. Split it, or shorten it.")
     not_utf8 = "not UTF-8 text, but perhaps UTF-16 or Latin-1. Save the file as UTF-8."
     try:
         text = data.decode("utf-8-sig")
@@ -50,11 +50,17 @@ def read_text(path: PathLike, limit: int = MAX_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_up_to(file: io.BufferedIOBase, limit: int) -> bytearray | None:
+def _read_up_to(file: io.BufferedIOBase, limit: int, path: PathLike) -> bytearray:
     data = bytearray()
-    while len(data) <= limit and (chunk := file.read(1 << 20)):
+    while chunk := file.read(1 << 20):  # `read(limit)` would reserve all of it at once
         data += chunk
-    return data if len(data) <= limit else None
+        if len(data) > limit:
+            raise _too_large(path, limit)
+    return data
+
+
+def _too_large(path: PathLike, limit: int) -> UsageError:
+    return UsageError(f"{path} is over the limit of {limit >> 20} MB for such a file. Split it, or shorten it.")
 
 
 def _parse_object(text: str, path: PathLike, line: int) -> dict[str, Any]:
@@ -100,7 +106,10 @@ def read_keys(record: object, required: Sequence[str], optional: Sequence[str] =
     lowered = {key.strip().lower(): value for key, value in record.items()}
     strange = set(lowered) - {*required, *optional}
     for key in (*required, *optional):
-        if key not in lowered and (hint := misspelt(key, strange, 0.7 if key in required else 0.85)):
+        if key in lowered:
+            continue
+        likeness = 0.7 if key in required else 0.85
+        if hint := misspelt(key, strange, likeness):
             raise UsageError(f'"{key}" is missing.{hint}')
     return lowered
 
@@ -143,9 +152,8 @@ def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, 
                 faults += _repeated_keys(node, _setting_name if node is root else str)
                 if name == "prompts":
                     faults += _cut_texts(node, text)
-            elif (
-                isinstance(node, ScalarNode) and node.style == '"'
-            ):  # JSON escapes an emoji as two halves, which YAML leaves apart
+            elif isinstance(node, ScalarNode) and node.style == '"':
+                # JSON escapes an emoji as two halves, which YAML leaves apart.
                 node.value = json.loads(json.dumps(node.value))
         settings = yaml.constructor.construct_document(root)
     except UsageError:

@@ -77,7 +77,7 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     presets = next(iter(levels.values())).presets
     if given.get("preset") not in (None, "none", *presets):
         raise unknown("preset", preset_name, presets)
-    preset = presets.get(preset_name, {})
+    preset = dict(presets.get(preset_name, {}))
     folder = given.get("output_dir") or _default_folder(game, preset_name, preset, given)
     recorded = _recorded(folder, levels, preset, given)
 
@@ -113,7 +113,8 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
 
 def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gpu: bool) -> Flags:
     """All that lies between the defaults and the user's own settings."""
-    implied = fit_algorithm(preset, given.get("algo", recorded.get("algo", "grpo")))
+    algo = (DEFAULTS | recorded | given)["algo"]
+    implied = fit_algorithm(preset, algo)
     if not on_gpu or not gpu_has_bf16():
         implied |= {"bf16": False, "dtype": "float32"}
     if given.get("init_adapter"):
