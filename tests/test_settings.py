@@ -496,6 +496,23 @@ def test_the_mazes_muon_gives_way_to_adam(flags):
     assert load_settings("maze", "cpu", **flags)[0].optim.startswith("adamw")
 
 
+@pytest.mark.parametrize(
+    ("flags", "limits"),
+    [
+        ("", (12, [9, 9])),
+        ("--level local", (12, [9, 9])),
+        ("--level map", (None, [])),
+        ("--mix drills", (None, [])),
+        ("--level map --max_completion_length 7", (7, [])),
+    ],
+)
+def test_a_presets_token_limits_hold_only_for_its_own_level(monkeypatch, flags, limits):
+    preset = LEVELS[0].presets["cpu"] | {"max_completion_length": 12, "seat_max_tokens": [9, 9]}
+    monkeypatch.setitem(LEVELS[0].presets, "cpu", preset)
+    args, _ = parse(f"--preset cpu {flags}")
+    assert (args.max_completion_length, args.seat_max_tokens) == limits
+
+
 def test_a_flag_for_the_warm_starts_team_rows_gets_team_rows():
     assert load_settings("maze", "cpu", threads=1)[0].warm_start_solo_share == 1
     assert load_settings("maze", "cpu", threads=1, warm_start_team_script="expert")[0].warm_start_solo_share < 1

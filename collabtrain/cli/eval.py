@@ -1,6 +1,7 @@
 """Measures a player alone and in a team, beside the floor. The same command goes on after a kill.
 
-PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL or human.
+PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL,
+module:function or human.
 """
 
 import argparse

@@ -26,9 +26,14 @@ def fit_algorithm(preset: Flags, algo: str) -> Flags:
     return override(plain, shared)
 
 
+def without_token_limits(implied: Flags) -> Flags:
+    """A preset's limits suit only its own level's messages. Without them, each game has its own."""
+    return {name: value for name, value in implied.items() if name not in ("max_completion_length", "seat_max_tokens")}
+
+
 def fit_level(implied: Flags, level: type[Game]) -> Flags:
     """Leaves out what was written for another level, where this one cannot take it."""
-    fitted = dict(implied)
+    fitted = without_token_limits(implied)
     settings = {field.name for field in fields(level)}
     fitted["game_args"] = {key: value for key, value in implied["game_args"].items() if key in settings}
     prompts = fitted["game_args"].pop("prompts", {})

@@ -25,7 +25,7 @@ from collabtrain.models.precision import gpu_has_bf16
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.processes import prepare_process
 from collabtrain.records.files import PathLike
-from collabtrain.runs.fitting import fit_algorithm, fit_given, fit_level, fit_scripts, override
+from collabtrain.runs.fitting import fit_algorithm, fit_given, fit_level, fit_scripts, override, without_token_limits
 from collabtrain.runs.job_arguments import JobArguments, job_faults
 from collabtrain.runs.recorded import recorded_settings
 from collabtrain.runs.values import read_given
@@ -119,6 +119,8 @@ def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gp
         implied |= {"bf16": False, "dtype": "float32"}
     if given.get("init_adapter"):
         implied = override(implied, _from_adapter(given["init_adapter"], given["game_args"]))
+    if given.get("mix"):
+        implied = without_token_limits(implied)
     implied |= recorded
     level = _level(given.get("level") or implied.get("level"), levels)
     if level and level is not _level(implied.get("level"), levels):
