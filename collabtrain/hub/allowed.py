@@ -64,7 +64,7 @@ def summary(record: Mapping[str, Any]) -> dict[str, Any]:
     def stages(run: Mapping[str, Any]) -> dict[str, Any]:
         return {stage: results(tested) for stage, tested in run["stages"].items()}
 
-    mixed = {label: {"weight": run["weight"], "stages": stages(run)} for label, run in record.get("mix", {}).items()}
+    mixed = {label: {"weight": run["weight"], "stages": stages(run)} for label, run in record["mix"].items()}
     return _only(record, _SUMMARY) | {"stages": stages(record), "mix": mixed}
 
 

@@ -10,7 +10,6 @@ from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from collabtrain.evaluation.lineups import floor_name
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.hub.evidence import Adapter, Evidence
@@ -20,7 +19,7 @@ from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
 from collabtrain.records import Results, Summary
 from collabtrain.report import cells, notes, tables
-from collabtrain.report.markup import markdown_text
+from collabtrain.report.markup import as_markdown, markdown_text
 from collabtrain.terminal import plain
 
 _Measured = tuple[str, Results, str]  # a value, and the results and the setting that it comes from
@@ -58,8 +57,8 @@ def model_card(
         merged=merged,
         trained=trained,
         hashes=adapter.hashes,
-        sections=list(map(_section, evidence)),
-        measures=_measures(self_play, every, base["id"]),
+        scores=list(map(_scores, evidence)),
+        measures=Markup(as_markdown(_measures(self_play, every, base["id"]))),
         first=every[0] if every else None,
         eval_command=eval_command(repo_id, self_play[0], trained) if self_play else None,
         train_command=recipe and train_command(trained),
@@ -79,14 +78,14 @@ def dataset_card(repo_id: str, outcome: Evidence, count: int) -> str:
     files = [{"split": split, "path": EPISODES}]
     metadata = DatasetCardData(tags=TAGS, configs=[{"config_name": "default", "data_files": files}])
     values = {"repo_id": repo_id, "count": count, "split": split, "results": outcome.results}
-    return _render("dataset_card.md", metadata, sections=[_section(outcome)], **values)
+    return _render("dataset_card.md", metadata, scores=_scores(outcome), **values)
 
 
 def _render(template: str, metadata: ModelCardData | DatasetCardData, **values: Any) -> str:
     loader = PackageLoader("collabtrain.hub", ".")
     cards = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True)
     # Inside a fenced block nothing is markup, so only a fence could break out.
-    cards.filters |= {"code": lambda text: Markup(plain(text).replace("`", "\\u0060")), "estimate": show}
+    cards.filters["code"] = lambda text: Markup(plain(text).replace("`", "\\u0060"))
     cards.filters["literal"] = lambda value: cards.filters["code"](repr(value))
     return f"---\n{metadata.to_yaml()}\n---\n\n{cards.get_template(template).render(values)}\n"
 
@@ -98,7 +97,8 @@ def _as_text(value: object) -> object:
     return markdown_text(value)
 
 
-def _section(outcome: Evidence) -> dict[str, Any]:
+def _scores(outcome: Evidence) -> Markup:
+    """Its tables, with the notes under the last."""
     if outcome.file == SUMMARY:
         summary = cast(Summary, outcome.record)
         shown = tables.run_tables(summary)
@@ -110,12 +110,12 @@ def _section(outcome: Evidence) -> dict[str, Any]:
     team = outcome.results["settings"]["team"]
     if len(set(team)) > 1:
         sentences.append(f"The team's seats: {', '.join(team)}.")
-    return {"tables": shown, "notes": sentences}
+    return Markup("\n\n".join([*map(as_markdown, shown[:-1]), as_markdown(shown[-1], sentences)]))
 
 
 def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str) -> tables.Table:
     """Each from the first evaluation that has it, and beside that evaluation's own team and floor."""
-    floor = floor_name(every[0]) if every else "floor"
+    floor = every[0]["floor"] if every else "floor"
 
     def row(label: str, values: Iterator[_Measured]) -> list[str]:
         value, results, setting = next(values, ("not measured", None, ""))
@@ -124,7 +124,7 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
         where = (
             f"{results['game']}/{results['level']}, {results['episodes']} {results['split']}, seed {results['seed']}"
         )
-        other_floor = "" if floor_name(results) == floor else notes.floor_name(results)
+        other_floor = "" if results["floor"] == floor else results["floor"]
         beside = [
             cells.matrix_cell(results, "team"),
             cells.with_warning(cells.score_cell(results, "silent"), other_floor),
@@ -178,7 +178,7 @@ def _eval_results(results: Results) -> list[EvalResult]:
             metric_name=cells.with_warning(f"{label} {results['metric']}", cells.warning_of(results, name)),
             metric_value=round(score["mean"], 4),
         )
-        for name, label in (("solo", "solo"), ("team", "team"), ("silent", floor_name(results)))
+        for name, label in (("solo", "solo"), ("team", "team"), ("silent", results["floor"]))
         if (score := results["scores"][name])
     ]
 

@@ -65,7 +65,7 @@ class Evidence:
         """Of a run, those of every stage in every game of its mix."""
         if self.file != SUMMARY:
             return [self.record]
-        runs = [self.record, *self.record.get("mix", {}).values()]
+        runs = [self.record, *self.record["mix"].values()]
         return [results for run in runs for results in run["stages"].values()]
 
 

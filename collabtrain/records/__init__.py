@@ -1,6 +1,7 @@
 """The records that are stored as JSON or returned as plain data.
 
-Keys are added and never changed. One that the first release did not write is `NotRequired`, so read it with `get`.
+Keys are added and never changed. A file of an earlier release may lack some: `migrate` fills in those that are
+required here, with None where they cannot be known.
 """
 
 from typing import Any, Literal, NotRequired, TypedDict
@@ -95,12 +96,12 @@ class Details(TypedDict):
     facts: int
     true_fact_rate: float | None
     diagnosis: dict[str, Measure]
-    cut_rate: NotRequired[float | None]  # the share of messages that the token limit stopped
-    unscored: NotRequired[Unscored | None]
-    unread_rate: NotRequired[float | None]  # like `cut_rate`, a part of `invalid_rate`
-    unread_examples: NotRequired[list[str]]
-    failures: NotRequired[Failures]
-    overflowed: NotRequired[int]  # those of the `lost` whose prompt did not fit the context
+    cut_rate: float | None  # the share of messages that the token limit stopped
+    unscored: Unscored | None
+    unread_rate: float | None  # like `cut_rate`, a part of `invalid_rate`
+    unread_examples: list[str]
+    failures: Failures | None
+    overflowed: int  # those of the `lost` whose prompt did not fit the context
 
 
 class EvaluationJob(TypedDict):
@@ -151,9 +152,10 @@ class Figures(TypedDict):
     lead: Estimate | None  # team - silent
     losses: dict[str, Estimate | None]  # team - each muted or swapped setting
     details: dict[str, Details]
-    score_range: NotRequired[list[float]]  # the worst and the best score, which the intervals rely on
-    unmeasured: NotRequired[dict[str, str]]  # why a setting has neither a score nor `details`
-    training_tasks: NotRequired[int]  # how many of the tasks belong to the training split
+    score_range: list[float]  # the worst and the best score, which the intervals rely on
+    unmeasured: dict[str, str]  # why a setting has neither a score nor `details`
+    training_tasks: int | None  # how many of the tasks belong to the training split
+    bootstrap: NotRequired[bool]  # whether the first release made its intervals
 
 
 class Results(EvaluationJob, Figures, Provenance):
@@ -188,9 +190,10 @@ class Curve(TypedDict):
     split: str
     seed: int
     warm_start: str | None
-    gap_origin: NotRequired[GapOrigin | None]
-    unmeasured: NotRequired[dict[str, str]]  # as in the last step's results
-    score_range: NotRequired[list[float]]
+    gap_origin: GapOrigin | None
+    unmeasured: dict[str, str]  # as in the last step's results
+    score_range: list[float]
+    bootstrap: NotRequired[bool]  # whether the first release made its intervals
 
 
 class MixedGame(TypedDict):
@@ -218,8 +221,8 @@ class Summary(TypedDict):
     seconds: float
     threads: int
     peak_memory_gb: float | None
-    gap_origin: NotRequired[GapOrigin]
-    hardware_changes: NotRequired[list[str]]  # a sentence for each that a resume met
+    gap_origin: GapOrigin | None
+    hardware_changes: list[str]  # a sentence for each that a resume met
 
 
 class ComparedSetting(TypedDict):
@@ -229,9 +232,9 @@ class ComparedSetting(TypedDict):
     first: Estimate | None
     second: Estimate | None
     difference: Estimate | None  # first - second
-    difference_bounds: NotRequired[list[float] | None]  # the least and the most that unscored episodes allow
-    cut_rate: NotRequired[list[float | None]]  # the first's and the second's
-    unscored: NotRequired[list[Unscored | None]]  # likewise
+    difference_bounds: list[float] | None  # the least and the most that unscored episodes allow
+    cut_rate: list[float | None]  # the first's and the second's
+    unscored: list[Unscored | None]  # likewise
 
 
 class Comparison(TypedDict):
@@ -242,8 +245,8 @@ class Comparison(TypedDict):
     second: str
     metric: str
     settings: dict[str, ComparedSetting]
-    floors: NotRequired[list[str]]  # the name of the first's floor, and of the second's
-    remarks: NotRequired[list[str]]  # what a reader must know before trusting the differences
+    floors: list[str]  # the name of the first's floor, and of the second's
+    remarks: list[str]  # what a reader must know before trusting the differences
 
 
 class AggregateFigure(Estimate):
@@ -267,10 +270,10 @@ class Aggregate(TypedDict):
     episodes: int  # the tasks that every run scored in every setting
     seeds: list[int]  # of the runs
     figures: dict[str, AggregateFigure]
-    floor: NotRequired[str]
+    floor: str
     warm_start: str | None
-    gap_origin: NotRequired[GapOrigin | None]
-    remarks: NotRequired[list[str]]
+    gap_origin: GapOrigin | None
+    remarks: list[str]
 
 
 class TokensRecord(TypedDict):

@@ -52,7 +52,8 @@ def controls(run):
 
 
 def card_of(hub, name):
-    return hub.repos[name].files["README.md"].decode()
+    """Without the padding of its tables."""
+    return re.sub(r" +\|", " |", hub.repos[name].files["README.md"].decode())
 
 
 def block(card, language):
@@ -73,7 +74,8 @@ def test_the_card_has_valid_metadata_and_says_what_was_not_measured(hub, run):
     assert (card.data.base_model, card.data.license, card.data.library_name) == (BASE, "apache-2.0", "peft")
     values = {result.metric_type: result.metric_value for result in card.data.eval_results}
     assert values == {f"{name}_points": round(final["scores"][name]["mean"], 4) for name in ("solo", "team", "silent")}
-    assert card.text.count("| not measured |") == 5 and "careless script as a team" in card.text
+    assert card.text.count("| not measured |") == 5
+    assert "script as a team" in final["players"][0]["warm_start"] in card.text
     assert all(f"| {stage} |" in card.text for stage in ("base", "warm_start", "final"))
 
 

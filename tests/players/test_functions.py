@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from collabtrain import Player, Turn, UsageError, evaluate, load_game, load_player, read_episodes
+from collabtrain import Player, Turn, UsageError, converse, evaluate, load_game, load_player, read_episodes
 from collabtrain.cli import main
 from collabtrain.players.function import GIVE_UP
 from collabtrain.records.files import read_json
@@ -57,6 +57,48 @@ KINDS = [
 def test_each_kind_plays(given):
     (episode,) = play(Chorus(), [load_player(given)] * 4)
     assert ({turn.text for turn in episode.turns}, episode.scores["points"]) == ({"e"}, 1)
+
+
+@dataclass
+class Unhashable:
+    note: str = "e"
+
+    def __call__(self, chat):
+        return self.note
+
+
+def test_a_function_is_taken_wherever_a_player_is():
+    results = evaluate(Chorus(), sings, partner=Unhashable("x"), fixed_seats={3: sings_later}, episodes=2)
+    assert [results["scores"][name]["mean"] for name in ("solo", "team", "team_reversed")] == [1, 0.5, 0.75]
+    assert results["settings"]["solo"] == [f"{__name__}:sings"]
+    assert [message.text for message in converse(Unhashable(), ["a", "b"])] == ["e"] * 3
+    talk = converse([lambda chat: chat[-1]["content"][-1], sings_later], ["a", "b"])
+    assert [message.text for message in talk] == ["a", "e", "e"]
+
+
+def test_a_function_judges_referees_and_grades(tmp_path):
+    def judge(chat):
+        return "\n".join(f"{number}: yes" for number in range(1, 20))
+
+    results = evaluate(load_game("craft"), "scripted:careless", judge=judge, episodes=1)
+    judged = [measure.get("judged") for measure in results["details"]["team"]["diagnosis"].values()]
+    assert {score["mean"] for score in judged if score} == {1}
+
+    maze = load_game("maze")
+    evaluate(maze, lambda chat: "Hm.", referee=lambda chat: "up", episodes=1, output_dir=tmp_path, report=False)
+    assert "up" in {turn.reading for episode in read_episodes(tmp_path / "episodes.jsonl") for turn in episode.turns}
+    with pytest.raises(UsageError, match="The player .* returned None"):
+        evaluate(maze, lambda chat: "Hm.", referee=lambda chat: None, episodes=1)
+    with pytest.raises(UsageError, match="The player .* returned None"):
+        evaluate(load_game("maze", "paper"), "scripted:expert", grader=lambda chat: None, episodes=1)
+
+
+@pytest.mark.parametrize(("wording", "played"), [("auto", "full"), ("terse", "terse")])
+def test_a_function_gets_the_rules_like_any_untrained_model(local, wording, played):
+    heard = set()
+    results = evaluate(local, lambda chat: heard.add(chat[0]["content"]) or "up", wording=wording, episodes=1)
+    assert results["wording"] == evaluate(local, batched, wording=wording, episodes=1)["wording"] == played
+    assert (max(map(len, heard)) > 300) == (played == "full")
 
 
 def test_async_functions_run_side_by_side_even_inside_an_event_loop():
