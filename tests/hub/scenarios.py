@@ -75,7 +75,7 @@ def test_the_card_has_valid_metadata_and_says_what_was_not_measured(hub, run):
     values = {result.metric_type: result.metric_value for result in card.data.eval_results}
     assert values == {f"{name}_points": round(final["scores"][name]["mean"], 4) for name in ("solo", "team", "silent")}
     assert card.text.count("| not measured |") == 5
-    assert "script as a team" in final["players"][0]["warm_start"] in card.text
+    assert read(run / "summary.json")["warm_start"] in card.text and "script as a team" in card.text
     assert all(f"| {stage} |" in card.text for stage in ("base", "warm_start", "final"))
 
 
