@@ -4,16 +4,17 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import special
-from training_runs import RESULTS
 
 from collabtrain.evaluation import intervals
 from collabtrain.evaluation.intervals import UNIT, Floats, Interval
 from collabtrain.records.files import FORMAT, write_text
 
+OUTPUT = Path(__file__).parent / "results" / "coverage.json"
 TASKS = (10, 20, 50, 100, 200, 1000)
 RATES = (0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 REPLICATIONS = 4000  # a coverage near 95% then has a standard error of 0.34%; the two slower studies take half
@@ -128,9 +129,7 @@ def main() -> None:
         worst = min(cases, key=lambda case: case["coverage"])
         print(f"{simulate.__name__}: {len(cases)} cases, and the worst is {worst}", flush=True)
     record["cpu_seconds"] = round(time.process_time())
-    write_text(
-        RESULTS / "coverage.json", json.dumps(record).replace('{"kind"', '\n{"kind"').replace(" \n", "\n") + "\n"
-    )
+    write_text(OUTPUT, json.dumps(record).replace('{"kind"', '\n{"kind"').replace(" \n", "\n") + "\n")
 
 
 if __name__ == "__main__":

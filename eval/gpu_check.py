@@ -1,4 +1,4 @@
-"""Runs every path that differs on a GPU, and prints the figures that docs/scaling.md lacks.
+"""Runs every path that differs on a GPU, and prints the figures that docs/scale.md lacks.
 
     python eval/gpu_check.py --output eval/results/gpu.json [--model Qwen/Qwen3-1.7B] [--rollout_server URL]
 

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from training_runs import RESULTS
-
 from collabenvs.ask.dialogue import asserted
 from collabenvs.ask.words import PLACES
 from collabenvs.craft.board import CLARIFY
@@ -21,6 +19,7 @@ from collabtrain.evaluation.statistics import estimate, show
 from collabtrain.records.files import read_lines, write_json
 
 MESSAGES = Path(__file__).parent / "data" / "chat_messages.jsonl"
+OUTPUT = Path(__file__).parent / "results" / "referees.json"
 
 
 def _offer(text: str) -> str:
@@ -72,6 +71,6 @@ def figures() -> dict[str, dict[str, Any]]:
 
 if __name__ == "__main__":
     record = figures()
-    write_json(RESULTS / "referees.json", record)
+    write_json(OUTPUT, record)
     for name, part in record.items():
         print(name, part["messages"], show(part["wrong_moves"]), part["clear"], show(part["clear_ones_read"]))

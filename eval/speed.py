@@ -1,9 +1,9 @@
-"""A training step of collabtrain beside one of TRL's synchronous GRPOTrainer, and its rollouts beside llama.cpp's.
+"""A training step of collabtrain beside one of TRL's synchronous GRPOTrainer.
 
-    python eval/speed.py --output eval/results/speed.json [--xquad xquad_en.jsonl] [--gguf SmolLM2-135M-F32.gguf]
+    python eval/speed.py --output eval/results/speed.json [--xquad xquad_en.jsonl]
 
 The sides take turns. Each has a process of its own for a workload, so that its peak memory is its own.
-docs/scaling.md describes the workloads and the baselines.
+docs/scale.md describes the workloads and the baseline.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from speed_baselines import measure_rollouts, measure_trl
+from speed_trl import measure_trl
 from speed_workloads import SETTINGS, Workload, measure_ours
 
 from collabtrain.evaluation.results import provenance
@@ -38,15 +38,13 @@ def own_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def take_turns(workload: Workload, flags: argparse.Namespace) -> list[dict[str, Any]]:
+def take_turns(workload: Workload, repeats: int) -> list[dict[str, Any]]:
     turns = []
     with own_process() as ours, own_process() as theirs:
-        for _ in range(flags.repeats):
+        for _ in range(repeats):
             step, recording = ours.submit(measure_ours, workload).result()
             turn = {"collabtrain": step, "matmul_peak": matmul_peak()}
             turn["trl"] = theirs.submit(measure_trl, workload, recording).result()
-            if flags.gguf and workload.name in flags.rollouts:
-                turn["rollouts"] = ours.submit(measure_rollouts, workload, flags.llama_server, flags.gguf).result()
             print(workload.name, turn, flush=True)
             turns.append(turn)
     return turns
@@ -56,11 +54,9 @@ def summarise(turns: Sequence[dict[str, Any]]) -> dict[str, list[float]]:
     """Each ratio, for every turn."""
     peak = max(turn["matmul_peak"] for turn in turns)
     ours = [turn["collabtrain"] for turn in turns]
-    rollouts = [turn["rollouts"] for turn in turns if "rollouts" in turn]
     return {
         "speedup": [turn["trl"]["step_seconds"] / turn["collabtrain"]["step_seconds"] for turn in turns],
         "share_of_peak": [step["least_flops"] / step["step_seconds"] / peak for step in ours],
-        "rollout_speedup_over_llama_cpp": [seconds["llama_cpp"] / seconds["collabtrain"] for seconds in rollouts],
     }
 
 
@@ -68,10 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--workloads", nargs="+", choices=SETTINGS, help="default: all, but xquad only with its file")
-    parser.add_argument("--xquad", help="the file of eval/xquad.py")
-    parser.add_argument("--gguf", type=Path, help="SmolLM2-135M-Instruct in F32; without it, llama.cpp is left out")
-    parser.add_argument("--rollouts", nargs="+", choices=SETTINGS, default=["rules"], help="workloads for llama.cpp")
-    parser.add_argument("--llama_server", default="llama-server")
+    parser.add_argument("--xquad", help="the file that eval/studies/xquad.yaml describes")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     flags = parser.parse_args()
@@ -80,13 +73,12 @@ def main() -> None:
         parser.error("the workload xquad needs --xquad FILE")
 
     torch.set_num_threads(flags.threads)
-    turns = {name: take_turns(Workload(name, flags.threads, flags.xquad), flags) for name in names}
+    turns = {name: take_turns(Workload(name, flags.threads, flags.xquad), flags.repeats) for name in names}
     record: dict[str, Any] = {}
     for name in names:
         for measure, values in summarise(turns[name]).items():
-            if values:
-                record.setdefault(measure, {})[name] = statistics.median(values)
-                record.setdefault(f"{measure}_range", {})[name] = [min(values), max(values)]
+            record.setdefault(measure, {})[name] = statistics.median(values)
+            record.setdefault(f"{measure}_range", {})[name] = [min(values), max(values)]
     print(record)
     write_json(flags.output, record | {"turns": turns, "threads": flags.threads, "seed": 0} | provenance())
 

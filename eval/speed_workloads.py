@@ -3,26 +3,27 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from peft import LoraConfig, get_peft_model
-from training_runs import MODEL
 from transformers import TrainerCallback, set_seed
 
 from collabenvs.maze import MapMaze
-from collabtrain import CollabConfig, CollabTrainer, Continuation, Game, ModelSampler, load_game
+from collabtrain import CollabConfig, CollabTrainer, Continuation, Game, ModelSampler, Scorer, load_game
 from collabtrain.engine.prefixes import new_tokens
 from collabtrain.engine.scorer import PromptAndReply
 from collabtrain.models.loading import load_model, load_tokenizer
-from collabtrain.players.local import LocalModel
 from collabtrain.processes import prepare_process
 from collabtrain.rl.starts import RandomStarts
 from collabtrain.rl.types import Row
 from collabtrain.runs.probe import peak_memory_gb
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SETTINGS: dict[str, dict[str, Any]] = {
     "rules": {"credit": "episode", "tasks_per_step": 1, "max_completion_length": 12, "tokens_per_batch": 2048},
     "ask": {"credit": "listener", "tasks_per_step": 2, "tokens_per_batch": 768},
@@ -40,20 +41,21 @@ class Workload:
     name: str
     threads: int
     rows: str | None = None  # XQuAD's file
+    model: str = MODEL
 
     def prepare(self) -> tuple[Any, Any, Game, CollabConfig]:
         """The pretrained model with a new adapter, in fp32. Its messages all differ, so few tokens can be shared."""
         prepare_process(self.threads)
         set_seed(0)
         lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-        model = get_peft_model(load_model(MODEL, dtype="float32"), lora)
+        model = get_peft_model(load_model(self.model, dtype="float32"), lora)
         game: Game = RealRules() if self.name == "rules" else load_game("ask")
         if self.name == "xquad":
             game = load_game("dataset", dataset_name=self.rows, group="title")
         settings = {"max_steps": 1, "hard_share": 0.0, "save_strategy": "no", "seed": 0} | SETTINGS[self.name]
         args = CollabConfig(tempfile.mkdtemp(), use_cpu=True, disable_tqdm=True, **settings)
         RandomStarts(hard_share=0.0).draw(game, 1, 0)  # no side is timed compiling the environment
-        return model, load_tokenizer(MODEL), game, args
+        return model, load_tokenizer(self.model), game, args
 
 
 @dataclass
@@ -113,19 +115,22 @@ class Meter(TrainerCallback):
         }
 
 
-class _Recorder(ModelSampler):
-    def __init__(self, model: Any, recording: Recording) -> None:
-        super().__init__(model)
-        self.recording = recording
+@contextmanager
+def _recorded(recording: Recording) -> Iterator[None]:
+    """Listens to the trainer's own sampler and scorer. A sampler passed to it would share no cache with the scorer."""
+    sample, score = ModelSampler.sample, Scorer.token_id_logprobs
 
-    def sample(self, continuations: Sequence[Continuation]) -> None:
-        super().sample(continuations)
-        self.recording.replies |= {(tuple(each.prompt), each.seed): each.ids for each in continuations}
-        self.recording.computed += [each.prompt + each.ids for each in continuations]
+    def sampling(sampler: ModelSampler, continuations: Sequence[Continuation]) -> None:
+        sample(sampler, continuations)
+        recording.replies |= {(tuple(each.prompt), each.seed): each.ids for each in continuations}
+        recording.computed += [each.prompt + each.ids for each in continuations]
 
-    def reply_logprobs(self, pairs: Sequence[PromptAndReply], temperature: float) -> list[list[float]]:
-        self.recording.computed += [prompt + reply for prompt, reply in pairs]
-        return super().reply_logprobs(pairs, temperature)
+    def scoring(scorer: Scorer, pairs: Sequence[PromptAndReply]) -> list[float]:
+        recording.computed += [prompt + reply for prompt, reply in pairs]
+        return score(scorer, pairs)
+
+    with patch.object(ModelSampler, "sample", sampling), patch.object(Scorer, "token_id_logprobs", scoring):
+        yield
 
 
 def measure_ours(workload: Workload) -> tuple[dict[str, float], Recording]:
@@ -133,12 +138,10 @@ def measure_ours(workload: Workload) -> tuple[dict[str, float], Recording]:
     meter, recording = Meter(model), Recording()
 
     class Timed(CollabTrainer):
-        def policy(self, *unused: Any) -> LocalModel:
-            return LocalModel(model, tokenizer, args.sampling, sampler=_Recorder(model, recording))
-
         def collect(self, number: int) -> list[Row]:
             began = time.perf_counter()
-            rows = super().collect(number)
+            with _recorded(recording):
+                rows = super().collect(number)
             meter.rollout_seconds = time.perf_counter() - began
             # Stock TRL trains tied rows too, so we may not skip them.
             recording.rows = [replace(row, advantages=list(map(float, row.trained))) for row in rows]
