@@ -19,12 +19,15 @@ from collabtrain.games import registry
 from tests.training.test_runs import read
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+YOUR_TASK = ROOT / "docs" / "your-task.md"
 MODELS = re.compile(r"HuggingFaceTB/SmolLM2-135M-Instruct|Qwen/Qwen3-1.7B")
 BUDGET = {"max_steps": 1, "tasks_per_step": 2, "num_generations": 2, "max_completion_length": 2, "hard_share": 0}
 BUDGET |= {"warm_start_steps": 1, "warm_start_batch_size": 3, "validation_episodes": 1, "test_episodes": 2}
 # These need a server, a person, another JAX, several processes, vLLM or several runs, as other tests have.
-ONLY_PARSED = re.compile(r"openai:|\bplay\b|alem|--config_file|vllm|rollout_server|structures_dataset|runs/(a|s1)\b")
+ONLY_PARSED = re.compile(
+    r"openai:|\bplay\b|alem|--config_file|vllm|rollout_server|--group|structures_dataset|runs/(a|s1)\b"
+)
 
 
 def snippets(page, language):
@@ -105,10 +108,11 @@ def workplace(llama_folder, tmp_path, monkeypatch):
     monkeypatch.setattr(MapMaze, "message_limit", 4)  # a random model would babble through all 50
     monkeypatch.setattr("collabtrain.hub.publish.licence_of", lambda model: {"license": "mit"})
     (tmp_path / "runs").mkdir()
+    (tmp_path / "recipes").symlink_to(ROOT / "recipes")
     return tmp_path
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "tutorial" not in page.parts], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != YOUR_TASK], ids=lambda page: page.name)
 def test_a_pages_snippets_run(page, workplace, maze_run, llama_folder, monkeypatch):
     for number, words in enumerate(commands(page)):
         if words[0] == "accelerate" or words[1] == "train":  # alternatives, which would share a folder
@@ -119,7 +123,8 @@ def test_a_pages_snippets_run(page, workplace, maze_run, llama_folder, monkeypat
         run_command(words, llama_folder, monkeypatch)
 
     def config(kind=collabtrain.CollabConfig, **settings):
-        return kind(**settings | BUDGET)
+        budget = {name: value for name, value in BUDGET.items() if name != "warm_start_steps" or name in settings}
+        return kind(**settings | budget)
 
     monkeypatch.setattr(collabtrain, "CollabConfig", config, raising=False)
     monkeypatch.setattr(
@@ -139,9 +144,9 @@ def test_the_tutorials_games_need_no_other_code(workplace, llama_folder, monkeyp
     monkeypatch.syspath_prepend(workplace / "site")
     for name in ("parcel.py", "relay.py"):
         shutil.copy(folder / name, workplace / "site")
-    for words in commands(folder / "README.md"):
+    for words in commands(YOUR_TASK):
         run_command(words, llama_folder, monkeypatch)
-    for code in snippets(folder / "README.md", "python"):
+    for code in snippets(YOUR_TASK, "python"):
         exec(code, {})
     for name in ("parcel-eval", "relay"):
         assert read(workplace / "runs" / name / "results.json")["floor"] == "no-talk floor"

@@ -65,5 +65,7 @@ def make_presets(cpu: Flags | None = None, gpu: Flags | None = None, smoke: Flag
         (20, 2)
     """
     cpu = _CPU | (cpu or {})
+    if "warm_start_team_script" not in cpu:  # team play is demonstrated only when asked for
+        cpu.setdefault("warm_start_solo_share", 1.0)
     cut_down = {name: value for name, value in cpu.items() if name != "ppo"} | _SMOKE
     return {"smoke": cut_down | (smoke or {}), "cpu": cpu, "gpu": _GPU | (gpu or {})}

@@ -373,6 +373,7 @@ class RunJob(TypedDict):
     mix_data: NotRequired[dict[str, str]]  # the `data_hash` of each further game that reads a dataset
     game_digest: NotRequired[str]  # of the source of its games
     reward_digest: NotRequired[str]  # and of its reward functions
+    partner_digest: NotRequired[str]  # and of the functions that play with the policy
     preset: NotRequired[str | None]  # that the run began with
     fingerprint: NotRequired[str]  # of the base model's weights, and of the adapter that it began from
     hardware: NotRequired[dict[str, str | int]]  # the device, the dtype and the number of processes

@@ -10,7 +10,6 @@ from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Failure, Player, Request, Scripted
-from collabtrain.players.admission import cache_room
 from collabtrain.players.loading import load_player, read_fixed_seats
 from collabtrain.rl.types import Start
 
@@ -27,7 +26,7 @@ class Untrained(Player):
 
     @property
     def cache_tokens(self) -> int | None:
-        return cache_room([self.player])
+        return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = self.player.reply(requests)
@@ -71,6 +70,12 @@ class Pool:
         loaded = {name: self._load(name, 0.0) for name in set(fixed.values())}
         self.fixed = {seat: loaded[name] for seat, name in fixed.items()}
         self._untrained = {player: Untrained(player) for player in loaded.values()}
+
+    @property
+    def digests(self) -> list[str]:
+        """Of the source of the functions among its players."""
+        players = [*(guest.player for guest in self.guests.values()), *self.fixed.values()]
+        return [player.digest for player in players if hasattr(player, "digest")]
 
     def seat(self, game: Game, policy_players: Mapping[str, Player], start: Start, seed: int) -> list[Player]:
         """The players of one group. `policy_players` has the policy and its earlier selves, by their names here."""

@@ -1,12 +1,9 @@
 """Users' own rewards, which are added to the environment's."""
 
-import asyncio
-import functools
 import inspect
 import itertools
 import math
 import pkgutil
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -15,6 +12,7 @@ from typing import Any, Protocol
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line
 from collabtrain.games.game import Game
+from collabtrain.players.waiting import wait_for
 from collabtrain.rl.checks import is_finite, name_of, one_each, plain, wrong_result
 from collabtrain.rl.types import Group, Play, ScoredTurns
 from collabtrain.rollout import dialogue_of, views
@@ -174,17 +172,7 @@ def _call(name: str, function: Callable[..., Any], offered: Mapping[str, object]
 
 
 def _awaited(returned: object) -> object:
-    if not inspect.iscoroutine(returned):
-        return returned
-    return asyncio.run_coroutine_threadsafe(returned, _event_loop()).result()
-
-
-@functools.cache
-def _event_loop() -> asyncio.AbstractEventLoop:
-    """One for all calls, since a reward may keep a client. It has a thread of its own, as a notebook's is taken."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
+    return wait_for(returned, "rewards") if inspect.iscoroutine(returned) else returned
 
 
 def _is_trl_style(function: RewardFunc) -> bool:

@@ -62,7 +62,7 @@ def _trackers(trainer: Trainer) -> dict[str, TrainerCallback]:
 
 
 def _stage_logs(stages: Mapping[str, Results], prefix: str) -> dict[str, float]:
-    logs = {}
+    logs: dict[str, float] = {}
     for stage, results in stages.items():
         for name, estimate in {**results["scores"], "gap": results["gap"], "lead": results["lead"]}.items():
             if estimate:

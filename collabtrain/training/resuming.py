@@ -19,6 +19,7 @@ from collabtrain.records.files import write_json
 from collabtrain.records.fingerprint import source_digest
 from collabtrain.records.folders import JOB, claim
 from collabtrain.rl.mix import MixEntry
+from collabtrain.rl.partners import Pool
 from collabtrain.rl.rewards import Rewards
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import STATE, checkpoint_fault, checkpoints_in, last_whole_checkpoint
@@ -73,6 +74,7 @@ def describe_job(
     model: PeftModel,
     args: CollabConfig,
     rewards: Rewards,
+    pool: Pool,
     parts: Mapping[str, str],
     fingerprint: str,
 ) -> RunJob:
@@ -94,6 +96,7 @@ def describe_job(
         "reward_addresses": rewards.addresses if len(rewards.addresses) == len(rewards.functions) else None,
         "game_digest": source_digest([type(entry.game) for entry in mix]),
         "reward_digest": source_digest(list(rewards.functions.values())),
+        "partner_digest": source_digest(pool.digests),
         "preset": args.preset,
         "fingerprint": fingerprint,
         "parts": dict(parts) or None,

@@ -204,7 +204,9 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
     def claim_output(self, resume: str | bool | None) -> Iterator[None]:
         """Holds `output_dir`, and refuses one that has another run in it."""
         claimed = self._claimed
-        job = resuming.describe_job(self.mix, self.model, self.args, self.rewards, self._part_names, self._fingerprint)
+        job = resuming.describe_job(
+            self.mix, self.model, self.args, self.rewards, self.pool, self._part_names, self._fingerprint
+        )
         with nullcontext() if claimed else resuming.claim_run(Path(self.args.output_dir), job, resume):
             self._claimed = True
             try:

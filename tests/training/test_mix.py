@@ -35,7 +35,7 @@ def test_one_adapter_trains_on_a_weighted_mix_with_scores_by_game(llama_folder, 
     final = read(tmp_path / "summary.json")["mix"]["drills-short"]["stages"]["final"]
     assert (final["metric"], final["game_args"]["agents"]) == ("coordination", 3)
     assert "drills/short: coordination" in (tmp_path / "report.html").read_text()
-    assert not torch.equal(weights(tmp_path / "adapter"), weights(tmp_path / "warm_start" / "adapter"))
+    assert not torch.equal(weights(tmp_path / "checkpoint-2"), weights(tmp_path / "warm_start" / "adapter"))
     assert len(list(tmp_path.glob("checkpoint-2/critic*"))) == 3 * (algo == "ppo")
 
 
