@@ -1,8 +1,7 @@
 import pytest
 
 from collabenvs.maze import LocalMaze, MapMaze
-from collabenvs.maze.dialogue import read_move
-from collabenvs.maze.map import read_route
+from collabenvs.maze.offers import read_move, read_route
 from collabenvs.maze.rules import DOWN, LEFT, RIGHT, STOP, UP
 from collabtrain.episode import Turn
 from tests.toy import Says, play

@@ -6,7 +6,6 @@ import pytest
 from collabenvs.maze import MapMaze, WalkMaze
 from collabenvs.maze.dialogue import Maps, move_line
 from collabenvs.maze.frames import true_move
-from collabenvs.maze.orienting import orienting
 from collabenvs.maze.rules import DOWN, LEFT, RIGHT, STOP, UP
 from collabenvs.maze.searching import searching
 from collabtrain import Message
@@ -103,45 +102,3 @@ def test_surveys_name_the_walls_the_start_and_the_goal_and_nothing_else(twin):
         assert named == set(map(tuple, np.argwhere(episode.task["walls"]).tolist()))
         assert not re.search(r"(?<![#@*]) [a-h]\d", surveys)
     assert first_rows == ({"A", "D"} if twin == "solo" else {"A"})
-
-
-def oriented(twin=""):
-    game = WalkMaze(frames=True, patience=6).alone(twin)
-    return game, play(game, ["orienting"] * game.seats, count=24)
-
-
-@pytest.mark.parametrize("twin", ["", "solo", "solo_halves"])
-def test_orienting_fails_only_where_nothing_tells_a_maze_from_its_transpose(twin):
-    _, episodes = oriented(twin)
-    for episode in episodes:
-        owner = np.array(episode.task["owner"])
-        tied = tuple(episode.task["goal"]) == (5, 5) and owner[0, 1] == owner[1, 0] and owner[4, 5] == owner[5, 4]
-        assert episode.scores["success"] or (tied and twin != "solo")
-        assert all(turn.valid for turn in episode.turns)
-
-
-def test_orienting_seats_survey_their_own_halves_truly():
-    game, episodes = oriented()
-    for episode in episodes:
-        facts = [game.facts(episode.world.state, Message(turn.seat, turn.text)) for turn in episode.turns[2:4]]
-        assert all(map(all, facts)) and sum(map(len, facts)) == 6 * 6 - 2
-
-
-def test_orienting_names_cells_upright_and_moves_in_its_own_frame():
-    maps, dialogue = Maps((("*?.", ".#?", "?.@"),), alone=True), []
-    for _ in range(3):
-        dialogue.append(Message(0, orienting(maps, 0, dialogue, None)))
-    assert "\n".join(message.text for message in dialogue).splitlines() == [
-        "Cells:",
-        "A * A0 ? A1 . A2",
-        "B . B0 # B1 ? B2",
-        "C ? C0 . C1 @ C2",
-        "From @ C2 to * A0 by C1 . B2 ? A1 ? B0 . rows kept: up is down, down is up, left is right, right is left",
-        "Map:",
-        "C * c2 ?1 .0",
-        "B .2 # b1 ?0",
-        "A ?2 .1 @ a0",
-        "Search: c2 from a0 down b0 down c0 right c1 right c2",
-        "Plan: a0 down b0 down c0 right c1 right c2",
-        "At a0, down is up. Move up",
-    ]

@@ -41,14 +41,18 @@ class CompactAlem(Alem):
 
     def prompt(self, view: Bodies, seat: int, dialogue: Sequence[Message]) -> Chat:
         form = self.say("solo" if self.twin else "team")
-        form += self.say("messages") * (self.messages and not self.twin) + self.say("scratchpad") * self.scratchpad
+        if self.messages and not self.twin:
+            form += self.say("messages")
+        if self.scratchpad:
+            form += self.say("scratchpad")
         earlier = [
             Bodies({body: frames[: 1 - ago] for body, frames in view.frames.items()})
             for ago in range(len(view.history()), 1, -1)
         ]
         lines = [self._body(sight) for moment in [*earlier, view] for sight in moment.sights]
         lines += [line for heard in self.heard(dialogue, 1) for line in heard]
-        lines += [f"Note: {notes}"] if (notes := self.notes(seat, dialogue)) else []
+        if notes := self.notes(seat, dialogue):
+            lines.append(f"Note: {notes}")
         return as_chat(f"{self.say('rules')} {form}", "\n".join(lines), seat, ())
 
     def _body(self, sight: Sight) -> str:
@@ -71,7 +75,8 @@ class CompactAlem(Alem):
                 needs=" ".join(map(str, sight.needs)),
             )
         ]
-        parts += [f"Tree {way_to(sight.tree)}."] if sight.tree else []
+        if sight.tree:
+            parts.append(f"Tree {way_to(sight.tree)}.")
         if chance := sight.chance:
             kind = f"Sync of {chance.hands}" if chance.hands else "Handover"
             parts.append(f"{kind} at {_place(chance.cell)}, {way_to(chance.cell)}.")

@@ -30,6 +30,7 @@ class Alem(Game):
     scripts = scripts.SCRIPTS
     presets = PRESETS
     palette = drawing.PALETTE
+    picture = staticmethod(drawing.picture)
     interim_rewards = True
     message_limit = AGENTS * MAX_STEPS
     floor = "scripted baseline"
@@ -70,15 +71,14 @@ class Alem(Game):
 
     def heard(self, dialogue: Sequence[Message], rounds: int) -> list[list[str]]:
         """The broadcasts of each of the last rounds, oldest first. The rest of a reply is private."""
-        recent = dialogue[-rounds * AGENTS :] if self.messages and not self.twin else ()
-        return [
-            [
-                f"Agent {message.seat}: {text}"
-                for message in recent[start : start + AGENTS]
-                if (text := message_in(message.text))
-            ]
-            for start in range(0, len(recent), AGENTS)
-        ]
+        if self.twin or not self.messages:
+            return []
+        recent = dialogue[-rounds * AGENTS :]
+        heard = []
+        for start in range(0, len(recent), AGENTS):
+            sent = {message.seat: message_in(message.text) for message in recent[start : start + AGENTS]}
+            heard.append([f"Agent {seat}: {text}" for seat, text in sent.items() if text])
+        return heard
 
     def notes(self, seat: int, dialogue: Sequence[Message]) -> str:
         written = (scratchpad_in(message.text) for message in reversed(dialogue) if message.seat == seat)
@@ -91,14 +91,15 @@ class Alem(Game):
         actions: list[int] = []
         for message in messages:
             bodies = self._bodies(message.seat)
-            actions += (message.valid and read_actions(message.text, bodies)) or [UNREAD] * len(bodies)
+            named = read_actions(message.text, bodies) if message.valid else None
+            actions += named or [UNREAD] * len(bodies)
         return [actions]
 
     def assent(self, view: Bodies, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         return "<action>Noop</action>" * len(view.frames)
 
     def situation(self, state: State) -> int:
-        """How many agents face a tree. Most steps are walks, which alone would teach a small model never to act."""
+        """How many agents face a tree. Most steps are walks, from which alone a small model learns never to act."""
         return sum(sight.ahead == "tree" for sight in Bodies(dict(enumerate(state.frames))).sights)
 
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
@@ -109,9 +110,6 @@ class Alem(Game):
             near += [float(np.abs(np.subtract(cell, sight.position)).sum()) if cell else 20.0 for cell in cells]
             near += [sight.active, sight.ahead == "tree", *sight.needs]
         return [*near, int(state.world.timestep), *state.world.achievements.any(0).tolist()]
-
-    def picture(self, state: State) -> dict[str, list[str]]:
-        return drawing.picture(state)
 
     def caveat(self, job: Mapping[str, Any]) -> str:
         return f"Unofficial: the level {self.level} is not ALEM's protocol, so these are no leaderboard scores."

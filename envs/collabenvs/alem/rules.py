@@ -43,7 +43,7 @@ class Rules(Environment):
 
     Observation: the seat's latest packed frames.
     Action: one of the authors' for each agent, or `UNREAD`.
-    Reward: the change in `total`. The authors' own reward also pays for achievements that a teammate already has.
+    Reward: the change in `total`. The authors' own reward also counts achievements that a teammate already has.
     Ending: when all are dead, the boss is beaten, or after `steps`.
     Scores: the authors' percentages: `total`, `base`, `coordination`, and coordination by type.
     """

@@ -1,6 +1,5 @@
 """The language of ask, and its levels. The prompts explain the game, and show no example of talk."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -29,6 +28,7 @@ class DirectAsk(Game):
     name = "ask"
     level = "direct"
     metric = "correct"
+    assent = staticmethod(scripts.assent)
     scripts = scripts.SCRIPTS
     presets = PRESETS
     message_tokens = 14  # too few to pass on all the notes
@@ -66,18 +66,17 @@ class DirectAsk(Game):
         lines = [self.say("notes", notes=" ".join(map(view.sentence, view.notes)))] if view.notes else []
         if view.thing:
             lines.append(self.say("question", thing=view.thing))
-        rules = self.say("solo" if self.twin else "holder" if seat else "asker")
         told = []
-        for place in range(len(dialogue) + 1):
-            if seat == 0 and not self.twin and (cue := self._cue(place)):
-                told.append(Message(NOBODY, self.say(cue)))
-            if place < len(dialogue) and self._hears(seat, place, dialogue[place].seat):
-                # On one line, so that no message can pass for another seat's.
-                text = " ".join(dialogue[place].text.split())
-                told.append(
-                    Message(seat, text) if dialogue[place].seat == seat else Message(NOBODY, f"Partner: {text}")
-                )
-        return as_chat(rules, "\n".join(lines), seat, told, label="")
+        for place, message in enumerate(dialogue):
+            told += self._cue(seat, place)
+            text = " ".join(message.text.split())  # on one line, so that no message can pass for another seat's
+            if message.seat == seat:
+                told.append(Message(seat, text))
+            elif self._hears(seat, place):
+                told.append(Message(NOBODY, f"Partner: {text}"))
+        told += self._cue(seat, len(dialogue))
+        role = "holder" if seat else "asker"
+        return as_chat(self.say("solo" if self.twin else role), "\n".join(lines), seat, told, label="")
 
     def limit_is_rule(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> bool:
         """For a seat that has notes to pass on. A question and the answer pass on none."""
@@ -88,9 +87,6 @@ class DirectAsk(Game):
             return []
         places = asserted(PLACES, messages[-1].text)
         return [PLACES.words.index(places[0]) if len(places) == 1 else UNKNOWN]
-
-    def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        return scripts.assent(view, seat, dialogue, rng)
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         """The answer at the end. Before that, the note that the seat has been asked for, or has just been told."""
@@ -121,26 +117,26 @@ class DirectAsk(Game):
         """The round of the message in that place."""
         return [number for number, seats in enumerate(self.rounds) for _ in seats][place]
 
-    def _cue(self, place: int) -> str | None:
-        """The wording that tells seat 0 what is due in that place."""
+    def _cue(self, seat: int, place: int) -> list[Message]:
+        """What tells seat 0 of a team what is due in that place."""
+        if seat or self.twin or place >= self._messages or 0 not in self.rounds[self._round(place)]:
+            return []
         if place == self._messages - 1:
-            return "last"
-        if place >= self._messages or 0 not in self.rounds[self._round(place)]:
-            return None
-        return "next" if place else "first"
+            return [Message(NOBODY, self.say("last"))]
+        return [Message(NOBODY, self.say("next" if place else "first"))]
 
-    def _hears(self, seat: int, place: int, speaker: int) -> bool:
-        """Seat 0 hears everyone. A holder hears itself, and what seat 0 says just before the holder's rounds."""
-        following = self.rounds[self._round(place) + 1 :][:1]
-        return seat in (0, speaker) or any(seat in seats for seats in following)
+    def _hears(self, seat: int, place: int) -> bool:
+        """Seat 0 hears everyone. A holder hears what seat 0 says just before the holder's rounds."""
+        following = self._round(place) + 1
+        return seat == 0 or (following < len(self.rounds) and seat in self.rounds[following])
 
     def _notes(self, notes: object) -> tuple[Note, ...]:
-        return tuple(
-            Note(number, hop.source.words[source], hop.target.words[target])
-            for number, (hop, links) in enumerate(zip(self.hops, np.asarray(notes).tolist(), strict=True))
-            for source, target in links
-            if source != UNKNOWN
-        )
+        known = []
+        for number, hop in enumerate(self.hops):
+            for source, target in np.asarray(notes)[number].tolist():
+                if source != UNKNOWN:
+                    known.append(Note(number, hop.source.words[source], hop.target.words[target]))
+        return tuple(known)
 
 
 @dataclass(frozen=True)

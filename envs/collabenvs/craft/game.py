@@ -1,19 +1,16 @@
 """What CRAFT's levels share: the order of a turn, the referee, and the diagnosis."""
 
-import random
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from collabenvs.craft import diagnosis, drawing, scripts
+from collabenvs.craft import diagnosis, drawing, records, scripts
 from collabenvs.craft.board import WALLS, Move
 from collabenvs.craft.instructions import public_part, read_instruction
 from collabenvs.craft.notation import read_long_form
 from collabenvs.craft.presets import PRESETS
-from collabenvs.craft.records import score_record
 from collabenvs.craft.rules import BUILDER, DIRECTORS, Observation, Rules, State
 from collabenvs.craft.views import Sight, Yard, stacks_text, wall_text, walls_text, yard_of
 from collabtrain import Chat, Finding, Game, Message, Turn, as_chat
@@ -27,10 +24,12 @@ class Craft(Game):
 
     name = "craft"
     metric = "slots_right"
-    score_range = (0.0, 1.0)
+    assent = staticmethod(scripts.assent)
     scripts = scripts.SCRIPTS
     presets = PRESETS
     palette = drawing.PALETTE
+    picture = staticmethod(drawing.picture)
+    score_record = staticmethod(records.score_record)
     remembers = False
     interim_rewards = True
 
@@ -88,10 +87,8 @@ class Craft(Game):
     def referee(self, state: State, messages: Sequence[Message]) -> list[Move]:
         if messages[-1].seat != BUILDER:
             return []
-        return [(self.read_move(messages[-1].text) if messages[-1].valid else None) or Move()]
-
-    def assent(self, view: Sight | Yard, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        return scripts.assent(view, seat, dialogue, rng)
+        move = self.read_move(messages[-1].text) if messages[-1].valid else None
+        return [move or Move()]
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         """The builder's right move on the walls of this turn's directors, whatever they said."""
@@ -119,22 +116,8 @@ class Craft(Game):
         read = [(message.seat, instruction) for message in now if (instruction := read_instruction(message.text))]
         grounded = max((np.mean(scene.spatial_grounding(*told)) for told in read), default=0.0)
         progress = [int(state.turn) / self.turns, len(scene.yard.candidates)]
-        return [
-            *standing,
-            *speaking,
-            float((standing[speaking] < 1).any()),
-            *progress,
-            len(now),
-            len(read),
-            float(grounded),
-        ]
-
-    def picture(self, state: State) -> dict[str, list[str]]:
-        return drawing.picture(state)
-
-    @classmethod
-    def score_record(cls, record: Mapping[str, Any]) -> dict[str, Any]:
-        return score_record(record)
+        unfinished = float((standing[speaking] < 1).any())
+        return [*standing, *speaking, unfinished, *progress, len(now), len(read), float(grounded)]
 
     def _scene(self, state: State) -> diagnosis.Scene:
         return diagnosis.Scene(state, self.env.hidden_span_ban)

@@ -1,4 +1,4 @@
-"""A script for `build` that decides one thing at a time, aloud, as a lesson for a small model."""
+"""A script for `build` that decides one thing at a time, aloud, as demonstrations for a small model."""
 
 import random
 import re
@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from collabenvs.craft.board import WALLS, is_large
 from collabenvs.craft.instructions import LAYERS, PLACES, Instruction
 from collabenvs.craft.notation import COLOUR, cell_name, code_of, colour_of, long_form
-from collabenvs.craft.scripts import this_turn
+from collabenvs.craft.scripts import STUCK, this_turn
 from collabenvs.craft.views import Sight, Wall, Yard, layer_text
 from collabtrain import Message
 
 # Directors and their places. Every large block covers a middle, so the corners that are then left hold small ones.
 ORDER = ((1, 1), (2, 1), (3, 1), (1, 0), (1, 2), (3, 0), (3, 2))
-STUCK = "CLARIFY:What comes next?"
 
 _FACE = f"(small|large) {COLOUR}"
 _REPORT = re.compile(rf"({'|'.join(LAYERS)}) layer: {_FACE}, {_FACE}, {_FACE}")

@@ -104,6 +104,6 @@ def read_short_form(text: str) -> Move | None:
             return Move(REMOVE, 0, cell)
         return Move(PLACE, code_of(re.findall(COLOUR, found[0])[0]), cell)
 
-    # A model that was taught this form may run on after it.
+    # A model that was fine-tuned on this form may run on after it.
     first = _SHORT.fullmatch(_first_line(text).lower())
     return move(first) if first and not _TAKEN_BACK.search(text) else read_choice(text, _SHORT, move)

@@ -13,7 +13,7 @@ from collabenvs.craft.notation import comment, long_form
 from collabenvs.craft.records import read_structures
 from collabenvs.craft.rules import ARCHETYPES, BUILDER, DIRECTORS, Observation, Rules, Task
 from collabenvs.craft.views import Event, Sight, Yard, stacks_of, stacks_text, wall_text, walls_text
-from collabtrain import Chat, Message, UsageError, as_chat
+from collabtrain import Chat, Message, as_chat
 
 MAX_HISTORY, KEPT_HISTORY = 50, 40  # entries
 
@@ -46,10 +46,7 @@ class PaperCraft(Craft):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if type(self.candidates) is not int or not 0 <= self.candidates <= CELLS:
-            raise UsageError(f"CRAFT's candidates must be a whole number from 0 to {CELLS}, not {self.candidates!r}.")
-        if not isinstance(self.hidden_span_ban, bool):
-            raise UsageError(f"CRAFT's hidden_span_ban must be true or false, not {self.hidden_span_ban!r}.")
+        self.check_range("candidates", 0, CELLS)
 
     @property
     def env(self) -> Rules:
@@ -82,7 +79,8 @@ class PaperCraft(Craft):
         return as_chat(self.say("director", number=seat, manner=self.say(view.archetype)), told, seat, ())
 
     def yard_lines(self, yard: Yard, dialogue: Sequence[Message]) -> list[str]:
-        lines = [self.say("ban")] * self.hidden_span_ban + super().yard_lines(yard, dialogue)
+        lines = [self.say("ban")] if self.hidden_span_ban else []
+        lines += super().yard_lines(yard, dialogue)
         if yard.candidates:
             lines.append(self.say("candidates", moves="\n".join(map(long_form, yard.candidates))))
         return lines

@@ -120,7 +120,10 @@ def read_recorded_move(entry: Any) -> Move:
         )
 
     def cell(name: str | None) -> int:
-        return NO_CELL if not name else OFF_GRID if (found := read_cell(name)) is None else found
+        if not name:
+            return NO_CELL
+        found = read_cell(name)
+        return OFF_GRID if found is None else found
 
     kind = {"place": PLACE, "remove": REMOVE, "clarify": CLARIFY}.get(action.strip().lower(), UNKNOWN)
     layer = -1 if layer is None else max(-1, min(layer, HEIGHT + 1))

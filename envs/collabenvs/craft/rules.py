@@ -16,7 +16,7 @@ from collabtrain import Environment, choose
 
 BUILDER, DIRECTORS = 0, (1, 2, 3)  # seats; director N has seat N
 ARCHETYPES = ("assertive", "cautious", "observant", "skeptical", "synthesizer")
-WRONG_SLOT = 0.5  # what a slot filled wrongly costs, where one filled rightly earns 1
+WRONG_SLOT = 0.5  # the penalty for a slot filled wrongly; one filled rightly is rewarded with 1
 
 
 class Task(NamedTuple):

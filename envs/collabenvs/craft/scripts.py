@@ -13,6 +13,7 @@ from collabenvs.craft.views import Sight, Wall, Yard
 from collabtrain import Message, Script
 
 CHECK_RATE = 0.35  # how often a `careless` director looks at what is built
+STUCK = "CLARIFY:What comes next?"
 
 Director = Callable[[Sight, random.Random], Instruction | None]
 Builder = Callable[[Yard, list[Move], random.Random], Move]  # it gets the moves that were asked for
@@ -112,7 +113,7 @@ def _command(builder: Builder, yard: Yard, heard: Mapping[int, Instruction | Non
     move = builder(yard, asked, rng)
     if yard.layers == 1:
         return WAIT if move.action == CLARIFY else short_form(move)
-    return "CLARIFY:What comes next?" if move.action == CLARIFY else f"{long_form(move)}:CONFIRM:Done"
+    return STUCK if move.action == CLARIFY else f"{long_form(move)}:CONFIRM:Done"
 
 
 def right_command(yard: Yard, sights: Mapping[int, Sight]) -> str:

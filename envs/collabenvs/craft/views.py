@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from collabenvs.craft.board import CLARIFY, NO_CELL, PLACE, REMOVE, WALLS, Blocks, Move, is_large
+from collabenvs.craft.board import ADJACENT, CLARIFY, NO_CELL, PLACE, REMOVE, WALLS, Blocks, Move, is_large
 from collabenvs.craft.instructions import LAYERS, PLACES, Instruction
 from collabenvs.craft.notation import CODES, cell_name, code_of, colour_of
 
@@ -50,14 +50,9 @@ class Yard(NamedTuple):
             return Move(REMOVE, 0, cell, layer)
         if self.partners:
             return Move(REMOVE, 0, cell, layer, self.partners[cell][layer])
-        near = [other for other in range(9) if abs(other // 3 - cell // 3) + abs(other % 3 - cell % 3) == 1]
-        return Move(
-            REMOVE,
-            0,
-            cell,
-            layer,
-            next(neighbour for neighbour in near if self.stacks[neighbour][layer : layer + 1] == top),
-        )
+        neighbours = np.flatnonzero(ADJACENT[cell]).tolist()
+        alike = [other for other in neighbours if self.stacks[other][layer : layer + 1] == top]
+        return Move(REMOVE, 0, cell, layer, alike[0])
 
     def move(self, director: int, instruction: Instruction) -> Move:
         """A director's instruction in the builder's frame."""

@@ -1,7 +1,6 @@
 """The drills' language: a round of talk, and then a round of actions."""
 
 import functools
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -30,10 +29,11 @@ class Drills(Game):
     name = "drills"
     level = "short"
     metric = "coordination"
-    score_range = (0.0, 1.0)
+    assent = staticmethod(scripts.assent)
     scripts = scripts.SCRIPTS
     presets = PRESETS
     palette = drawing.PALETTE
+    picture = staticmethod(drawing.picture)
     remembers = False
     interim_rewards = True
     message_tokens = 32
@@ -95,8 +95,10 @@ class Drills(Game):
 
     def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
         if view.alone:
-            team = f"\nGive a line for {' and a line for '.join(NAMES[: self.agents])}."
-            return as_chat(self.say("solo"), self._drill(view) + team * (self.wording_name == "full"), seat, ())
+            job = self._drill(view)
+            if self.wording_name == "full":
+                job += f"\nGive a line for {' and a line for '.join(NAMES[: self.agents])}."
+            return as_chat(self.say("solo"), job, seat, ())
         opening = f"{self.say('you', name=NAMES[seat])} {self._drill(view)}"
         if not dialogue:
             return as_chat(self.say("team"), opening if view.talking else f"{opening}\n{self.say('act')}", seat, ())
@@ -132,17 +134,15 @@ class Drills(Game):
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[list[int]]:
         if self.twin:
-            return [(messages[-1].valid and read_orders(messages[-1].text, self.agents)) or [WAIT] * self.agents]
+            orders = read_orders(messages[-1].text, self.agents) if messages[-1].valid else None
+            return [orders or [WAIT] * self.agents]
         if self.messages and len(messages) == self.agents:
             return []
-        actions = [
-            read_action(message.text, NAMES[message.seat]) if message.valid else None
-            for message in messages[-self.agents :]
-        ]
-        return [[WAIT if action is None else action for action in actions]]
-
-    def assent(self, view: Briefing, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        return scripts.assent(view, seat, dialogue, rng)
+        actions = []
+        for message in messages[-self.agents :]:
+            action = read_action(message.text, NAMES[message.seat]) if message.valid else None
+            actions.append(WAIT if action is None else action)
+        return [actions]
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         """Everyone's right action, of which a seat's own line counts. Talk has no key.
@@ -172,9 +172,6 @@ class Drills(Game):
             for words, true in zip((COLOURS, BUILDINGS), state.task.sites[drill], strict=True)
         ]
         return [*np.eye(len(_KINDS))[kind], bool(state.tries), drill / DRILLS, bool(state.done[0]), *told]
-
-    def picture(self, state: State) -> dict[str, list[str]]:
-        return drawing.picture(state)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -16,7 +16,7 @@ PRESETS = make_presets(
         **_SHARED,
         "warm_start_steps": 40,
         "warm_start_solo_share": 1.0,
-        "credit": "listener",  # no team gets a whole site right at first, so the outcome's groups all tie
+        "credit": "listener",  # no team gets a whole site right at first, so the outcome has no reward variance
         "solo_share": 0.1,
         "tasks_per_step": 12,
         "num_generations": 6,

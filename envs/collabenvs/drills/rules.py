@@ -7,19 +7,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from collabenvs.drills.generator import (
-    CHORE,
-    DRILLS,
-    HANDOVER,
-    HARD_SYNC,
-    SIDE,
-    SOFT_SYNC,
-    SUPPLY,
-    TRADES,
-    USE,
-    Task,
-    draw_drills,
-)
+from collabenvs.drills import generator
+from collabenvs.drills.generator import CHORE, DRILLS, HANDOVER, HARD_SYNC, SIDE, SOFT_SYNC, SUPPLY, TRADES, USE, Task
 from collabtrain import Environment
 
 WAIT = SIDE * SIDE  # any lower action works at the site `colour * SIDE + building`
@@ -75,7 +64,7 @@ class Rules(Environment):
         return max(3, math.ceil(12 * (1 - self.alpha))), max(6, math.ceil(24 * (1 - self.alpha)))
 
     def draw(self, key: Array) -> Task:
-        return draw_drills(key, self.agents)
+        return generator.draw_drills(key, self.agents)
 
     def reset(self, task: Task) -> State:
         nobody, nothing = jnp.zeros(self.agents, bool), jnp.zeros(DRILLS, bool)

@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from collabenvs.maze.dialogue import DIRECTIONS
-from collabenvs.maze.generator import STEPS, Task
-from collabenvs.maze.routes import Cell, score_route
+from collabenvs.maze.generator import Task
+from collabenvs.maze.offers import DIRECTIONS
+from collabenvs.maze.routes import score_route
+from collabenvs.maze.rules import Cell, moved
 
 MAX_STEPS = 500
 ORIGINS = ("top-left", "bottom-left", "top-right", "bottom-right")
@@ -45,11 +46,9 @@ def read_grading(text: str) -> Grading | None:
 
 def _grading(answer: dict[str, Any]) -> Grading:
     origin = re.sub(r"[\s_]+", "-", str(answer.get("origin") or ORIGINS[0]).strip().lower())
-    order, base, route = (
-        str(answer.get("order") or "row").strip().lower(),
-        int(answer.get("base") or 0),
-        answer["route"],
-    )
+    order = str(answer.get("order") or "row").strip().lower()
+    base = int(answer.get("base") or 0)
+    route = answer["route"]
     understood = origin in ORIGINS and order.startswith(("row", "col")) and base in (0, 1)
     if not understood or not isinstance(route, list) or len(route) > MAX_STEPS:
         raise ValueError(answer)
@@ -66,11 +65,6 @@ def _step(item: Any) -> Step:
     return first, second
 
 
-def _moved(cell: Cell, direction: str) -> Cell:
-    down, right = STEPS[DIRECTIONS.index(direction)].tolist()
-    return cell[0] + down, cell[1] + right
-
-
 def _letter(part: str) -> int:
     return ord(part) - ord("a")
 
@@ -81,14 +75,16 @@ def route_as_played(grading: Grading, size: int, start: Cell) -> list[Cell]:
     route = [start]
     for step in grading.steps:
         if isinstance(step, str):
-            route.append(_moved(route[-1], step))
+            route.append(moved(route[-1], DIRECTIONS.index(step)))
             continue
-        row, column = (
-            _letter(part) if isinstance(part, str) else part - base for part in step[:: -1 if column_first else 1]
-        )
-        route.append(
-            (size - 1 - row if "bottom" in origin else row, size - 1 - column if "right" in origin else column)
-        )
+        row, column = (_letter(part) if isinstance(part, str) else part - base for part in step)
+        if column_first:
+            row, column = column, row
+        if "bottom" in origin:
+            row = size - 1 - row
+        if "right" in origin:
+            column = size - 1 - column
+        route.append((row, column))
     return route
 
 
@@ -106,7 +102,7 @@ def _route_as_published(steps: Sequence[Step], schema: Schema, size: int) -> lis
     route, here = [], (0, 0)
     for step in steps:
         if isinstance(step, str):
-            here = _moved(here, step)
+            here = moved(here, DIRECTIONS.index(step))
         else:
             first, second = (_letter(part) + 1 if isinstance(part, str) else part for part in step)
             here = first, second

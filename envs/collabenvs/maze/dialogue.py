@@ -4,16 +4,13 @@ import functools
 import random
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from collabenvs.maze.generator import STEPS
-from collabenvs.maze.offers import DIRECTION as DIRECTION
-from collabenvs.maze.offers import DIRECTIONS as DIRECTIONS
-from collabenvs.maze.offers import Cell, Offer, agreed_move, in_reply, last_agreed, read_offer
-from collabenvs.maze.offers import read_move as read_move
-from collabenvs.maze.rules import HalfMap
+from collabenvs.maze.offers import DIRECTIONS, Offer, agreed_move, in_reply, last_agreed, read_offer
+from collabenvs.maze.rules import Cell
 from collabtrain import Message, View
 
 PASS = "Pass"
@@ -77,13 +74,15 @@ def follow(dialogue: Sequence[Message]) -> tuple[list[int], int | None]:
 
 
 def assent(view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+    """Accepts whatever is proposed."""
     waiting = follow(dialogue)[1]
     return PASS if waiting is None else move_line(waiting)
 
 
-def to_grid(half: HalfMap) -> Grid:
-    symbols = np.array(list(".#?"))[np.asarray(half.cells)]
-    symbols[tuple(half.start)], symbols[tuple(half.goal)] = "@", "*"
+def to_grid(cells: Any, start: Any, goal: Any) -> Grid:
+    symbols = np.array(list(".#?"))[np.asarray(cells)]
+    symbols[tuple(start)] = "@"
+    symbols[tuple(goal)] = "*"
     return tuple(map("".join, symbols.tolist()))
 
 

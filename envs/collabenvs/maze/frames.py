@@ -53,9 +53,8 @@ def aligned(script: Script, outlines: bool = False) -> Script:
             return "I see the cells marked o:\n" + re.sub("[.#]", "o", grid_text(our_grid))
         sent = (read_grid(message.text, len(our_grid), also="o") for message in dialogue if message.seat != seat)
         frame = _fit(our_grid, theirs) if (theirs := next(filter(None, sent), None)) else 0
-        heard = [
-            message if message.seat == seat else _translated(message, frame, len(our_grid)) for message in dialogue
-        ]
+        size = len(our_grid)
+        heard = [message if message.seat == seat else _translated(message, frame, size) for message in dialogue]
         return script(maps, seat, heard, rng)
 
     return play

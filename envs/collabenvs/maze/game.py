@@ -1,18 +1,15 @@
 """What the maze's levels share: their settings, their picture and the scoring of recorded routes."""
 
 import math
-import random
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from collabenvs.maze import dialogue as words
+from collabenvs.maze import routes
+from collabenvs.maze.dialogue import assent, to_grid
 from collabenvs.maze.presets import PRESETS
-from collabenvs.maze.routes import score_record
-from collabenvs.maze.rules import HIDDEN, HalfMap, Rules, State
-from collabtrain import Game, Message, UsageError, View
+from collabenvs.maze.rules import HIDDEN, Rules, State
+from collabtrain import Game, UsageError
 
 MAX_DRAWN_SIZE = 12  # in larger mazes a random walk hardly ever finds the goal
 
@@ -22,6 +19,8 @@ class Maze(Game):
     name = "maze"
     metric = "weighted_outcome"
     presets = PRESETS
+    assent = staticmethod(assent)
+    score_record = staticmethod(routes.score_record)
     palette = {
         ".": ("open", "#f4f1e8"),
         "#": ("wall", "#37404a"),
@@ -72,17 +71,11 @@ class Maze(Game):
         farthest = env.size**2 - (env.size // 2) ** 2 - 1  # a shortest path misses a cell of every 2 by 2 block
         return -min(env.max_moves, max(farthest - env.min_path, 0)) / env.min_path, 1.0
 
-    def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        return words.assent(view, seat, dialogue, rng)
-
     def picture(self, state: State) -> dict[str, list[str]]:
-        walls, owner = np.asarray(state.task.walls, int), state.task.owner
-        panels = {"True maze": walls} | {f"Seat {seat}": np.where(owner == 1 - seat, HIDDEN, walls) for seat in (0, 1)}
-        shown = list(panels.items())[: 1 if self.twin else None]
-        grids = {title: words.to_grid(HalfMap(cells, state.position, state.task.goal)) for title, cells in shown}  # type: ignore[arg-type]
+        walls = np.asarray(state.task.walls, int)
+        panels = {"True maze": walls}
+        if not self.twin:
+            panels |= {f"Seat {seat}": np.where(state.task.owner == 1 - seat, HIDDEN, walls) for seat in (0, 1)}
+        grids = {title: to_grid(cells, state.position, state.task.goal) for title, cells in panels.items()}
         arrived = (state.position == state.task.goal).all()
         return {title: [row.replace("*", "@") if arrived else row for row in grid] for title, grid in grids.items()}
-
-    @classmethod
-    def score_record(cls, record: Mapping[str, Any]) -> dict[str, Any]:
-        return score_record(record)

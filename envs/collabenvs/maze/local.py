@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from collabenvs.maze import local_scripts
-from collabenvs.maze.dialogue import DIRECTIONS, MOVE_FORMS, PASS, agreement, proposal, read_move
+from collabenvs.maze.dialogue import MOVE_FORMS, PASS, agreement, proposal
 from collabenvs.maze.game import Maze
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.local_scripts import CLAIM, SEEN, Sight
-from collabenvs.maze.offers import read_offer
+from collabenvs.maze.offers import DIRECTIONS, read_move, read_offer
 from collabenvs.maze.rules import HIDDEN, STOP, Rules, State, Surroundings
 from collabtrain import Chat, Message, as_chat
 
@@ -88,28 +89,32 @@ class LocalMaze(Maze):
         return [STOP] if self.twin or len(messages) >= MESSAGES_PER_MOVE else []
 
     def situation(self, state: State) -> str:
-        """Dead ends are rare, so a small model that is shown only typical decisions never learns to turn back."""
-        around = state.position + STEPS
-        walls = np.pad(state.task.walls, 1, constant_values=True)[tuple((around + 1).T)]
-        ways = ~walls & (around != state.previous).any(1)
-        towards = STEPS @ np.sign(state.task.goal - state.position) > 0
-        return "ahead" if (ways & towards).any() else "detour" if ways.any() else "dead end"
+        """Dead ends are rare, so a small model that is trained only on typical decisions never learns to turn back."""
+        ways = ~_around(state, state.task.walls, edge=True) & (state.position + STEPS != state.previous).any(1)
+        if (ways & _towards_goal(state)).any():
+            return "ahead"
+        return "detour" if ways.any() else "dead end"
 
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
         """What lies around the token, and where the proposed move leads. A critic learns this far faster than a map."""
-        task, around = state.task, tuple((state.position + STEPS + 1).T)
-        walls = np.pad(task.walls, 1, constant_values=True)[around]
+        walls = _around(state, state.task.walls, edge=True)
         distance = state.distance[tuple(state.position)]
-        closer = ~walls & (np.pad(state.distance, 1)[around] < distance)
-        owner = np.pad(task.owner, 1, constant_values=-1)[around]
-        moves = np.stack([walls, closer, owner == 0, owner == 1, STEPS @ np.sign(task.goal - state.position) > 0], 1)
+        closer = ~walls & (_around(state, state.distance, edge=0) < distance)
+        owner = _around(state, state.task.owner, edge=-1)
+        moves = np.stack([walls, closer, owner == 0, owner == 1, _towards_goal(state)], 1)
         towards = moves[moves[:, -1]]
         proposed = np.zeros(moves.shape[1]) if (move := proposal(dialogue)) is None else moves[move]
         return [*moves.mean(0), *towards.mean(0), *proposed, move is not None, int(distance), int(state.moves)]
 
     def facts(self, state: State, message: Message) -> list[bool]:
-        def is_wall(direction: str) -> bool:
-            row, column = state.position + STEPS[DIRECTIONS.index(direction)]
-            return not (0 <= row < self.size and 0 <= column < self.size) or bool(state.task.walls[row, column])
+        is_wall = dict(zip(DIRECTIONS, _around(state, state.task.walls, edge=True).tolist(), strict=True))
+        return [is_wall[direction] == (said == "wall") for direction, said in CLAIM.findall(message.text.lower())]
 
-        return [is_wall(direction) == (said == "wall") for direction, said in CLAIM.findall(message.text.lower())]
+
+def _around(state: State, grid: Any, edge: int) -> np.ndarray:
+    """A grid's value where each move leads."""
+    return np.pad(grid, 1, constant_values=edge)[tuple((state.position + STEPS + 1).T)]
+
+
+def _towards_goal(state: State) -> np.ndarray:
+    return STEPS @ np.sign(state.task.goal - state.position) > 0

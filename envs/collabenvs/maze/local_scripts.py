@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from collabenvs.maze.dialogue import DIRECTION, DIRECTIONS, move_line, proposal
+from collabenvs.maze.dialogue import move_line, proposal
+from collabenvs.maze.offers import DIRECTION, DIRECTIONS
 from collabenvs.maze.rules import BACK, HIDDEN, OPEN, WALL
 from collabtrain import Message, Script, unwrap
 
@@ -38,14 +39,12 @@ def _best(sight: Sight, ranking: Ranking) -> int:
 def expert(sight: Sight, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     """Proposes the most promising move. It answers a proposal with what it sees there, and objects to a wall."""
     proposed = proposal(dialogue)
-    told = [
-        name for message in dialogue for name, said in CLAIM.findall(unwrap(message.text).lower()) if said == "wall"
-    ]
     # A hidden cell is as good as an open one, since the partner will speak up if it is not.
-    cells = [
-        WALL if name in told else OPEN if cell == HIDDEN else cell
-        for name, cell in zip(DIRECTIONS, sight.cells, strict=True)
-    ]
+    cells = [OPEN if cell == HIDDEN else cell for cell in sight.cells]
+    for message in dialogue:
+        for direction, said in CLAIM.findall(unwrap(message.text).lower()):
+            if said == "wall":
+                cells[DIRECTIONS.index(direction)] = WALL
     best = _best(Sight(sight.towards, tuple(cells)), _WITH_HELP)
     if proposed is None:
         return move_line(best)

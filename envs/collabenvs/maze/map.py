@@ -1,6 +1,5 @@
 """The `map` level: the paper's mazes and half maps, shown once, with a referee in place of its grader."""
 
-import random
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from collabenvs.maze.dialogue import (
     MOVE_FORMS,
     Maps,
     arrived_at,
+    assent,
     follow,
     grid_text,
     merge,
@@ -20,8 +20,7 @@ from collabenvs.maze.dialogue import (
 )
 from collabenvs.maze.frames import aligned, true_move, turn, turn_grid
 from collabenvs.maze.game import Maze
-from collabenvs.maze.offers import Offer, agreed_move, last_agreed, read_offer
-from collabenvs.maze.offers import read_route as read_route
+from collabenvs.maze.offers import Offer, agreed_move, last_agreed, read_offer, read_route
 from collabenvs.maze.rules import STOP, HalfMap, Rules, State
 from collabenvs.maze.worked import worked
 from collabtrain import Chat, Message, UsageError, as_chat
@@ -39,6 +38,7 @@ class MapMaze(Maze):
 
     level = "map"
     scripts = map_scripts.SCRIPTS | {"worked": worked}
+    assent = staticmethod(aligned(assent))
     twins = ("solo", "solo_halves")
     message_limit = MESSAGES
     wording = {
@@ -68,25 +68,23 @@ class MapMaze(Maze):
     def env(self) -> Rules:
         return replace(super().env, frames=self.frames)
 
-    def assent(self, view: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
-        return aligned(super().assent)(view, seat, dialogue, rng)
-
     def view(self, observations: Sequence[HalfMap], seat: int) -> Maps:
-        shown = [
-            (to_grid(half), int(half.frame or 0)) for half in (observations if self.twin else [observations[seat]])
-        ]
+        halves = observations if self.twin else [observations[seat]]
+        grids = [to_grid(half.cells, half.start, half.goal) for half in halves]
         if self.twin == "solo":
-            shown = [(merge(shown[0][0], shown[1][0]), shown[0][1])]
-        return Maps(tuple(turn_grid(grid, frame) for grid, frame in shown), bool(self.twin), self.frames)
+            grids = [merge(*grids)]
+        turned = [turn_grid(grid, int(half.frame or 0)) for grid, half in zip(grids, halves, strict=False)]
+        return Maps(tuple(turned), bool(self.twin), self.frames)
 
     def opening(self, view: Maps) -> str:
         first, *second = (grid_text(grid, self.spaced) for grid in view.grids)
         return self.say("halves", first=first, second=second[0]) if second else self.say("view", map=first)
 
     def prompt(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> Chat:
-        parts = [self.say("team", messages=MESSAGES), self.say("frames") * self.frames, self.say("advice")]
-        team_rules = "\n".join(filter(None, parts))
-        return as_chat(self.say("solo") if self.twin else team_rules, self.opening(view), seat, dialogue)
+        if self.twin:
+            return as_chat(self.say("solo"), self.opening(view), seat, dialogue)
+        rules = [self.say("team", messages=MESSAGES), self.say("frames") if self.frames else "", self.say("advice")]
+        return as_chat("\n".join(filter(None, rules)), self.opening(view), seat, dialogue)
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         return read_route(text) is not None if self.twin else self._is_message(text, dialogue)

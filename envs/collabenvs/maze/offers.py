@@ -7,13 +7,12 @@ from typing import Literal, NamedTuple
 
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.refusals import refuses
+from collabenvs.maze.rules import Cell
 from collabtrain import Mention, find_mentions, unwrap
 
 DIRECTIONS = ("up", "down", "left", "right")  # in the order of the actions
 DIRECTION = f"({'|'.join(DIRECTIONS)})"
 MAX_ROUTE = 1000
-
-Cell = tuple[int, int]
 
 _NAMES = dict(zip((*DIRECTIONS, "north", "south", "west", "east"), (0, 1, 2, 3) * 2, strict=True))
 _WAY = rf"(?:{'|'.join(_NAMES)})(?:wards?)?\b"
@@ -109,28 +108,45 @@ def read_offer(text: str, arrived_at: Cell | None = None) -> Offer:
 
 
 def _named_offer(text: str, arrived_at: Cell | None) -> Offer:
-    mentions = [mention for mention in find_mentions(text, _MENTION) if not _NOT_OFFERED.search(mention.before)]
-    mentions = [each._replace(stance="denied") if _WALLED.match(each.after) else each for each in mentions]
-    offers = [(mention, _offer(mention)) for mention in mentions if mention.stance != "denied"]
-    offers = [(mention, offer) for mention, offer in offers if not _is_echo(offer, arrived_at)]
+    mentions = _mentions(text)
+    offers = []
+    for mention in mentions:
+        if mention.stance != "denied" and not _is_echo(offer := _offer(mention), arrived_at):
+            offers.append((mention, offer))
+    if not offers:
+        return _without_move(text, mentions)
+
+    last, offer = offers[-1]
     firm = [(mention, offer) for mention, offer in offers if mention.stance in ("concluded", "meant")]
-    closing = _CLOSING_LINE.search(text.rstrip()[-200:])
-    in_a_route = firm and _NEXT_STEP.search(mentions[-1].before)
-    if closing and not in_a_route and offers and offers[-1][0] is mentions[-1] and mentions[-1].stance == "later":
-        return offers[-1][1]
+    if last is mentions[-1] and last.stance == "later":
+        in_a_route = firm and _NEXT_STEP.search(last.before)
+        if _CLOSING_LINE.search(text.rstrip()[-200:]) and not in_a_route:
+            return offer
     if firm:
         return _settled(firm, text)
-    if len({offer for _, offer in offers}) == 1 and offers[0][0].stance in ("conditional", "later"):
-        offer = offers[0][1]
+    if all(other == offer for _, other in offers) and offers[0][0].stance in ("conditional", "later"):
         return offer._replace(kind="if") if offer.kind == "move" else offer
-    words = unwrap(text).lower()
-    if offers:  # alternatives, or the partner's own words
-        if len(offers) == 1 and _recalls_to_accept(offers[0][0], words):
-            return offers[0][1]
-        return Offer("no" if len(offers) == 1 and _NO.match(words) else "unread")
+    if len(offers) > 1:  # alternatives
+        return Offer("unread")
+    words = unwrap(text).lower()  # one move, perhaps in the partner's own words
+    if _recalls_to_accept(last, words):
+        return offer
+    return Offer("no" if _NO.match(words) else "unread")
+
+
+def _mentions(text: str) -> list[Mention]:
+    """The moves that a message names, but for examples and stories. One that is said to hit a wall is denied."""
+    mentions = [mention for mention in find_mentions(text, _MENTION) if not _NOT_OFFERED.search(mention.before)]
+    return [mention._replace(stance="denied") if _WALLED.match(mention.after) else mention for mention in mentions]
+
+
+def _without_move(text: str, mentions: Sequence[Mention]) -> Offer:
     if mentions:
         return Offer("no" if any(mention.stance == "denied" for mention in mentions) else "talk")
-    return Offer("yes" if _YES.fullmatch(words) else "no" if _NO.match(words) else "talk")
+    words = unwrap(text).lower()
+    if _YES.fullmatch(words):
+        return Offer("yes")
+    return Offer("no" if _NO.match(words) else "talk")
 
 
 def _recalls_to_accept(mention: Mention, words: str) -> bool:
@@ -200,7 +216,9 @@ def _shared_move(proposal: Offer, answer: Offer) -> int | None:
         return proposal.move
     if proposal.move is not None and answer.move is not None:
         return proposal.move if proposal.move == answer.move else None
-    return (answer.move if proposal.move is None else proposal.move) if proposal.target == answer.target else None
+    if proposal.target != answer.target:
+        return None
+    return answer.move if proposal.move is None else proposal.move
 
 
 def read_move(text: str) -> int | None:
@@ -216,9 +234,7 @@ def read_route(text: str) -> list[int] | None:
         words, r"\b(?:route|path|moves|solution)\b(?: is| would be)?(?: ?:|(?= (?:up|down|left|right)\b))"
     )
     if not labels:
-        lines = list(map(_listed, words.split("\n")))
-        listed = lines[max((place + 1 for place, moves in enumerate(lines) if moves is None), default=0) :]
-        return [move for moves in listed for move in moves or []][:MAX_ROUTE] or None
+        return _closing_list(words)[:MAX_ROUTE] or None
     if labels[-1].stance == "denied":
         return None
     route: list[int] = []
@@ -229,6 +245,15 @@ def read_route(text: str) -> list[int] | None:
             return route if route and not re.search(rf"\b{_WAY}", part) else None
         route += moves
     return route[:MAX_ROUTE] or None
+
+
+def _closing_list(words: str) -> list[int]:
+    """The moves of the last lines that hold nothing else."""
+    route: list[int] = []
+    for line in words.split("\n"):
+        moves = _listed(line)
+        route = [] if moves is None else route + moves
+    return route
 
 
 def _listed(line: str) -> list[int] | None:

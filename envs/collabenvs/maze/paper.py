@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from collabenvs.maze import map_scripts
 from collabenvs.maze.coordinates import MAX_STEPS, best_over_schemas, read_grading, route_as_played
-from collabenvs.maze.dialogue import DIRECTIONS, follow, move_line, read_move
-from collabenvs.maze.map import LEGEND, MESSAGES, MapMaze, read_route
+from collabenvs.maze.dialogue import follow, move_line
+from collabenvs.maze.map import LEGEND, MESSAGES, MapMaze
+from collabenvs.maze.offers import DIRECTIONS, read_move, read_route
 from collabenvs.maze.planning import cell_after, find
 from collabenvs.maze.routes import route_actions
 from collabenvs.maze.rules import HalfMap, Rules, State
@@ -77,8 +78,11 @@ class PaperMaze(MapMaze):
         return replace(super().env, stop_at_goal=False, max_moves=MAX_STEPS + 1)
 
     def speakers(self, state: State, dialogue: Sequence[Message]) -> list[int]:
-        stopped = len(dialogue) > OPENING_MESSAGES and _STOP.search(dialogue[-1].text)
-        over = len(dialogue) == 2 if self.twin else stopped or len(dialogue) >= MESSAGES
+        if self.twin:
+            over = len(dialogue) == 2
+        else:
+            stopped = len(dialogue) > OPENING_MESSAGES and bool(_STOP.search(dialogue[-1].text))
+            over = stopped or len(dialogue) >= MESSAGES
         return [self.seats if over else len(dialogue) % self.seats]
 
     def view(self, observations: Sequence[HalfMap], seat: int) -> View:
@@ -93,7 +97,8 @@ class PaperMaze(MapMaze):
         chat = super().prompt(view, seat, dialogue)
         return [*chat, {"role": "user", "content": self.say("critic")}] if self.twin and dialogue else chat
 
-    def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+    @staticmethod
+    def assent(view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         proposed = follow(dialogue)[1]
         return "I agree with whatever you choose." if proposed is None else move_line(proposed)
 

@@ -4,11 +4,9 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from collabenvs.maze.dialogue import Grid
-from collabenvs.maze.generator import STEPS
-from collabenvs.maze.routes import Cell
+from collabenvs.maze.rules import Cell, moved
 
 CHANCE_OPEN = 0.7  # of a hidden cell
-_STEPS = STEPS.tolist()
 
 
 def find(grid: Grid, symbol: str) -> Cell:
@@ -16,8 +14,7 @@ def find(grid: Grid, symbol: str) -> Cell:
 
 
 def cell_after(grid: Grid, moves: Sequence[int]) -> Cell:
-    row, column = find(grid, "@")
-    return row + sum(_STEPS[move][0] for move in moves), column + sum(_STEPS[move][1] for move in moves)
+    return functools.reduce(moved, moves, find(grid, "@"))
 
 
 def plan(grid: Grid, moves: Sequence[int] = ()) -> list[int]:
@@ -31,8 +28,8 @@ def plan(grid: Grid, moves: Sequence[int] = ()) -> list[int]:
 
 
 def _exits(grid: Grid, cell: Cell) -> Iterator[tuple[int, Cell]]:
-    for move, (down, right) in enumerate(_STEPS):
-        row, column = cell[0] + down, cell[1] + right
+    for move in range(4):
+        row, column = moved(cell, move)
         if 0 <= row < len(grid) and 0 <= column < len(grid) and grid[row][column] != "#":
             yield move, (row, column)
 
@@ -54,15 +51,20 @@ def _policy(grid: Grid) -> dict[Cell, tuple[int, Cell]]:
     """For each cell, the move that leaves the least distance to go, on average, when the route ends or hits a wall."""
     distance = distances_to_goal(grid)
     goal, *others = distance
-    cost, policy, improved = {goal: 0.0}, {}, True
+    cost = {goal: 0.0}
+    policy = {}
+    improved = True
     while improved:
         improved = False
         for cell in others:
             for move, (row, column) in _exits(grid, cell):
-                if (row, column) in cost:
-                    chance = CHANCE_OPEN if grid[row][column] == "?" else 1
-                    # The small toll prefers the shorter of two equally safe routes.
-                    expected = chance * cost[row, column] + (1 - chance) * distance[cell] + 1e-3
-                    if cell not in cost or expected < cost[cell] - 1e-9:
-                        cost[cell], policy[cell], improved = expected, (move, (row, column)), True
+                if (row, column) not in cost:
+                    continue
+                chance = CHANCE_OPEN if grid[row][column] == "?" else 1
+                # The small toll prefers the shorter of two equally safe routes.
+                expected = chance * cost[row, column] + (1 - chance) * distance[cell] + 1e-3
+                if cell not in cost or expected < cost[cell] - 1e-9:
+                    cost[cell] = expected
+                    policy[cell] = move, (row, column)
+                    improved = True
     return policy

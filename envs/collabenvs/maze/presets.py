@@ -16,7 +16,7 @@ _INDUCED_PPO = {
     "learning_rate": 2e-4,
 }
 _LOCAL = {"level": "local", "lead_in": "expert", "max_completion_length": 12}
-# The warm start shows careless team play, so the gap is planted.
+# The demonstrations are of careless team play, so SFT induces the gap.
 _INDUCED = _LOCAL | {
     "warm_start_team_script": "careless",
     "warm_start_hard_share": 0.6,
@@ -27,7 +27,7 @@ _INDUCED = _LOCAL | {
 }
 _SOLO_TAUGHT = _LOCAL | {
     "warm_start_solo_share": 1.0,
-    # A model that was taught one reply seldom tries another, so its groups tie. This one learns the odds of each.
+    # After SFT on one reply a model seldom tries another, so its groups have no reward variance. This script varies.
     "warm_start_solo_script": "exploring",
     "warm_start_samples": 16,
     "warm_start_steps": 220,
@@ -44,7 +44,7 @@ _SOLO_TAUGHT = _LOCAL | {
     "eval_steps": 40,
     "save_steps": 10,
     "optim": "muon",
-    "learning_rate": 5e-4,  # at twice this, groups tie sooner and more games end at the move limit
+    "learning_rate": 5e-4,  # at twice this, reward variance vanishes sooner and more games end at the move limit
     "ppo": {"num_generations": 4, "reward_funcs": []},  # it plays every sample out; untuned
 }
 
@@ -73,7 +73,7 @@ PRESETS["cpu-long"] = {
     "game_args": {
         "spaced": True,
         "patience": 3,  # or an untrained pair would fill all 50 messages, for hours
-        "prompts": {  # a warm start teaches the rules, and every token of them would cost time
+        "prompts": {  # the warm start gives the rules, and every token of them would cost time
             "team": "Steer from @ to * with your partner. Both of you must name each move.",
             "solo": "Find the route from @ to *.",
         },
@@ -110,12 +110,12 @@ PRESETS["cpu-long"] = {
 
 
 def _walks(
-    weight: float, anywhere: list[int], from_corner: list[int], in_fog: Sequence[int] = (), **shown: object
+    weight: float, anywhere: list[int], from_corner: list[int], in_fog: Sequence[int] = (), **stage: object
 ) -> str:
     """A stage of solo play, on mazes of these sizes."""
     mazes = [{"size": size, "anywhere": True} for size in anywhere] + [{"size": size} for size in from_corner]
     mazes += [{"size": size, "anywhere": True, "fog": True} for size in in_fog]
-    return json.dumps({"weight": weight, "game_args": mazes, **shown})
+    return json.dumps({"weight": weight, "game_args": mazes, **stage})
 
 
 _BOTH_TWINS = ["solo", "solo_halves"]

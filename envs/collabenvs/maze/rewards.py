@@ -1,4 +1,4 @@
-"""What the `cpu` preset pays in training beside the maze's own reward."""
+"""The reward function that the `cpu` preset adds to the maze's own reward."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from collabenvs.maze.rules import DOWN, LEFT, RIGHT, UP, State
 from collabtrain import Episode
 
-# Turning back is the one move that both seats know to be safe. A pair that is never paid for it from the start does
-# not learn to fall back on it, and fails at dead ends.
+# Turning back is the one move that both seats know to be safe. A pair that is never rewarded for it does not
+# learn to fall back on it, and fails at dead ends.
 FIRST_STEP = 80
 _REVERSALS = {(UP, DOWN), (DOWN, UP), (LEFT, RIGHT), (RIGHT, LEFT)}
 
@@ -17,12 +17,12 @@ def no_pay_for_turning_back(
 ) -> list[float]:
     """Late in training, takes away the reward of each move on `local` that undoes the one before.
 
-    The maze pays for a step closer and charges nothing for a step away, so stepping to and fro earns half the time.
+    A step closer is rewarded and a step away is free, so stepping to and fro is rewarded half the time.
     """
-    return [-_earned_by_turning_back(each) if trainer_state.global_step >= FIRST_STEP else 0.0 for each in episode]
+    return [-_reward_for_turning_back(each) if trainer_state.global_step >= FIRST_STEP else 0.0 for each in episode]
 
 
-def _earned_by_turning_back(episode: Episode) -> float:
+def _reward_for_turning_back(episode: Episode) -> float:
     if episode.level != "local" or not (episode.world and isinstance(episode.world.state, State)):  # in a mix
         return 0.0
     moves = zip(episode.actions, episode.actions[1:], episode.rewards[1:], strict=False)

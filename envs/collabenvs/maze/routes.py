@@ -8,13 +8,12 @@ import jax
 import numpy as np
 
 from collabenvs.maze.generator import FAR, STEPS, Task
-from collabenvs.maze.rules import JUMP, STOP, Rules, State
+from collabenvs.maze.rules import JUMP, STOP, Cell, Rules, State
 from collabtrain import UsageError, read_keys
 
 MAX_SIZE = 64
 MAX_ROUTE = 10_000
 
-Cell = tuple[int, int]
 _ACTIONS = {(row, column): action for action, (row, column) in enumerate(STEPS.tolist())}
 
 
@@ -63,14 +62,15 @@ def _read_maze(rows: Any) -> Task:
     return Task(grid == "#", start, goal, 0 * (grid == "#"))
 
 
-def _read_route(cells: Any) -> list[Cell]:
-    def whole(number: Any) -> bool:
-        return type(number) is int or (type(number) is float and number.is_integer())
+def _is_cell(cell: Any) -> bool:
+    if not isinstance(cell, list) or len(cell) != 2:
+        return False
+    return all(type(number) is int or (type(number) is float and number.is_integer()) for number in cell)
 
+
+def _read_route(cells: Any) -> list[Cell]:
     if isinstance(cells, list) and len(cells) > MAX_ROUTE:
         raise UsageError(f'"route" is over the limit of {MAX_ROUTE} cells')
-    if not isinstance(cells, list) or not all(
-        isinstance(cell, list) and len(cell) == 2 and all(map(whole, cell)) for cell in cells
-    ):
+    if not isinstance(cells, list) or not all(map(_is_cell, cells)):
         raise UsageError('"route" must be a list of [row, column] pairs of whole numbers')
     return [(int(row), int(column)) for row, column in cells]

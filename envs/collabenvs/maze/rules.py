@@ -14,6 +14,8 @@ UP, DOWN, LEFT, RIGHT, STOP, JUMP = range(6)  # actions; a jump is a step to a c
 OPEN, WALL, HIDDEN, BACK = range(4)  # what a seat sees of a cell
 PLAYING, AT_GOAL, CRASHED, STOPPED, OUT_OF_MOVES = range(5)
 
+Cell = tuple[int, int]  # row, column
+
 
 class State(NamedTuple):
     task: Task
@@ -80,22 +82,22 @@ class Rules(Environment):
         target = state.position + jnp.asarray(STEPS)[jnp.minimum(action, RIGHT)]
         blocked = jnp.pad(state.task.walls, 1, constant_values=True)[target[0] + 1, target[1] + 1]
         playing = state.ending == PLAYING
-        moved = playing & (action < STOP) & ~blocked
-        position = jnp.where(moved, target, state.position)
-        moves = state.moves + moved
+        steps = playing & (action < STOP) & ~blocked
+        position = jnp.where(steps, target, state.position)
+        moves = state.moves + steps
         arrived = (position == state.task.goal).all() & (self.stop_at_goal | (action == STOP))
         ending = jnp.select(
-            [~playing, arrived, action == STOP, ~moved, moves >= self.max_moves],
+            [~playing, arrived, action == STOP, ~steps, moves >= self.max_moves],
             [state.ending, AT_GOAL, STOPPED, CRASHED, OUT_OF_MOVES],
             PLAYING,
         )
         closer = _at(state.distance, position) < _at(state.distance, state.position)
-        reward = jnp.select([~playing, moved, action == STOP], [0.0, closer * 1.0, -0.5], -1.0)
-        previous = jnp.where(moved, state.position, state.previous)
+        reward = jnp.select([~playing, steps, action == STOP], [0.0, closer * 1.0, -0.5], -1.0)
+        previous = jnp.where(steps, state.position, state.previous)
         return State(state.task, state.distance, position, previous, moves, ending), reward
 
     def observe(self, state: State, seat: int) -> HalfMap | Surroundings:
-        cells = half_map(state.task, seat)
+        cells = jnp.where(state.task.owner == 1 - seat, HIDDEN, jnp.where(state.task.walls, WALL, OPEN))
         if not self.local:
             frame = None if state.task.frames is None else state.task.frames[seat]
             return HalfMap(cells, state.task.start, state.task.goal, frame)
@@ -119,8 +121,10 @@ class Rules(Environment):
         return state._replace(task=task, distance=distances(task.walls, task.goal))
 
 
-def half_map(task: Task, seat: int) -> Array:
-    return jnp.where(task.owner == 1 - seat, HIDDEN, jnp.where(task.walls, WALL, OPEN))
+def moved(cell: Cell, move: int) -> Cell:
+    """Where a move leads, whatever is there."""
+    down, right = STEPS[move].tolist()
+    return cell[0] + down, cell[1] + right
 
 
 def _at(grid: Array, cell: Array) -> Array:

@@ -10,18 +10,19 @@ import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 
-from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, Maps, assent, follow, known_map, move_line
+import numpy as np
+
+from collabenvs.maze.dialogue import PASS, Grid, Maps, assent, follow, known_map, move_line
 from collabenvs.maze.frames import aligned
 from collabenvs.maze.generator import STEPS
+from collabenvs.maze.offers import DIRECTIONS
 from collabenvs.maze.planning import find
-from collabenvs.maze.routes import Cell
-from collabenvs.maze.rules import DOWN, LEFT, RIGHT, UP
+from collabenvs.maze.rules import DOWN, LEFT, RIGHT, UP, Cell, moved
 from collabtrain import Message
 
 NAMED_SIZE = 8  # some smaller maps are named as if they lay in the far corner of this one, so every name is practised
 SHIFTED_SHARE = 0.2
 SURVEY = "Map:\n"
-_STEPS = STEPS.tolist()
 
 Route = list[tuple[Cell, int]]  # each cell, and the move out of it
 
@@ -32,12 +33,9 @@ def searching(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Ra
 
 def without_names(message: Message) -> Message:
     """A survey as a plain map, which `read_grid` can read."""
-    is_survey = message.text.startswith(SURVEY)
-    return (
-        message._replace(text=re.sub(r"(?m)^[A-L] |[a-l]?\d+|(?<=[.?])[a-l]", "", message.text))
-        if is_survey
-        else message
-    )
+    if not message.text.startswith(SURVEY):
+        return message
+    return message._replace(text=re.sub(r"(?m)^[A-L] |[a-l]?\d+|(?<=[.?])[a-l]", "", message.text))
 
 
 def _play(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
@@ -48,32 +46,25 @@ def _play(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random
     if seat == 1:
         return assent(maps, seat, dialogue, rng)
 
-    thoughts, route = search_aloud(known_map(maps, seat, dialogue), name)
+    grid = known_map(maps, seat, dialogue)
+    tries, route = _search(grid, name)
     made = spoken - len(maps.grids) if maps.alone else len(follow(dialogue)[0])
     step = f"At {name(route[made][0])}. {move_line(route[made][1])}" if made < len(route) else PASS
-    return step if spoken > len(maps.grids) else f"{thoughts}\n{step}"
-
-
-def cell_name(cell: Cell) -> str:
-    """A letter for the row and a number for the column."""
-    return f"{string.ascii_lowercase[cell[0]]}{cell[1]}"
-
-
-def search_aloud(grid: Grid, name: Callable[[Cell], str]) -> tuple[str, Route]:
-    tries, route = _search(grid, name)
+    if spoken > len(maps.grids):
+        return step
     plan = [*(f"{name(cell)} {DIRECTIONS[move]}" for cell, move in route), name(find(grid, "*"))]
-    return f"Search: {' '.join(tries)}\nPlan: {' '.join(plan)}", route
+    return f"Search: {' '.join(tries)}\nPlan: {' '.join(plan)}\n{step}"
 
 
 def _names(grid: Grid) -> Callable[[Cell], str]:
-    """Names depend on the map alone, so later messages keep them.
+    """A letter for the row and a number for the column. They depend on the map alone, so later messages keep them.
 
     A half is never shifted, since both halves need the same names.
     """
     symbols = "".join(grid)
     shifted = "?" not in symbols and random.Random(symbols).random() < SHIFTED_SHARE
     shift = max(0, NAMED_SIZE - len(grid)) if shifted else 0
-    return lambda cell: cell_name((cell[0] + shift, cell[1] + shift))
+    return lambda cell: f"{string.ascii_lowercase[cell[0] + shift]}{cell[1] + shift}"
 
 
 def _rows(grid: Grid, name: Callable[[Cell], str]) -> Iterator[str]:
@@ -111,9 +102,6 @@ def _search(grid: Grid, name: Callable[[Cell], str]) -> tuple[list[str], Route]:
 
 def _ways(here: Cell, goal: Cell, size: int) -> list[tuple[int, Cell]]:
     """The moves that stay on the grid, and where they lead. Those towards the goal come first, and those away last."""
-    heading = [(end > start) - (end < start) for start, end in zip(here, goal, strict=True)]
-    moves = sorted(
-        (DOWN, UP, RIGHT, LEFT), key=lambda move: -_STEPS[move][0] * heading[0] - _STEPS[move][1] * heading[1]
-    )
-    ways = [(move, (here[0] + _STEPS[move][0], here[1] + _STEPS[move][1])) for move in moves]
+    gains = STEPS @ np.sign(np.subtract(goal, here))
+    ways = [(move, moved(here, move)) for move in sorted((DOWN, UP, RIGHT, LEFT), key=lambda move: -gains[move])]
     return [(move, cell) for move, cell in ways if min(cell) >= 0 and max(cell) < size]

@@ -8,7 +8,6 @@ from collabenvs.maze import map_scripts
 from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Maps, move_line, proposal
 from collabenvs.maze.map import LEGEND, MapMaze
 from collabenvs.maze.offers import read_route
-from collabenvs.maze.orienting import orienting
 from collabenvs.maze.rules import HalfMap, Rules, State
 from collabenvs.maze.searching import searching, without_names
 from collabtrain import Chat, Message, Script, as_chat
@@ -30,11 +29,11 @@ def _move_by_move(script: Script) -> Script:
 
 @dataclass(frozen=True)
 class WalkMaze(MapMaze):
-    """So that solo play can teach the form of a move, with no partner shown."""
+    """So that SFT on solo play alone can give a model the form of a move."""
 
     level = "walk"
     scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()}
-    scripts |= {"searching": searching, "orienting": orienting}
+    scripts |= {"searching": searching}
     message_tokens = 384
     untrained_tokens = 1024
     wording = MapMaze.wording | {
@@ -65,7 +64,9 @@ class WalkMaze(MapMaze):
     def prompt(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> Chat:
         if not self.twin:
             return super().prompt(view, seat, dialogue)
-        asked = [part for message in dialogue for part in (message, Message(NOBODY, self.say("next")))]
+        asked = []
+        for message in dialogue:
+            asked += [message, Message(NOBODY, self.say("next"))]
         return as_chat(self.say("solo"), self.opening(view), seat, asked, label="")
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:

@@ -10,21 +10,20 @@ import random
 import string
 from collections.abc import Sequence
 
-from collabenvs.maze.dialogue import DIRECTIONS, PASS, Grid, Maps, follow, grid_text, known_map, move_line, route_line
+from collabenvs.maze.dialogue import PASS, Grid, Maps, assent, follow, grid_text, known_map, move_line, route_line
+from collabenvs.maze.offers import DIRECTIONS
 from collabenvs.maze.planning import distances_to_goal
-from collabenvs.maze.routes import Cell
-from collabenvs.maze.rules import DOWN, RIGHT
+from collabenvs.maze.rules import DOWN, RIGHT, Cell
 from collabtrain import Message, UsageError
 
 
 def worked(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
     if maps.framed:
         raise UsageError("The script worked needs the start in the top left corner, so it cannot play with frames.")
-    moves, proposed = follow(dialogue)
     if not maps.alone and seat == 0:
         if not dialogue:
             return "My map:\n" + grid_text(maps.grids[0], spaced=True)
-        return PASS if proposed is None else move_line(proposed)
+        return assent(maps, seat, dialogue, rng)
 
     grid = known_map(maps, seat, dialogue)
     reached = _reached(grid)
@@ -33,15 +32,16 @@ def worked(maps: Maps, seat: int, dialogue: Sequence[Message], rng: random.Rando
     letters = [_letter(grid, cell) for cell in path]
     if maps.alone:
         return f"{_working(grid, reached, letters, route)}\n{route_line(route)}"
-    step = f"At {letters[len(moves)]}. {move_line(route[len(moves)])}" if len(moves) < len(route) else PASS
+    made = len(follow(dialogue)[0])
+    step = f"At {letters[made]}. {move_line(route[made])}" if made < len(route) else PASS
     return f"{_working(grid, reached, letters, route)}\n{step}" if len(dialogue) == 1 else step
 
 
 def _working(grid: Grid, reached: set[Cell], letters: Sequence[str], route: Sequence[int]) -> str:
-    rows = [
-        "".join(f" {_letter(grid, (row, column)) if (row, column) in reached else symbol}" for column, symbol in cells)
-        for row, cells in enumerate(map(enumerate, grid))
-    ]
+    marked = [list(row) for row in grid]
+    for row, column in reached:
+        marked[row][column] = _letter(grid, (row, column))
+    rows = [" " + " ".join(row) for row in marked]
     steps = [f"{letter} {DIRECTIONS[move]}" for letter, move in zip(letters, route, strict=False)]
     return "\n".join(["Reach:", *rows, f"Back: {' '.join(letters[::-1])}", f"Plan: {' '.join([*steps, letters[-1]])}"])
 
