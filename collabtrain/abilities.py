@@ -90,7 +90,7 @@ class Training:
         """For listener credit: what a seat that is about to speak should now be able to say, or None.
 
         Word it as the seat would, since a bare word is so unlikely as a whole reply that its probability is mostly
-        noise. A key is taught only where the referee would act on it. Any other only measures the message before it.
+        noise. A key is supervised only where the referee would act on it. Any other only scores the message before it.
         """
         return None
 
@@ -99,7 +99,7 @@ class Training:
         return {}
 
     def situation(self, state: State) -> Hashable:
-        """The kind of decision that is due. Starts can be drawn evenly over the kinds, or from those that teach."""
+        """The kind of decision that is due. Start states can be drawn evenly over the kinds, or by their rewards."""
         return None
 
     def features(self, state: State, dialogue: Sequence[Message]) -> Sequence[float]:

@@ -14,9 +14,7 @@ from typing import Any, ClassVar, Self
 from collabtrain.abilities import Judging, Pictures, Reporting, Talk, TaskFiles, Training
 from collabtrain.episode import Message
 from collabtrain.errors import UsageError, unknown
-from collabtrain.games.environment import Environment, Observation, State, choose
-
-__all__ = ["Chat", "Environment", "Game", "Script", "View", "as_chat", "choose"]
+from collabtrain.games.environment import Environment, Observation, State
 
 Chat = list[dict[str, str]]
 """A conversation: a "role" and a "content" for each message."""
@@ -80,7 +78,7 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     """Players by name. `expert` plays well, `careless` tells only sometimes, and `random` guesses. `silent` is the best
     play with nothing told. Without it, the floor is the players themselves with every message withheld."""
 
-    def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+    def assent(self, view: View, seat: int, dialogue: Sequence[Message], rng: random.Random, /) -> str:
         """The script of a muted seat: it goes along, and says nothing of what it sees.
 
         Without it, a muted seat keeps its player, whose messages are withheld from the other seats.

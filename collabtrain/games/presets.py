@@ -1,4 +1,4 @@
-"""The training budgets of a game that names none, and the parts that the games' own are built from.
+"""The training budgets of a game that names none, and what the games' own are built from.
 
 The keys are flags of `collabtrain train`.
 """

@@ -4,7 +4,6 @@ import copy
 import functools
 import hashlib
 import math
-import numbers
 import random
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -152,7 +151,7 @@ class PythonGame(Game):
     def world_of(self, state: State) -> World:
         """A state, with all that follows from it."""
         score = self.score(state)
-        if not (isinstance(score, numbers.Real) or hasattr(score, "__float__")) or not math.isfinite(score):
+        if not hasattr(score, "__float__") or not math.isfinite(score):
             raise UsageError(f"The score of {self.name} must be a finite number in every state, not {score!r:.60}.")
         observations = tuple(self.observe(state, seat) for seat in range(self.team_size))
         if type(self).view is PythonGame.view and not all(isinstance(seen, str) for seen in observations):
@@ -177,7 +176,7 @@ class _Objects(Environment):
 
     @property
     def simulator(self) -> Simulator:
-        return ObjectSimulator(self.game, self.game.metric)
+        return ObjectSimulator(self.game)
 
     def identity(self, task: Seeded) -> str:
         return task.identity

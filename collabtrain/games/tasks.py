@@ -40,9 +40,11 @@ def split_of_task(env: Environment, task: Task) -> str:
 
 def split_of(env: Environment, identifier: str) -> str:
     """By the hash alone."""
-    if official := _official(env):
-        return "test" if identifier in official else "validation" if int(identifier, 16) % 10 == 1 else "train"
-    return {0: "test", 1: "validation"}.get(int(identifier, 16) % 10, "train")
+    tenth = int(identifier, 16) % 10
+    official = _official(env)
+    if identifier in official or (tenth == 0 and not official):
+        return "test"
+    return "validation" if tenth == 1 else "train"
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,22 +6,21 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import Any
 
-import chex
-import jax
 import numpy as np
 
 from collabtrain.episode import Episode, Turn
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.controls import NOTHING_TO_TELL, idle_controls
-from collabtrain.games.environment import State, Task
+from collabtrain.games.environment import Task
 from collabtrain.games.game import Game
 from collabtrain.games.simulators import worlds
 from collabtrain.games.tasks import draw_tasks, task_to_json
 from collabtrain.players import Player, Request, Scripted
 from collabtrain.players.withheld import withholding
 from collabtrain.rollout import Match, begin, replay, rollout, views
+from collabtrain.testing import jax_checks
+from collabtrain.testing.jax_checks import require
 
 __all__ = ["check_game"]
 
@@ -74,7 +73,7 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
         _check_copies(game, seed)
     tasks = draw_tasks(game.env, "train", seed, episodes)
     again = draw_tasks(game.env, "train", seed, episodes)
-    _require(list(map(task_to_json, tasks)) == list(map(task_to_json, again)), "the same key gave another task")
+    require(list(map(task_to_json, tasks)) == list(map(task_to_json, again)), "the same key gave another task")
 
     scripts = [script for script in SCRIPTS if script in game.scripts]
     if "expert" not in scripts:
@@ -84,22 +83,22 @@ def check_game(game: Game, episodes: int = 32, seed: int = 0) -> None:
     except UsageError as error:
         raise AssertionError(str(error)) from error
     if "expert" in played:
-        _require(any(episode.actions for episode in played["expert"]), "the expert never acts")
+        require(any(episode.actions for episode in played["expert"]), "the expert never acts")
     talks = [episode for script in ("expert", "careless", _Parrot.name) for episode in played.get(script, [])]
     if in_jax:
-        _check_tracing(game, talks)
+        jax_checks.check_tracing(game, talks)
     for twin in (game, *map(game.alone, game.twins)):
         for script in scripts:
             first = _play(twin, tasks[:8], script) if twin.twin else played[script][:8]
-            _require(first == _play(twin, tasks[:8], script), f"the same seed gave another episode with {script}")
+            require(first == _play(twin, tasks[:8], script), f"the same seed gave another episode with {script}")
             _check_replay(twin, first)
             if in_jax:
-                _check_actions(twin, first)
+                jax_checks.check_actions(twin, first)
     if in_jax:
-        _check_privacy(game, talks, tasks[1:] + tasks[:1])
+        jax_checks.check_privacy(game, talks, tasks[1:] + tasks[:1])
     else:
         openings = [views(game, [(start, seat) for seat in range(game.seats)]) for start in begin(game, tasks)]
-        _require(any(len(set(map(repr, seen))) > 1 for seen in openings), "every seat is told the same")
+        require(any(len(set(map(repr, seen))) > 1 for seen in openings), "every seat is told the same")
     _check_controls(game, played.get("expert") or played[_Parrot.name])
     _check_scripts(game, played, seed)
 
@@ -120,9 +119,9 @@ def _check_copies(game: Game, seed: int) -> None:
     starts = begin(game, tasks)
     openings = list(map(course, starts))
     first, second = (rollout(game, [Match(start, players, seed) for start in starts]) for _ in range(2))
-    _require(list(map(course, starts)) == openings, "playing a copy changed the original. Change state only in step")
+    require(list(map(course, starts)) == openings, "playing a copy changed the original. Change state only in step")
     alike = list(map(course, first)) == list(map(course, second)) and openings == list(map(course, begin(game, tasks)))
-    _require(
+    require(
         alike and shared_generators() == before,
         "copies of a state do not replay alike, as with a global random generator or a clock. Take all randomness "
         "from the task's seed. Until then, train with --credit episode, which compares no forks",
@@ -139,8 +138,8 @@ def _check_controls(game: Game, team: Sequence[Episode]) -> None:
         settings += ["silent", *(f"muted_{seat}" for seat in game.informants)]
     faults = idle_controls(game, team, settings, swapped_tasks)
     for setting, fault in faults.items():
-        _require(fault == NOTHING_TO_TELL, f"{setting} is no control: {fault}")
-    _require(not swapped or not set(swapped) <= set(faults), "no seat is told anything else when its task is swapped")
+        require(fault == NOTHING_TO_TELL, f"{setting} is no control: {fault}")
+    require(not swapped or not set(swapped) <= set(faults), "no seat is told anything else when its task is swapped")
 
 
 def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: int) -> None:
@@ -150,7 +149,7 @@ def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: in
     means = {script: score(episodes) for script, episodes in played.items()}
     for better, worse in (("expert", "silent"), ("silent", "random")):
         if better in means and worse in means:
-            _require(means[better] >= means[worse], f"{better} scores less than {worse}: {means}")
+            require(means[better] >= means[worse], f"{better} scores less than {worse}: {means}")
     if not game.informants or "expert" not in played:
         return
     floor = "silent" if "silent" in played else UNHEARD
@@ -160,15 +159,10 @@ def _check_scripts(game: Game, played: Mapping[str, Sequence[Episode]], seed: in
         with contextlib.suppress(UsageError):  # a few tasks may all be easy, so try more if the game has them
             tasks = draw_tasks(game.env, "train", seed, 4 * len(played["expert"]))
             means = {script: score(_play(game, tasks, script)) for script in ("expert", floor)}
-        _require(
+        require(
             means["expert"] > means[floor],
             f"{floor} scores as much as expert, so it passes information on, or talk is of no use: {means}",
         )
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise AssertionError(problem)
 
 
 def _play(game: Game, tasks: Sequence[Task], script: str) -> list[Episode]:
@@ -179,81 +173,7 @@ def _play(game: Game, tasks: Sequence[Task], script: str) -> list[Episode]:
     return rollout(game, [Match(start, players, seed) for seed, start in enumerate(begin(game, tasks))])
 
 
-def _check_tracing(game: Game, episodes: Sequence[Episode]) -> None:
-    env = game.env
-    actions = [action for episode in episodes for action in episode.actions]
-
-    def advance(state: State, action: Any) -> Any:
-        state, reward = env.step(state, action)
-        return state, (
-            reward,
-            [env.observe(state, seat) for seat in range(env.seats)],
-            env.scores(state),
-            env.ending(state),
-        )
-
-    chex.clear_trace_counter()
-    start = jax.jit(jax.vmap(chex.assert_max_traces(lambda key: env.reset(env.draw(key)), n=1)))
-    step = jax.jit(jax.vmap(chex.assert_max_traces(advance, n=1)))
-    for number in range(2):
-        states = start(jax.random.split(jax.random.key(number), 2))
-        for action in actions[:3]:
-            try:
-                states, _ = step(states, np.stack([worlds.as_action(env, action)] * 2))
-            except AssertionError as error:
-                raise AssertionError("step was traced again: it must return the shapes and dtypes of reset") from error
-
-
 def _check_replay(game: Game, episodes: Sequence[Episode]) -> None:
     stored = [Episode.from_json(json.loads(json.dumps(episode.to_json()))) for episode in episodes]
     for old, new in zip(episodes, replay(game, stored), strict=True):
-        _require(
-            replace(new, game_args=old.game_args) == old, f"task {old.task_id} replayed differently from its turns"
-        )
-
-
-def _check_actions(game: Game, episodes: Sequence[Episode]) -> None:
-    for old in episodes:
-        world = old.at(0).world
-        assert world is not None
-        for action in old.actions:
-            world = worlds.step(game.env, [world], [action])[0][0]
-        same = all(old.scores[name] == score for name, score in world.scores.items() if not old.lost)
-        _require(same, f"task {old.task_id} replayed differently from its actions")
-
-
-def _check_privacy(game: Game, episodes: Sequence[Episode], others: Sequence[Task]) -> None:
-    """Changing what a seat may not see must change nothing that it is told, and for some seat, something that a
-    partner is. A speaker may see everything, as long as its listener does not.
-    """
-    env = game.env
-    moments = [
-        (world, others[index % len(others)])
-        for index, episode in enumerate(episodes)
-        for turn in range(0, len(episode.turns), 2)
-        if (world := episode.at(turn).world)
-    ]
-
-    def told(observations: Sequence[Any], seat: int) -> tuple[str, Any]:
-        view = game.view(observations, seat)
-        with np.printoptions(threshold=1 << 30):
-            return repr(view), game.prompt(view, seat, ())
-
-    hidden = False
-    for seat in range(env.seats):
-
-        def disguised(state: State, other: Task, seat: int = seat) -> Any:
-            return [env.observe(env.disguise(state, other, seat), observer) for observer in range(env.seats)]
-
-        changed = worlds.in_batches(
-            jax.jit(jax.vmap(disguised)), [(world.state, other) for world, other in moments], env.batch
-        )
-        noticed = {
-            observer
-            for (world, _), observations in zip(moments, changed, strict=True)
-            for observer in range(env.seats)
-            if told(world.observations, observer) != told(observations, observer)
-        }
-        _require(seat not in noticed, f"seat {seat} is told something that it may not see")
-        hidden = hidden or bool(noticed)
-    _require(hidden, "disguise hides nothing from any seat that another seat sees")
+        require(replace(new, game_args=old.game_args) == old, f"task {old.task_id} replayed differently from its turns")

@@ -123,3 +123,37 @@ def test_options_that_refer_to_others_keep_their_order_and_show_their_labels(las
 def test_other_options_are_still_shuffled(tmp_path):
     row = ROWS[0] | {"options": ["Vitamin A and C", "above the door", "a cat or a dog"], "answer": "A"}
     assert rows_of(game_on(tmp_path / "a.jsonl", [row], choices="options"))[0].labels == ()
+
+
+@pytest.mark.parametrize(
+    "context",
+    [[{"snippet": "It is cold.", "is_supporting": True}], {"snippet": ["It is cold."], "is_supporting": [True]}],
+)
+def test_passages_with_an_unknown_text_key_show_no_label(context, game_of):
+    row = ROWS[0] | {"context": context}
+    with pytest.raises(UsageError, match="context.KEY"):
+        game_of(row)
+    assert rows_of(game_of(row, views=["question", "context.snippet"]))[0].views[1] == "It is cold."
+
+
+def test_pubmedqas_context_is_its_passages_alone(game_of):
+    context = {"contexts": ["It is cold.", "It is far."], "labels": ["A", "B"], "reasoning_required_pred": list("yes")}
+    assert rows_of(game_of(ROWS[0] | {"context": context}))[0].views[1] == "It is cold.\nIt is far."
+
+
+def test_an_answer_that_is_one_chat_message_is_its_content(game_of):
+    assert rows_of(game_of(ROWS[0] | {"answer": {"role": "assistant", "content": "Oslo"}}))[0].answers == ("Oslo",)
+
+
+@pytest.mark.parametrize(("answer", "first"), [("(B)", None), ("B.", None), ("b)", None), (1.0, 0), ("2.0", 1)])
+def test_an_answer_names_its_option_however_the_mark_is_written(answer, first, game_of):
+    row = ROWS[0] | {"options": ["red", "green", "blue"], "answer": answer}
+    assert rows_of(game_of(row, choices="options", first_choice=first))[0].answers == ("green",)
+
+
+def test_a_view_may_not_hold_the_answer(tmp_path):
+    row = {"question": {"stem": "Where?", "answer": "Oslo"}, "context": "It is cold."}
+    with pytest.raises(UsageError, match="would read the answer within 'question'"):
+        game_on(tmp_path / "a.jsonl", [row], answer="question.answer")
+    game = game_on(tmp_path / "a.jsonl", [row], answer="question.answer", views=["question.stem", "context"])
+    assert rows_of(game)[0].views == ("Where?", "It is cold.")

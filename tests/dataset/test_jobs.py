@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from collabenvs.dataset import scoring
+from collabenvs.dataset import choices
 from collabtrain import evaluate, load_game, read_episodes
 from collabtrain.cli import main
 from tests.dataset.rows import ROWS, game_on, rows_of, told, write
@@ -105,7 +105,7 @@ def test_the_benchmarks_load_as_they_are_published():
     hidden = load_game("dataset", dataset_name=DATA / "hiddenbench.json", **columns)
     assert len(rows_of(hidden)) == 65 and {len(row.views) for row in rows_of(hidden)} == {3, 4}
     for row in rows_of(hidden):
-        assert [scoring.chosen(choice.lower(), row.choices) for choice in row.choices] == list(row.choices)
+        assert [choices.chosen(choice.lower(), row.choices) for choice in row.choices] == list(row.choices)
     xquad = load_game("dataset", dataset_name=DATA / "xquad_en.jsonl", group="title")
     articles = [{row.group for row in rows_of(xquad, split)} for split in ("train", "validation", "test")]
     assert all(articles) and sum(map(len, articles)) == 36

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from collabenvs.dataset import scoring
+from collabenvs.dataset import choices, scoring
 from collabenvs.dataset.columns import Row
 from collabtrain import Message, UsageError, evaluate, load_game
 from collabtrain.testing import check_game
@@ -103,7 +103,7 @@ def test_words_are_scored_as_in_squad(reply, scores):
     ],
 )
 def test_a_reply_names_one_choice_or_none(reply, choice):
-    assert scoring.chosen(reply, ["Mr. X", "Mr. X's son", "Route C (Old Road)", "5"]) == choice
+    assert choices.chosen(reply, ["Mr. X", "Mr. X's son", "Route C (Old Road)", "5"]) == choice
 
 
 def length_ratio(reply, answers):

@@ -78,6 +78,8 @@ def test_another_separator_needs_the_setting(tmp_path):
         ("a.json", json.dumps({"version": 1, "data": ROWS}), '"field": "data"'),
         ("a.json", json.dumps({"rows": ROWS}, indent=1), '"field": "rows"'),
         ("a.json", json.dumps({"data": [{"title": "t", "paragraphs": [{"qas": []}]}]}), "SQuAD's own format"),
+        ("a.json", json.dumps({key: [row[key] for row in ROWS] for key in ROWS[0]}), "an entry for each column"),
+        ("a.json", json.dumps(dict(enumerate(ROWS)), indent=1), "for each column or each row"),
     ],
 )
 def test_a_fault_is_named_with_its_place(name, content, message, tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from collabenvs.dataset import DatasetGame, scoring
+from collabenvs.dataset.choices import choice_of
 from collabenvs.dataset.columns import Row
 from collabenvs.dataset.rules import State, task_of
 from collabtrain import Message, UsageError, evaluate, load_game
@@ -43,7 +44,7 @@ def by_words(key, reply):
 
 def choice(options, reply):
     row = Row((), (), tuple(options), (), "")
-    return scoring.choice_of(scoring.read_answer(reply, row, "The answer is"), row)
+    return choice_of(scoring.read_answer(reply, row, "The answer is"), row)
 
 
 def equal(reply, answers):
@@ -244,3 +245,34 @@ def test_the_reward_is_the_metric(tmp_path):
         assert episode.scores[game.metric] == sum(episode.rewards) == pytest.approx(reward)
     with pytest.raises(UsageError, match="'brevity' would not be rewarded"):
         Brief(name)
+
+
+@pytest.mark.parametrize(
+    ("key", "reply", "f1"),
+    [
+        ("Thank You", "The answer is Thank You!", 1),
+        ("Hello, Dolly!", "hello, dolly", 1),
+        ("Straße", "STRASSE", 1),
+        ("25", "25°", 1),
+        ("90", r"\boxed{90^\circ}", 1),
+        ("1000", r"\boxed{1,\!000}", 1),
+        ("-x", "The answer is -x, I think.", 0.5),
+        ("-x", "x", 0),
+    ],
+)
+def test_a_key_in_another_spelling(key, reply, f1):
+    assert by_words(key, reply)[0] == f1
+
+
+@pytest.mark.parametrize(
+    ("options", "reply", "named"),
+    [
+        ("ABCD", "N/A", None),
+        ("ABCD", "This is a Q&A.", None),
+        ("ABCD", "I choose A here.", "A"),
+        (["yes", "no", "maybe"], "Maybe you can tell me more?", None),
+        (["yes", "no", "maybe"], "Maybe, since the trial was small.", "maybe"),
+    ],
+)
+def test_an_option_that_is_also_an_everyday_word(options, reply, named):
+    assert choice(options, reply) == named

@@ -130,7 +130,10 @@ def test_a_run_of_the_first_release_keeps_its_splits():
     stored = {"dataset_name": FERRIES, "group": None, "validation_share": 0.1, "data_hash": "c47d1222b5b924be"}
     game = load_game("dataset", **stored)
     assert [len(rows_of(game, split)) for split in SPLITS] == [54, 4, 22]
-    assert "Overlap: 22 of 22" in game.caveat({})
+    assert game.caveat({}) == (
+        "Rows: 54 train, 4 validation, 22 test (hash c47d1222b5b924be). "
+        "Overlap: 22 of 22 test rows share a context with a training row."
+    )
     with pytest.raises(UsageError, match="its rows or splits differ"):
         load_game("dataset", dataset_name=FERRIES, data_hash=stored["data_hash"])
 

@@ -179,10 +179,10 @@ def read_choice(
         >>> read_choice("Sure! Not **3**, so I'd press 7. Good luck!", r"\\d", lambda match: int(match[0]))
         7
     """
-    named = [
-        (mention, found) for mention in find_mentions(text, pattern) if (found := value(mention.match)) is not None
-    ]
-    named = [(mention, found) for mention, found in named if mention.stance != "denied"]
+    named = []
+    for mention in find_mentions(text, pattern):
+        if (found := value(mention.match)) is not None and mention.stance != "denied":
+            named.append((mention, found))
     chosen = [(mention, found) for mention, found in named if mention.stance in ("concluded", "meant")]
     if not chosen and len(named) == 1 and named[0][0].stance == "later":
         return named[0][1]

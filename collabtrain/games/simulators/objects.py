@@ -4,10 +4,13 @@ import json
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from collabtrain.episode import World
 from collabtrain.errors import UsageError, first_line
+
+if TYPE_CHECKING:
+    from collabtrain.games.python_game import PythonGame
 
 
 class Seeded(NamedTuple):
@@ -17,17 +20,6 @@ class Seeded(NamedTuple):
     identity: str  # a hash of its content, which picks its split
 
 
-class ObjectRules(Protocol):
-    """The part of a `PythonGame` that is run here."""
-
-    def setup(self, rng: random.Random) -> Any: ...
-    def step(self, state: Any, action: Any) -> None: ...
-    def copy(self, state: Any) -> Any: ...
-    def task_of(self, seed: int) -> Seeded: ...
-    def world_of(self, state: Any) -> World: ...
-    def swapped(self, state: Any, other: Any, actions: Sequence[Any], seat: int) -> Any: ...
-
-
 @dataclass(frozen=True)
 class _Played(World):
     actions: tuple[Any, ...]
@@ -35,12 +27,11 @@ class _Played(World):
 
 @dataclass(frozen=True)
 class ObjectSimulator:
-    rules: ObjectRules
-    metric: str
+    game: "PythonGame"
 
     def draw(self, seeds: Iterator[int]) -> Iterator[tuple[Seeded, bool]]:
         # JSON readers that have only doubles would round a longer seed.
-        return ((self.rules.task_of(seed % 2**48), True) for seed in seeds)
+        return ((self.game.task_of(seed % 2**48), True) for seed in seeds)
 
     def read_task(self, record: Mapping[str, Any]) -> Seeded:
         if type(record.get("seed")) is not int or not isinstance(record.get("identity"), str):
@@ -54,14 +45,14 @@ class ObjectSimulator:
         stepped = []
         for world, action in zip(worlds, actions, strict=True):
             state = self._copy(world.state)
-            self.rules.step(state, action)
+            self.game.step(state, action)
             after = self._world(state, (*_actions(world), action))
-            stepped.append((after, after.scores[self.metric] - world.scores[self.metric]))
+            stepped.append((after, after.scores[self.game.metric] - world.scores[self.game.metric]))
         return stepped
 
     def swap(self, worlds: Sequence[World], others: Sequence[Seeded], seat: int) -> list[World]:
         return [
-            self._world(self.rules.swapped(self._copy(world.state), self._setup(other), _actions(world), seat), ())
+            self._world(self.game.swapped(self._copy(world.state), self._setup(other), _actions(world), seat), ())
             for world, other in zip(worlds, others, strict=True)
         ]
 
@@ -73,11 +64,11 @@ class ObjectSimulator:
             return repr(action) if type(action).__repr__ is not object.__repr__ else type(action).__name__
 
     def _setup(self, task: Seeded) -> Any:
-        return self.rules.setup(random.Random(task.seed))
+        return self.game.setup(random.Random(task.seed))
 
     def _copy(self, state: Any) -> Any:
         try:
-            return self.rules.copy(state)
+            return self.game.copy(state)
         except TypeError as error:
             raise UsageError(
                 f"A state cannot be copied: {first_line(error).rstrip('.')}. Keep files, locks and generators out of "
@@ -85,7 +76,7 @@ class ObjectSimulator:
             ) from error
 
     def _world(self, state: Any, actions: tuple[Any, ...]) -> World:
-        return _Played(**vars(self.rules.world_of(state)), actions=actions)
+        return _Played(**vars(self.game.world_of(state)), actions=actions)
 
 
 def _actions(world: World) -> tuple[Any, ...]:

@@ -13,9 +13,13 @@ from typing import Any
 
 # The first of these that an object has is its text. Its other keys may be labels, which no seat must read.
 TEXT_KEYS = ["text", "paragraph text", "passage text", "sentences", "shard", "content", "contents", "page content"]
-TEXT_KEYS += ["paragraph", "passage"]
+TEXT_KEYS += ["contexts", "paragraph", "passage"]
+# An object with one of these is a passage, whatever its text is called.
+_GOLD_KEYS = {"is supporting", "is selected", "is gold", "is relevant", "has answer", "hasanswer"}
 _ASSISTANTS = ("assistant", "gpt", "model")
-_LISTED = re.compile(r"""\[\s*(\{\s*)?["'].*\]|\{\s*["'](text|answer_start|label|aliases)["'].*\}""", re.DOTALL)
+_LISTED = re.compile(
+    r"""\[\s*(\{\s*)?["'].*\]|\{\s*["'](text|answer_start|label|aliases|role|content)["'].*\}""", re.DOTALL
+)
 _OBJECTS = re.compile(r"""(\[\s*)?\{\s*["']""")
 
 
@@ -53,7 +57,7 @@ def text_of(value: object, column: str) -> str:
         return (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).strip()
     if value is None or value != value:  # NaN is how tables leave a number out
         return ""
-    if isinstance(value, list) or _has_text(value):
+    if isinstance(value, list) or _is_passage(value):
         return "\n".join(filter(None, passages_of(value, column)))
     if isinstance(value, dict):  # a record of facts, which was named as a whole
         return "\n".join(f"{key}: {text}" for key, item in value.items() if (text := text_of(item, column)))
@@ -71,7 +75,7 @@ def view_of(value: object, column: str) -> str:
     if isinstance(value, str) and _OBJECTS.match(value):
         with contextlib.suppress(BadRow):  # it is a text that only begins like JSON
             parsed = _parsed(value.strip(), column)
-            if any(map(_has_text, parsed if isinstance(parsed, list) else [parsed])):
+            if any(map(_is_passage, parsed if isinstance(parsed, list) else [parsed])):
                 value = parsed
     return text_of(value, column)
 
@@ -145,6 +149,10 @@ def _own_text(item: object, column: str) -> str:
         )
     text = members[key]
     return " ".join(text_of(part, column) for part in text).strip() if isinstance(text, list) else text_of(text, column)
+
+
+def _is_passage(value: object) -> bool:
+    return _has_text(value) or (isinstance(value, dict) and bool(_GOLD_KEYS & _by_label(value).keys()))
 
 
 def _has_text(value: object) -> bool:

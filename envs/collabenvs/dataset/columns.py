@@ -9,6 +9,7 @@ from collabenvs.dataset.cells import BadRow, answers_of, cell_of, label, options
 from collabtrain import UsageError
 
 SPLIT = "split"  # a column of this name assigns rows to splits
+_DECORATED_MARK = re.compile(r"\(?([A-Za-z]|\d+)(?:[.)]|\.0)")  # "(B)", "B.", and the 1.0 that pandas writes for 1
 _REFERS_TO_OTHERS = re.compile(
     r"""\b(?:the|listed|options?|choices?|answers?|all|none|both)\ (?:of\ )?
         (?:above|below|preceding|previous|foregoing|following|former|latter)\b
@@ -131,6 +132,8 @@ class Columns:
             by_mark = dict(zip(_marks(first, len(options)), options, strict=True))
             if option := by_mark.get(answer.upper()):
                 return option
+        if marked := _DECORATED_MARK.fullmatch(answer):
+            return self._right_option(marked[1], options, labels)
         hint = " (for answers that number them, set first_choice to 0 or 1)" if answer.isdigit() else ""
         raise BadRow(f"its answer {answer[:40]!r} is none of its choices{hint}")
 

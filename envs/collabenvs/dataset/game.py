@@ -1,7 +1,6 @@
 """The language of the dataset game. The prompts say who knows what and whose turn it is, and show no talk."""
 
 import copy
-import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,33 +9,16 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from collabenvs.dataset import scoring
-from collabenvs.dataset.cells import BadRow, label
+from collabenvs.dataset.cells import BadRow
+from collabenvs.dataset.choices import choice_of
 from collabenvs.dataset.columns import Columns, Row
 from collabenvs.dataset.presets import PRESETS
 from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
-from collabenvs.dataset.splits import SPLITS, Division
-from collabtrain import Chat, Game, Message, UsageError, as_chat
+from collabenvs.dataset.settings import DatasetSettings
+from collabtrain import Chat, Message, UsageError, as_chat
 
-MAX_SEATS = 16
-MAX_MESSAGES = 200
 LONGEST_ROWS = 32  # that are measured against a model's context
 NOBODY = -1  # the seat of all that a player is told
-HOLDER_KEYS = ("answer", "sentence")
-BY_CONTEXT = "auto"  # in place of a column, as the setting `group`
-ANSWERS = ("answer", "answers", "answerkey", "answer key")
-TEXTS = (
-    "dataset_name",
-    "dataset_config",
-    "dataset_revision",
-    "field",
-    "answer",
-    "group",
-    "delimiter",
-    "scorer",
-    "data_hash",
-)
-
-Names = str | Sequence[str] | None
 
 
 class Briefing(NamedTuple):
@@ -58,8 +40,8 @@ class _Built(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DatasetGame(Game):
-    """The seats write in turn, from seat 0 on, and then seat 0 answers. docs/dataset.md has the settings."""
+class DatasetGame(DatasetSettings):
+    """The seats write in turn, from seat 0 on, and then seat 0 answers."""
 
     name = "dataset"
     level = "rows"
@@ -81,53 +63,14 @@ class DatasetGame(Game):
 
     _built: ClassVar[_Built]  # no setting, so no field
 
-    dataset_name: str = ""
-    dataset_config: str | None = None
-    views: Names = ("question", "context")
-    answer: str | None = None
-    shared: Names = None
-    choices: Names = None
-    group: str | None = BY_CONTEXT
-    delimiter: str | None = None
-    seats: int = None  # type: ignore[assignment]  # once built, how many play, as in every game
-    messages: int | None = None
-    first_choice: int | str | None = None
-    scorer: str | None = None
-    holder_key: str = "answer"
-    validation_share: float | None = None
-    test_share: float = 0.2
-    max_bytes: int | None = None
-    skip_bad_rows: bool = False
-    data_hash: str | None = None
-    dataset_revision: str | None = None
-    field: str | None = None
-    splits: Mapping[str, Names] | None = None
-    scorer_digest: str | None = None  # only recorded, so that a folder's job is told from one with an edited scorer
-
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.dataset_name, os.PathLike):
-            object.__setattr__(self, "dataset_name", os.fspath(self.dataset_name))
-        self._check_settings()
         columns = self._read_columns()
         by_data = scoring.BY_CHOICE if columns.choices else scoring.BY_WORDS
         scorer = scoring.by_function(self.scorer) if self.scorer else by_data
-
-        # `datasets` is slow to import.
-        from collabenvs.dataset.sources import Source
-        from collabenvs.dataset.stock import Selection, load_stock
-
-        origin = (self.dataset_name, self.dataset_config, self.dataset_revision)
-        source = Source(*origin, self.delimiter, self.field, columns)
-        division = Division(self._chosen_splits(), self.validation_share, self.test_share, self.group == BY_CONTEXT)
-        stock = load_stock(Selection(source, division, self.max_bytes, self.skip_bad_rows))
-        if self.data_hash not in (None, stock.hash):
-            raise UsageError(
-                f"{self.dataset_name} is not the data that was recorded: its rows or splits differ (data_hash "
-                f"{stock.hash}, not {self.data_hash}). Restore the data, its settings and the release of "
-                "collabtrain that read it, or start a new job."
-            )
-        metric = named if isinstance(named := type(self).metric, str) else scorer.names[0]  # a subclass may name one
+        stock = self._load_stock(columns)
+        named = type(self).metric  # a subclass may name one
+        metric = named if isinstance(named, str) else scorer.names[0]
         if metric not in scorer.names:
             raise UsageError(
                 f"The metric {metric!r} would not be rewarded. Name one of {scorer.names}, or give a scorer."
@@ -184,7 +127,8 @@ class DatasetGame(Game):
         if row.labels:
             return Briefing(tuple(sections), row.choices, seats, row.labels)
         rng = random.Random(int(np.asarray(task.order)))
-        return Briefing(tuple(sections), tuple(sorted(sorted(row.choices), key=lambda _: rng.random())), seats)
+        shuffled = sorted(sorted(row.choices), key=lambda _: rng.random())  # only `random` is the same in every Python
+        return Briefing(tuple(sections), tuple(shuffled), seats)
 
     def prompt(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> Chat:
         lines = [self.say("section", column=column.capitalize(), text=text) for column, text in view.sections]
@@ -205,7 +149,7 @@ class DatasetGame(Game):
         row = self._row(state)
         if not row.choices or self.scorer or len(dialogue) < self._talk(self._seats_at(row)):
             return True
-        return scoring.choice_of(scoring.read_answer(text, row, self.say("lead_in")), row) is not None
+        return choice_of(scoring.read_answer(text, row, self.say("lead_in")), row) is not None
 
     def reply_forms(self, view: Briefing, seat: int, dialogue: Sequence[Message]) -> str:
         return self._choices_text(view)
@@ -223,7 +167,7 @@ class DatasetGame(Game):
             raise UsageError(f"{place}: {fault}. Mend the scorer or the row.") from fault
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
-        """The first accepted answer, worded as the seat would say it. Only seat 0's final one is taught."""
+        """The first accepted answer, worded as the seat would say it. Only seat 0's final one is supervised."""
         if not dialogue and not self.twin:
             return None
         row = self._row(state)
@@ -252,8 +196,9 @@ class DatasetGame(Game):
                 yield name, self.prompt(view, seat, ()), self._talk(view.seats) + 1
 
     def caveat(self, job: Mapping[str, Any]) -> str:
+        """It goes on a model card, so it holds neither the data's name nor any of its text."""
         stock = self.env.stock
-        sentences = [f"Data: {stock}, hash {stock.hash}."]
+        sentences = [f"Rows: {stock.counts} (hash {stock.hash})."]
         if stock.revision:
             sentences.append(f"Revision: {stock.revision}.")
         if stock.skipped:
@@ -294,75 +239,9 @@ class DatasetGame(Game):
         return self.say("holder", yours=views[1]) if seat else self.say("asker", theirs=views[1])
 
     def _cue(self, view: Briefing, seat: int, place: int) -> list[Message]:
-        """Says what is due. Without it seat 0's turns look alike, and teaching the answer would teach it to guess."""
+        """Says what is due. Without it seat 0's turns look alike, and SFT on the answer would train it to guess."""
         if place >= self._talk(view.seats):
             return [Message(NOBODY, self.say("last", lead_in=self.say("lead_in")))]
         if seat and len(self._built.columns.views) == 2:
             return []
         return [Message(NOBODY, self.say("next" if place else "first"))]
-
-    def _check_settings(self) -> None:
-        for name in TEXTS:
-            if not isinstance(value := getattr(self, name), str | None):
-                raise UsageError(f"The setting {name} of dataset must be text, not {value!r:.60}.")
-        if not self.dataset_name:
-            raise UsageError("Name the rows with --dataset_name: a file of them, a folder or a Hub id.")
-        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
-            raise UsageError(
-                f'The delimiter must be one ASCII character, such as ";" or "\\t", not {self.delimiter!r}.'
-            )
-        if self.first_choice is not None and (repr(self.first_choice) not in ("0", "1", "'A'") or not self.choices):
-            raise UsageError('first_choice goes with choices, and says what answers call the first: 0, 1 or "A".')
-        if self.holder_key not in HOLDER_KEYS:
-            raise UsageError(f"holder_key must be {' or '.join(HOLDER_KEYS)}, not {self.holder_key!r:.60}.")
-        if self.validation_share is not None:
-            self.check_range("validation_share", 0.0, 0.5)
-        self.check_range("test_share", 0.0, 0.5)
-        for name, low, high in (("seats", 2, MAX_SEATS), ("messages", 2, MAX_MESSAGES), ("max_bytes", 1, 1 << 40)):
-            if getattr(self, name) is not None:
-                self.check_range(name, low, high)
-
-    def _read_columns(self) -> Columns:
-        views, shared, choices = (self._labels(name) for name in ("views", "shared", "choices"))
-        answer = self._labels("answer") or ANSWERS
-        if not 1 <= len(views) <= MAX_SEATS:
-            raise UsageError(f"views takes a column for each of 2 to {MAX_SEATS} seats, or one column of lists.")
-        told = [*views, *shared, answer[0]]
-        if twice := [name for name in told if told.count(name) > 1]:
-            raise UsageError(f"The column {twice[0]!r} is named twice among views, shared and answer. Name it once.")
-        group = () if self.group == BY_CONTEXT else self._labels("group")
-        return Columns(views, answer, shared, choices, group, self.first_choice)
-
-    def _chosen_splits(self) -> tuple[tuple[str, int], ...]:
-        fault = UsageError(
-            """The setting splits gives the data's names for train, validation or test, each name once, as in """
-            """{"train": "train_sft", "test": ["test_matched", "test_mismatched"]}."""
-        )
-        if not isinstance(self.splits, Mapping | None):
-            raise fault
-        chosen: dict[str, int] = {}
-        for split, value in (self.splits or {}).items():
-            for name in value if isinstance(value, list | tuple) else [value]:
-                if split not in SPLITS or not isinstance(name, str | int) or str(name) in chosen:
-                    raise fault
-                chosen[str(name)] = SPLITS.index(split)
-        return tuple(chosen.items())
-
-    def _labels(self, setting: str) -> tuple[str, ...]:
-        value = getattr(self, setting)
-        names = [value] if isinstance(value, str) else [] if value is None else value
-        if not isinstance(names, list | tuple) or not all(isinstance(name, str) and label(name) for name in names):
-            raise UsageError(f"The setting {setting} of dataset must be a column's name or a list of them.")
-        return tuple(map(label, names))
-
-    def _table_size(self, columns: Columns, most_views: int) -> int:
-        if len(columns.views) > 1 and self.seats not in (None, most_views):
-            raise UsageError(f"views names a column for each of {most_views} seats. Leave out the setting seats.")
-        seats = self.seats or most_views
-        if seats > most_views:
-            raise UsageError(f"No row has more than {most_views} items to deal. Set seats to that or fewer.")
-        if seats > MAX_SEATS:
-            raise UsageError(f"A row has {most_views} items. Set seats, from 2 to {MAX_SEATS}, to deal them among.")
-        if (self.messages or seats) < seats:
-            raise UsageError(f"messages must be at least {seats}, so that every seat speaks, not {self.messages}.")
-        return seats

@@ -1,4 +1,4 @@
-"""Training budgets for a dataset. None has a warm start, so no talk is ever shown."""
+"""Training budgets for a dataset. None has a warm start, so no talk is ever demonstrated."""
 
 from collabtrain import make_presets
 
@@ -10,7 +10,7 @@ PRESETS = make_presets(
         "cpu_bf16": True,
         "max_completion_length": 24,
         "tasks_per_step": 6,
-        "solo_share": 0.5,  # a holder is never taught its reply, but finding an answer alone carries over to it
+        "solo_share": 0.5,  # a holder's reply is never supervised, but finding an answer alone carries over to it
         "max_steps": 40,
         "learning_rate": 3e-4,
         "lr_scheduler_type": "constant",

@@ -5,23 +5,20 @@ import numbers
 import pkgutil
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from collabenvs.dataset.cells import BadRow
+from collabenvs.dataset.choices import choice_of, phrase
 from collabenvs.dataset.columns import Row
-from collabenvs.dataset.words import respelt, with_plain_numbers, words_of
-from collabtrain import UsageError, read_choice, unwrap
+from collabenvs.dataset.words import respelt, words_of
+from collabtrain import UsageError, unwrap
 from collabtrain.records.fingerprint import source_digest
 
 _MARKER = r"\banswer\**(?: is\b\**:?|:)\**"
 _BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
-# These options are also the small words of any sentence. They count where no word follows, or one of these does.
-_VERDICTS = "is|seems|because|since|as|and|or|nor|but"
-_SMALL_WORDS = dict.fromkeys(["a", "i", "an", "it", "in", "on", "so", "me", "us", "am", "one", "all"], _VERDICTS)
-_SMALL_WORDS["no"] = f"{_VERDICTS}|it|he|she|they|there|that|this|the|i|we|you"
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)\s+(?![a-z])|\n")  # but not after an initial
 
 
@@ -40,7 +37,16 @@ def read_answer(reply: str, row: Row, lead_in: str, keep_markup: bool = False) -
     for text in (whole, rest.removesuffix("."), rest, stated):
         if text in row.answers or text in row.choices:
             return text
-    return stated if keep_markup else _bare_answer(reply, lead_in)
+    if keep_markup:
+        return stated
+    alike = [key for key in row.answers if _loosely(key) == _loosely(stated)]
+    if alike and not row.choices:  # options may differ in nothing but their case
+        return alike[0]
+    return _bare_answer(reply, lead_in)
+
+
+def _loosely(text: str) -> str:
+    return text.casefold().rstrip(".!") or text
 
 
 def stated_answer(reply: str, lead_in: str) -> str:
@@ -59,7 +65,7 @@ def _bare_answer(reply: str, lead_in: str) -> str:
 
 def sentence_with(answer: str, text: str) -> str | None:
     """The first sentence of a text that holds the answer."""
-    if not (found := re.search(_phrase(answer), text, re.IGNORECASE)):
+    if not (found := re.search(phrase(answer), text, re.IGNORECASE)):
         return None
     breaks = list(_SENTENCE_BREAK.finditer(text))
     start = max((gap.end() for gap in breaks if gap.end() <= found.start()), default=0)
@@ -77,67 +83,6 @@ def _by_words(reply: str, row: Row) -> tuple[float, float, float]:
     f1s = [2 * (Counter(said) & Counter(key)).total() / (len(said) + len(key)) for key in accepted]
     contains = any(f" {' '.join(key)} " in f" {' '.join(said)} " for key in accepted)
     return max(f1s, default=0.0), float(said in accepted), float(contains)
-
-
-def choice_of(reply: str, row: Row) -> str | None:
-    """The option that a reply names, by its text or by the label that it was shown with."""
-    if (choice := chosen(reply, row.choices)) or not row.labels:
-        return choice
-    return dict(zip(row.labels, row.choices, strict=True)).get(chosen(reply, row.labels) or "")
-
-
-def chosen(reply: str, choices: Sequence[str]) -> str | None:
-    """The one option that a reply names: in full, or else by a part that only that option has."""
-    if reply in choices:  # options may differ in nothing but their case
-        return reply
-    for text in map(_plain, (reply.partition("\n")[0], reply)):
-        for spell in (_whole, _parts):
-            options = _by_spelling({choice: spell(choice) for choice in choices})
-            # The longest comes first, so that "Mr. X's son" does not also name "Mr. X".
-            pattern = "|".join(map(_mention, sorted(options, key=len, reverse=True)))
-            if options and re.search(pattern, text):
-                return read_choice(text, pattern, lambda found, options=options: options[found[0]])  # type: ignore[misc]
-    fragment = _plain(reply)  # such as a reply that the token limit cut off
-    holders = [choice for choice in choices if len(fragment) > 2 and re.search(_phrase(fragment), _plain(choice))]
-    return holders[0] if len(holders) == 1 else None
-
-
-def _plain(text: str) -> str:
-    text = with_plain_numbers(unwrap(respelt(text)).casefold())
-    return " ".join(text.split()).rstrip(".") or text
-
-
-def _whole(choice: str) -> set[str]:
-    return {_plain(choice)}
-
-
-def _parts(choice: str) -> set[str]:
-    """ "Route C (Old Road)" is also "Route C" and "Old Road"."""
-    parts = (_plain(part).removeprefix("the ") for part in re.split(r"[()]|: ", choice))
-    return {part for part in parts if len(part.strip()) > 2}
-
-
-def _by_spelling(spellings: dict[str, set[str]]) -> dict[str, str]:
-    """The option of each spelling that only one has."""
-    owners = Counter(spelling for known in spellings.values() for spelling in known)
-    return {spelling: choice for choice, known in spellings.items() for spelling in known if owners[spelling] == 1}
-
-
-def _phrase(text: str) -> str:
-    """Neither inside a word nor inside a number: "5" is not in "-5", "1.5" or "5/8", nor "C" in "C++"."""
-    if text[0].isdigit():
-        start = r"(?<![\w<>≤≥-])(?<!\d[^\w\s])(?<!\d\^-)"
-    else:
-        start = r"(?<!\w)(?<!\w')" + (r"(?<!\w\.)" if len(text) == 1 else "")
-    end = r"(?![^\w\s]{1,2}\d)" if text[-1].isdigit() else r"(?!['.]\w)" if len(text) == 1 else ""
-    return rf"{start}{re.escape(text)}(?![\w+#]){end}"
-
-
-def _mention(option: str) -> str:
-    """ "I have no idea" does not say "no", and "I need a hint" names neither "I" nor "A"."""
-    if option not in _SMALL_WORDS:
-        return _phrase(option)
-    return rf"{_phrase(option)}(?!-\w| (?!(?:{_SMALL_WORDS[option]})\b)\w)"
 
 
 def _by_choice(reply: str, row: Row) -> tuple[float, float]:

@@ -12,9 +12,15 @@ from pathlib import Path
 import datasets
 
 from collabenvs.dataset.columns import Columns
-from collabenvs.dataset.formats import KINDS, Part, kind_of, open_file, table_part
+from collabenvs.dataset.grids import csv_part, sheet_parts
+from collabenvs.dataset.json_files import json_part
+from collabenvs.dataset.parts import Part, load_table, table_part
 from collabtrain import UsageError
 
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
+JSON_KINDS = (".jsonl", ".json", ".ndjson")
+TABLE_KINDS = (".parquet", ".arrow")
+KINDS = (*DELIMITERS, *JSON_KINDS, *TABLE_KINDS, ".xlsx")
 # What the Hub, `save_to_disk` and Excel leave beside the data.
 _NO_DATA = re.compile(r"(README|LICEN[SC]E)(\.\w+)?|(config|state|dataset_(dict|infos?))\.json|cache-\w+\.arrow|~\$.*")
 _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
@@ -46,13 +52,17 @@ class Source:
         ]
 
 
+def kind_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def open_parts(source: Source) -> tuple[list[Part], str | None]:
     """The parts, and the commit of a dataset on the Hub. Call this under `reading`."""
     name, path = source.name, source.path
     if path.is_file():
         if source.config:
             raise UsageError(f"{name} is one file, which has no configs. Leave out --dataset_config.")
-        return open_file(path, name, source.columns, source.delimiter, source.field), None
+        return _open_file(path, name, source), None
     if path.is_dir():
         return list(_folder_parts(source)), None
     if kind_of(path) in KINDS or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
@@ -64,13 +74,26 @@ def open_parts(source: Source) -> tuple[list[Part], str | None]:
     return [table_part(table, f"{name} ({split})", source.columns, str(split)) for split, table in tables], builder.hash
 
 
+def _open_file(path: Path, name: str, source: Source) -> list[Part]:
+    kind = kind_of(path)
+    if kind in DELIMITERS:
+        return [csv_part(path, name, source.delimiter or DELIMITERS[kind], source.columns)]
+    if kind in JSON_KINDS:
+        return [json_part(path, name, source.field, source.columns)]
+    if kind in TABLE_KINDS:
+        return [table_part(load_table(kind[1:], path), name, source.columns)]
+    if kind == ".xlsx":
+        return sheet_parts(path, name, source.columns)
+    raise UsageError(f"{name} is of no kind that can be read. Save it as one of {', '.join(KINDS)}.")
+
+
 def _folder_parts(source: Source) -> Iterator[Part]:
     files = _declared_files(source) or _named_files(source)
     if not files:
         raise UsageError(f"{source.name} holds no data. Give it files that end in one of {', '.join(KINDS)}.")
     for file, split in files:
         name = str(Path(source.name, file.relative_to(source.path) if file.is_relative_to(source.path) else file.name))
-        for part in open_file(file, name, source.columns, source.delimiter, source.field):
+        for part in _open_file(file, name, source):
             yield replace(part, split=f"{split}/{part.split}" if part.split else split)
 
 

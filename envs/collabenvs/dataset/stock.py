@@ -1,23 +1,18 @@
-"""All the rows of a dataset: checked once, named by their content, and divided among the splits.
-
-One pass measures every row, and `datasets` caches its result. After that only the rows that are played are read.
-"""
+"""All the rows of a dataset, named by their content and divided among the splits. Only those played are read."""
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from collabenvs.dataset.cells import BadRow, text_of
-from collabenvs.dataset.columns import SPLIT, Columns, Row
-from collabenvs.dataset.formats import KINDS, VERSION, Part, Record, digest_of, kind_of
-from collabenvs.dataset.sources import Source, open_parts, reading
+from collabenvs.dataset.cells import BadRow
+from collabenvs.dataset.columns import Row
+from collabenvs.dataset.parts import Part, Record, digest_of
+from collabenvs.dataset.sources import KINDS, Source, kind_of, open_parts, reading
 from collabenvs.dataset.splits import (
     LEFT_OUT,
     SPLITS,
@@ -30,21 +25,8 @@ from collabenvs.dataset.splits import (
     divide,
     named_splits,
 )
+from collabenvs.dataset.survey import BAD, BLANK, GOOD, survey_of
 from collabtrain import UsageError
-
-GOOD, BLANK, BAD = range(3)
-_UNMEASURED: tuple[int, int, int, int, list[int]] = (0, 0, 0, 0, [])
-_MEASURES = pa.schema(
-    {
-        "state": pa.int8(),
-        "split": pa.string(),
-        "key": pa.uint64(),
-        "lot": pa.uint32(),
-        "bytes": pa.int64(),
-        "views": pa.int32(),
-        "contexts": pa.list_(pa.uint64()),
-    }
-)
 
 
 @dataclass(frozen=True)
@@ -65,7 +47,7 @@ class Stock:
         self.name = source.path.name if source.path.exists() else source.name
         with reading(source.name):
             self._parts, self.revision = open_parts(source)
-            surveys = list(map(_survey, self._parts))
+            surveys = list(map(survey_of, self._parts))
         self._ends = np.cumsum([len(part.table) for part in self._parts])
         survey = pa.concat_tables(surveys)
         found = {name: survey[name].to_numpy() for name in ("state", "key", "lot", "bytes", "views")}
@@ -100,7 +82,11 @@ class Stock:
         self.row = functools.lru_cache(maxsize=4096)(self._read)
 
     def __str__(self) -> str:
-        return f"{self.name} ({', '.join(f'{len(rows)} {split}' for split, rows in self.by_split.items())} rows)"
+        return f"{self.name} ({self.counts} rows)"
+
+    @property
+    def counts(self) -> str:
+        return ", ".join(f"{len(rows)} {split}" for split, rows in self.by_split.items())
 
     def number_of(self, key: int) -> int:
         """A row's place among `keys`."""
@@ -173,68 +159,3 @@ def _cached_stock(selection: Selection, digests: object) -> Stock:
 
 def _row_at(part: Part, index: int) -> Row:
     return part.columns.read(part.decode(list(part.table[index].values())) or {})
-
-
-def _survey(part: Part) -> pa.Table:
-    if not len(part.table):
-        return _MEASURES.empty_table()
-    measured = part.table.map(
-        _measure_batch,
-        batched=True,
-        batch_size=20_000,
-        with_indices=True,
-        remove_columns=part.table.column_names,
-        features=datasets.Features.from_arrow_schema(_MEASURES),
-        fn_kwargs={"decode": part.decode, "columns": part.columns, "first": part.first, "version": VERSION},
-        writer_batch_size=20_000,
-        desc="Checking rows",
-    )
-    return measured.data.table.select(_MEASURES.names).cast(_MEASURES)
-
-
-def _measure_batch(
-    batch: Mapping[str, list[Any]],
-    indices: Sequence[int],
-    decode: Callable[[Sequence[Any]], Record | None],
-    columns: Columns,
-    first: int,
-    version: int,
-) -> pa.Table:
-    measures: list[tuple[Any, ...]] = []
-    for index, cells in zip(indices, zip(*batch.values(), strict=True), strict=True):
-        split = None
-        try:
-            record = decode(cells) if index >= first else None
-            if record is None:
-                measures.append((BLANK, None, *_UNMEASURED))
-            else:
-                split = text_of(record.get(SPLIT), SPLIT)
-                measures.append((GOOD, split, *_measure(columns.read(record), columns)))
-        except BadRow:
-            measures.append((BAD, split, *_UNMEASURED))
-    return pa.table(list(map(list, zip(*measures, strict=True))), schema=_MEASURES)
-
-
-def _measure(row: Row, columns: Columns) -> tuple[int, int, int, int, list[int]]:
-    """Its key, the lot that draws its split, its size, its number of views, and the hashes of its context."""
-    content = "\x1e".join(map("\x1f".join, (row.views, row.shared, row.choices, row.answers)))
-    # By what is told alone, so that neither another answer nor another order of the seats moves a row.
-    told = "\x1f".join(sorted(row.views + row.shared))
-    size = len(told.encode(errors="replace")) + len("".join(row.choices).encode(errors="replace"))
-    contexts = [_hash(" ".join(text.casefold().split()), 8) for text in _context(row, columns)]
-    return _hash(content, 8), _hash(row.group or told, 4), size, len(row.views), contexts
-
-
-def _context(row: Row, columns: Columns) -> list[str]:
-    """All that a row's question is about, and then each passage of that."""
-    held = list(row.views)
-    passages = [text for name, text in zip(columns.shared, row.shared, strict=True) if text and name != "question"]
-    if len(columns.views) > 1:
-        asked = held.pop(columns.views.index("question") if "question" in columns.views else 0)
-        if "question" not in columns.views and len(asked) > max(map(len, held)):  # so it is a passage too
-            passages.append(asked)
-    return list(dict.fromkeys(["\n".join(sorted(held)), *held, *passages]))
-
-
-def _hash(text: str, size: int) -> int:
-    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=size).digest())

@@ -10,6 +10,7 @@ _ARTICLES = ("a", "an", "the")
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _SPACED_THOUSANDS = re.compile(r"(?<![\w.,])[1-9]\d{0,2}(?:[ \xa0\u2009\u202f]\d{3}){1,9}(?!\w)")
+_DEGREES = re.compile(r"(?<=\d)(?:°|\^\\circ\b|\^\{\\circ\})(?![\w\\])")  # a unit, which is dropped as % and $ are
 _NUMBER = re.compile(
     rf"""(?P<bound>[<>≤≥]=?\ ?)?
     (?:(?<![\w)\]%+-])(?P<sign>[-+])(?P<currency>[$€£¥₹]?))?
@@ -21,7 +22,12 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _DECIMAL = re.compile(r"(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})?(?:\.\d+)?(?:e[-+]?\d{1,2})?")
-_MARKED_NAME = re.compile(r"(?<=[^\W\d])#|(?<=\b[^\W\d])-(?![\w-])|(?<=\bab)-(?![\w-])")  # C#, and the blood group O-
+_MARKED_NAME = re.compile(
+    r"""(?<=[^\W\d])\#                             # C#
+    | (?:(?<=\b[^\W\d])|(?<=\bab))-(?![\w-])      # the blood group O-
+    | (?<!\S)-(?=[^\W\d]\b)                       # -x""",
+    re.VERBOSE,
+)
 _OPERATORS = "+=<>^"
 
 
@@ -43,7 +49,8 @@ def respelt(text: str) -> str:
         text = re.sub(r"(?<=\d)—(?=\d)|(?<!\S)—(?=\d)", "-", text).replace("—", " — ")
     text = _SPACED_THOUSANDS.sub(lambda found: ",".join(found[0].split()), text)
     text = re.sub(r"(?i)\b(?:minus|negative) (?=\d)", "-", text)
-    text = _FRACTION.sub(r"\1/\2", text).replace("{,}", ",")
+    text = _FRACTION.sub(r"\1/\2", text).replace("{,}", ",").replace("\\!", "")
+    text = _DEGREES.sub("", text)
     text = re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)
     text = re.sub(r"(?<=\d) ?\* ?(?=\d)", "×", text)
     return re.sub(r"""(?<=\d)[\[\]{}"`*_]+(?=\d)""", " ", text)
@@ -79,7 +86,7 @@ def _plain_number(found: re.Match[str]) -> str:
 
 def words_of(text: str) -> Words:
     """In lower case, with no punctuation or articles. A text of those alone keeps them."""
-    text = respelt(text).lower()
+    text = respelt(text).casefold()
     numbers = {sign for sign in text if unicodedata.category(sign) == "No"}  # such as ½
     bare, end = "", 0
     for found in _NUMBER.finditer(text):

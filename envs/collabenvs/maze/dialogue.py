@@ -73,7 +73,7 @@ def follow(dialogue: Sequence[Message]) -> tuple[list[int], int | None]:
     return moves, waiting.move
 
 
-def assent(view: View, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
+def assent(view: View, seat: int, dialogue: Sequence[Message], rng: random.Random, /) -> str:
     """Accepts whatever is proposed."""
     waiting = follow(dialogue)[1]
     return PASS if waiting is None else move_line(waiting)

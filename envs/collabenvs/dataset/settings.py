@@ -1,0 +1,140 @@
+"""The settings of the dataset game: checking them, and loading the rows that they name."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING
+
+from collabenvs.dataset.cells import label
+from collabenvs.dataset.columns import Columns
+from collabenvs.dataset.splits import SPLITS, Division
+from collabtrain import Game, UsageError
+
+if TYPE_CHECKING:
+    from collabenvs.dataset.stock import Stock
+
+MAX_SEATS = 16
+MAX_MESSAGES = 200
+HOLDER_KEYS = ("answer", "sentence")
+BY_CONTEXT = "auto"  # in place of a column, as the setting `group`
+ANSWERS = ("answer", "answers", "answerkey", "answer key")
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class DatasetSettings(Game):
+    """docs/dataset.md describes each."""
+
+    dataset_name: str = ""
+    dataset_config: str | None = None
+    views: Names = ("question", "context")
+    answer: str | None = None
+    shared: Names = None
+    choices: Names = None
+    group: str | None = BY_CONTEXT
+    delimiter: str | None = None
+    seats: int = None  # type: ignore[assignment]  # once built, how many play, as in every game
+    messages: int | None = None
+    first_choice: int | str | None = None
+    scorer: str | None = None
+    holder_key: str = "answer"
+    validation_share: float | None = None
+    test_share: float = 0.2
+    max_bytes: int | None = None
+    skip_bad_rows: bool = False
+    data_hash: str | None = None
+    dataset_revision: str | None = None
+    field: str | None = None
+    splits: Mapping[str, Names] | None = None
+    scorer_digest: str | None = None  # only recorded, so that a folder's job is told from one with an edited scorer
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(self.dataset_name, os.PathLike):
+            object.__setattr__(self, "dataset_name", os.fspath(self.dataset_name))
+        for setting in fields(DatasetSettings):
+            value = getattr(self, setting.name)
+            if setting.type in (str, str | None) and not isinstance(value, str | None):
+                raise UsageError(f"The setting {setting.name} of dataset must be text, not {value!r:.60}.")
+        if not self.dataset_name:
+            raise UsageError("Name the rows with --dataset_name: a file of them, a folder or a Hub id.")
+        if self.delimiter is not None and (len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n'):
+            raise UsageError(
+                f'The delimiter must be one ASCII character, such as ";" or "\\t", not {self.delimiter!r}.'
+            )
+        if self.first_choice is not None and (repr(self.first_choice) not in ("0", "1", "'A'") or not self.choices):
+            raise UsageError('first_choice goes with choices, and says what answers call the first: 0, 1 or "A".')
+        if self.holder_key not in HOLDER_KEYS:
+            raise UsageError(f"holder_key must be {' or '.join(HOLDER_KEYS)}, not {self.holder_key!r:.60}.")
+        if self.validation_share is not None:
+            self.check_range("validation_share", 0.0, 0.5)
+        self.check_range("test_share", 0.0, 0.5)
+        for name, low, high in (("seats", 2, MAX_SEATS), ("messages", 2, MAX_MESSAGES), ("max_bytes", 1, 1 << 40)):
+            if getattr(self, name) is not None:
+                self.check_range(name, low, high)
+
+    def _read_columns(self) -> Columns:
+        views, shared, choices = (self._labels(name) for name in ("views", "shared", "choices"))
+        answer = self._labels("answer") or ANSWERS
+        if not 1 <= len(views) <= MAX_SEATS:
+            raise UsageError(f"views takes a column for each of 2 to {MAX_SEATS} seats, or one column of lists.")
+        told = [*views, *shared, answer[0]]
+        if twice := [name for name in told if told.count(name) > 1]:
+            raise UsageError(f"The column {twice[0]!r} is named twice among views, shared and answer. Name it once.")
+        for name in (*views, *shared):
+            if answer[0].startswith(f"{name}."):
+                raise UsageError(f'A seat would read the answer within {name!r}. Name its part, as in "{name}.KEY".')
+        group = () if self.group == BY_CONTEXT else self._labels("group")
+        return Columns(views, answer, shared, choices, group, self.first_choice)
+
+    def _chosen_splits(self) -> tuple[tuple[str, int], ...]:
+        fault = UsageError(
+            """The setting splits gives the data's names for train, validation or test, each name once, as in """
+            """{"train": "train_sft", "test": ["test_matched", "test_mismatched"]}."""
+        )
+        if not isinstance(self.splits, Mapping | None):
+            raise fault
+        chosen: dict[str, int] = {}
+        for split, value in (self.splits or {}).items():
+            for name in value if isinstance(value, list | tuple) else [value]:
+                if split not in SPLITS or not isinstance(name, str | int) or str(name) in chosen:
+                    raise fault
+                chosen[str(name)] = SPLITS.index(split)
+        return tuple(chosen.items())
+
+    def _labels(self, setting: str) -> tuple[str, ...]:
+        value = getattr(self, setting)
+        names = [value] if isinstance(value, str) else [] if value is None else value
+        if not isinstance(names, list | tuple) or not all(isinstance(name, str) and label(name) for name in names):
+            raise UsageError(f"The setting {setting} of dataset must be a column's name or a list of them.")
+        return tuple(map(label, names))
+
+    def _table_size(self, columns: Columns, most_views: int) -> int:
+        if len(columns.views) > 1 and self.seats not in (None, most_views):
+            raise UsageError(f"views names a column for each of {most_views} seats. Leave out the setting seats.")
+        seats = self.seats or most_views
+        if seats > most_views:
+            raise UsageError(f"No row has more than {most_views} items to deal. Set seats to that or fewer.")
+        if seats > MAX_SEATS:
+            raise UsageError(f"A row has {most_views} items. Set seats, from 2 to {MAX_SEATS}, to deal them among.")
+        if (self.messages or seats) < seats:
+            raise UsageError(f"messages must be at least {seats}, so that every seat speaks, not {self.messages}.")
+        return seats
+
+    def _load_stock(self, columns: Columns) -> "Stock":
+        # `datasets` is slow to import.
+        from collabenvs.dataset.sources import Source
+        from collabenvs.dataset.stock import Selection, load_stock
+
+        origin = (self.dataset_name, self.dataset_config, self.dataset_revision)
+        source = Source(*origin, self.delimiter, self.field, columns)
+        division = Division(self._chosen_splits(), self.validation_share, self.test_share, self.group == BY_CONTEXT)
+        stock = load_stock(Selection(source, division, self.max_bytes, self.skip_bad_rows))
+        if self.data_hash not in (None, stock.hash):
+            raise UsageError(
+                f"{self.dataset_name} is not the data that was recorded: its rows or splits differ (data_hash "
+                f"{stock.hash}, not {self.data_hash}). Restore the data, its settings and the release of "
+                "collabtrain that read it, or start a new job."
+            )
+        return stock
