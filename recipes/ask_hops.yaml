@@ -10,7 +10,7 @@ listener_cut_penalty: 3  # or a holder lists all the notes that fit
 # The first level's adapter seldom names a person in its second question.
 temperature: 1.2
 num_generations: 12
-# Keep it short. Once a reader is confidently wrong, the key's log-probability pays for vague messages.
+# Keep it short. Once a reader is confidently wrong, the key's log-probability rewards vague messages.
 max_steps: 20
 eval_steps: 5
 save_steps: 5

@@ -1,12 +1,12 @@
-# CRAFT's `build`, after the preset solo-taught on `mini` and a first lesson for the builder. docs/craft.md describes
+# CRAFT's `build`, after the preset solo-taught on `mini` and a first round of SFT for the builder. docs/craft.md describes
 # the levels. This trains all three in turn, and leaves the team in runs/craft-build/adapter:
 #
-#     python eval/craft_build.py --parts train
+#     python eval/run.py craft-build
 output_dir: runs/craft-build
 level: build
 game_args:
   key_script: methodical
-  prompts:  # the warm start teaches the rules, so the prompts need not
+  prompts:  # the demonstrations give the rules, so the prompts need not
     director: Tell the builder about your wall.
     builder: Build what the walls show, one move a turn.
 roles: [builder, director, director, director]
@@ -18,7 +18,7 @@ warm_start_optim: muon
 warm_start_learning_rate: 1.0e-3
 warm_start_curriculum:
   - {game_args: [{turns: 8}, {turns: 24}]}  # more early boards, since an early mistake spoils the rest
-seed: 43  # or the second lesson would repeat the first one's boards
+seed: 43  # or the second round of SFT would repeat the first one's boards
 warm_start_batch_size: 6
 seat_max_tokens: [96, 40, 40, 40]
 tasks_per_step: 5

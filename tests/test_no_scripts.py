@@ -110,7 +110,7 @@ def test_the_defaults_give_way(tmp_path):
     bare, _ = load_settings(f"{__name__}:BareChorus", "cpu", threads=1)
     assert (bare.warm_start_steps, bare.hard_share) == (0, 0)
     expert, _ = load_settings(f"{__name__}:ChorusWithExpert", "cpu", threads=1)
-    assert expert.warm_start_steps > 0 and expert.warm_start_solo_share == 1
+    assert expert.warm_start_steps > 0 and expert.warm_start_team_script == "expert"
     check_job(read_mix(ChorusWithExpert(), []), expert)
 
 

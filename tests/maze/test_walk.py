@@ -8,7 +8,8 @@ from collabenvs.maze.dialogue import Maps, move_line
 from collabenvs.maze.frames import true_move
 from collabenvs.maze.rules import DOWN, LEFT, RIGHT, STOP, UP
 from collabenvs.maze.searching import searching
-from collabtrain import Message
+from collabtrain import Message, publish, write_report
+from collabtrain.cli import main
 from collabtrain.testing import check_game
 from tests.toy import Says, mean_score, play
 
@@ -102,3 +103,19 @@ def test_surveys_name_the_walls_the_start_and_the_goal_and_nothing_else(twin):
         assert named == set(map(tuple, np.argwhere(episode.task["walls"]).tolist()))
         assert not re.search(r"(?<![#@*]) [a-h]\d", surveys)
     assert first_rows == ({"A", "D"} if twin == "solo" else {"A"})
+
+
+def test_a_run_whose_script_is_gone_opens_and_is_published(llama_folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("collabtrain.hub.publish.licence_of", lambda model: {"license": "mit"})
+    flags = "--preset smoke --level walk --warm_start_steps 1 --warm_start_batch_size 2 --max_steps 1 --hard_share 0"
+    flags += " --warm_start_solo_script orienting --warm_start_team_script orienting --warm_start_samples 1"
+    flags += " --tasks_per_step 1 --num_generations 2 --validation_episodes 1 --test_episodes 1 --threads 1"
+    flags += ' --game_args {"size":4,"patience":3} --output_dir run'
+    with monkeypatch.context() as patch:
+        patch.setitem(WalkMaze.scripts, "orienting", searching)
+        main(["train", "maze", *flags.split(), "--model_name_or_path", llama_folder])
+    write_report(["run"], "page.html")
+    publish("run", "user/name", base_model="some/base", dry_run="out")
+    assert "orienting" in (tmp_path / "page.html").read_text()
+    assert "orienting" in (tmp_path / "out" / "README.md").read_text()

@@ -72,7 +72,9 @@ def _sight(frame: Frame, seat: int) -> Sight:
             return "edge"
         if cell in teammates.values():
             return "teammate"
-        return "creature" if world.mob_map[level][cell] else blocks(tiles[cell]).name.lower() if tiles[cell] else "dark"
+        if world.mob_map[level][cell]:
+            return "creature"
+        return blocks(tiles[cell]).name.lower() if tiles[cell] else "dark"
 
     def nearest_tree(allowed: np.ndarray) -> Cell | None:
         cells = [(a, b) for a, b in np.argwhere(allowed & (tiles == blocks.TREE.value)).tolist()]

@@ -110,6 +110,5 @@ def apply(board: Blocks, move: Move, hidden_span_ban: ArrayLike) -> tuple[Blocks
     cells, layers = jnp.indices(board.codes.shape)
     touched = (verdict == ACCEPTED) & (layers == move.layer) & ((cells == move.cell) | (large & (cells == move.other)))
     partners = jnp.where(placing & large, move.cell + move.other - cells, NO_CELL)
-    return Blocks(
-        jnp.where(touched, placing * move.code, board.codes), jnp.where(touched, partners, board.partners)
-    ), verdict
+    codes = jnp.where(touched, placing * move.code, board.codes)
+    return Blocks(codes, jnp.where(touched, partners, board.partners)), verdict

@@ -74,10 +74,15 @@ def read_instruction(text: str) -> Instruction | None:
         done = not mentions and any(mention.stance != "denied" for mention in find_mentions(text, _DONE))
         return Instruction(()) if done else None
     *others, last = requests
-    # Two in one breath, for different places, are more than one move.
-    beside = [_places(other.after[: -len(last.after) or None]) for other in others if other.after.endswith(last.after)]
     instruction = _requested(last)
-    return None if instruction and any(places not in ((), instruction.places) for places in beside) else instruction
+    if instruction is None:
+        return None
+    for other in others:  # two in one sentence, for different places, are more than one move
+        if other.after.endswith(last.after):
+            places = _places(other.after.removesuffix(last.after))
+            if places and places != instruction.places:
+                return None
+    return instruction
 
 
 def _requested(request: Mention) -> Instruction | None:

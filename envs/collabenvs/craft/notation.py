@@ -64,14 +64,18 @@ def _first_line(text: str) -> str:
 def long_form(move: Move) -> str:
     """The published spelling, up to its comment."""
     start = f"PLACE:{CODES[move.code] or '?'}" if move.action == PLACE else "REMOVE"
-    spans = move.other != NO_CELL and (move.action == REMOVE or is_large(move.code))
-    return ":".join([start, cell_name(move.cell), str(move.layer), *[cell_name(move.other)] * spans])
+    parts = [start, cell_name(move.cell), str(move.layer)]
+    if move.other != NO_CELL and (move.action == REMOVE or is_large(move.code)):
+        parts.append(cell_name(move.other))
+    return ":".join(parts)
 
 
 def read_long_form(text: str) -> Move | None:
     """A whole command on the first line is the move, as published. Otherwise the one that the reply settles on is."""
     first = _first_line(text)
-    return (_COMMENT.search(first) and _command(first)) or read_choice(text, _COMMAND, lambda found: _command(found[0]))
+    if _COMMENT.search(first) and (move := _command(first)):
+        return move
+    return read_choice(text, _COMMAND, lambda found: _command(found[0]))
 
 
 def _command(line: str) -> Move | None:

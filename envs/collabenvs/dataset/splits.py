@@ -47,13 +47,7 @@ def named_splits(places: Mapping[Name, str], chosen: Mapping[str, int]) -> dict[
     for wanted in chosen:
         if not any(_is_called(text, wanted) for text in known):
             raise UsageError(f"The data has no split {wanted!r}. It has: {_listed(known)}. Mend the setting splits.")
-    words = {text: _splits_in(text) for text in ("", *known)}
-    # An "eval" beside a test split is what a trainer evaluates on.
-    evals = [text for text in known if words[text] == {TEST} and "eval" in text.lower() and "test" not in text.lower()]
-    others = set().union(*(splits for text, splits in words.items() if text not in evals))
-    if TEST in others and VALIDATION not in others:
-        words |= {text: {VALIDATION} for text in evals}
-
+    words = _splits_by_text(known)
     has_training_part = any(words[name.part] == {TRAIN} for name in places)
     splits = {}
     for name, place in places.items():
@@ -76,6 +70,17 @@ def named_splits(places: Mapping[Name, str], chosen: Mapping[str, int]) -> dict[
         else:
             raise _unknown(name, place, known)
     return splits
+
+
+def _splits_by_text(known: Sequence[str]) -> dict[str, set[int]]:
+    """The splits that the words of each name stand for."""
+    words = {text: _splits_in(text) for text in ("", *known)}
+    # An "eval" beside a test split is what a trainer evaluates on.
+    evals = [text for text in known if words[text] == {TEST} and "eval" in text.lower() and "test" not in text.lower()]
+    others = set().union(*(splits for text, splits in words.items() if text not in evals))
+    if TEST in others and VALIDATION not in others:
+        words |= {text: {VALIDATION} for text in evals}
+    return words
 
 
 def _may_go_unnamed(name: Name, names: Mapping[Name, str], words: Mapping[str, set[int]]) -> bool:

@@ -52,11 +52,7 @@ class Stock:
         survey = pa.concat_tables(surveys)
         found = {name: survey[name].to_numpy() for name in ("state", "key", "lot", "bytes", "views")}
         named = self._named_splits(surveys, dict(selection.division.chosen))
-        bad = np.flatnonzero((found["state"] == BAD) & (named != LEFT_OUT))
-        if len(bad) and not selection.skip_bad_rows:
-            raise UsageError(self._fault(bad))
-        readable = (found["state"] == GOOD) & (named != LEFT_OUT)
-        kept = np.flatnonzero(readable & (found["bytes"] <= (selection.max_bytes or np.inf)))
+        kept = self._playable(found, named, selection)
         self.skipped = int((found["state"] != BLANK).sum()) - len(kept)
         if not len(kept):
             raise UsageError(f"{source.name} has no row to play ({self.skipped} were skipped). Add rows.")
@@ -132,6 +128,15 @@ class Stock:
             by_code = [splits[Name(part.split, cell)] for cell in column.dictionary.to_pylist()]
             named.append(np.array([*by_code, UNNAMED], np.int8)[column.indices.fill_null(-1).to_numpy()])
         return np.concatenate(named)
+
+    def _playable(self, found: Mapping[str, np.ndarray], named: np.ndarray, selection: Selection) -> np.ndarray:
+        """The places of the rows that are kept. A bad one is refused, unless those are skipped."""
+        chosen = named != LEFT_OUT
+        bad = np.flatnonzero(chosen & (found["state"] == BAD))
+        if len(bad) and not selection.skip_bad_rows:
+            raise UsageError(self._fault(bad))
+        fits = found["bytes"] <= (selection.max_bytes or np.inf)
+        return np.flatnonzero(chosen & (found["state"] == GOOD) & fits)
 
     def _fault(self, bad: np.ndarray) -> str:
         part, index = self._locate(bad[0])

@@ -27,9 +27,11 @@ def worker(view: Briefing) -> int:
 
 
 def _report(view: Briefing) -> str:
-    site = " ".join(words[part] for words, part in ((COLOURS, view.colour), (BUILDINGS, view.building)) if part >= 0)
-    parts = [f"Clue: {site}" if site else "", "" if worker(view) == UNKNOWN else f"{NAMES[worker(view)]} goes"]
-    return ". ".join(filter(None, parts)) or READY
+    clues = [words[part] for words, part in ((COLOURS, view.colour), (BUILDINGS, view.building)) if part != UNKNOWN]
+    parts = [f"Clue: {' '.join(clues)}"] if clues else []
+    if worker(view) != UNKNOWN:
+        parts.append(f"{NAMES[worker(view)]} goes")
+    return ". ".join(parts) or READY
 
 
 def _choose(view: Briefing, seat: int, heard: str) -> int:
