@@ -1,4 +1,4 @@
-# Two hops, from an adapter of ask's first level. docs/ask.md describes the level.
+# Two hops, from an adapter of ask's first level. docs/games.md describes the level.
 # This first stage finds the second question, and ask_hops_outcome.yaml goes on from it.
 #
 #     accelerate launch recipes/grpo_ask.py --config recipes/ask_hops.yaml --init_adapter runs/ask-cpu

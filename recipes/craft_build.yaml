@@ -1,5 +1,6 @@
-# CRAFT's `build`, after the preset solo-taught on `mini` and a first round of SFT for the builder. docs/craft.md describes
-# the levels. This trains all three in turn, and leaves the team in runs/craft-build/adapter:
+# CRAFT's `build`, after the preset solo-taught on `mini` and a first round of SFT for the builder.
+# docs/games.md describes the levels.
+# This trains all three in turn, and leaves the team in runs/craft-build/adapter:
 #
 #     python eval/run.py craft-build
 output_dir: runs/craft-build

@@ -1,4 +1,4 @@
-# Train a pair to align its frames before it agrees on moves. docs/maze.md describes the setting.
+# Train a pair to align its frames before it agrees on moves. docs/games.md describes the setting.
 #
 #     accelerate launch recipes/grpo_maze.py --config recipes/maze_frames.yaml [--preset gpu]
 #

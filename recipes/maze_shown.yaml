@@ -1,4 +1,4 @@
-# SFT on a few team episodes, after the walk preset's SFT on solo play. docs/maze.md describes the level.
+# SFT on a few team episodes, after the walk preset's SFT on solo play. docs/games.md describes the level.
 #
 #     accelerate launch recipes/grpo_maze.py --preset walk --config recipes/maze_shown.yaml \
 #         --init_adapter runs/maze-walk/warm_start/adapter

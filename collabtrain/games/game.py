@@ -32,7 +32,7 @@ class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
     actions steps the environment and ends a decision.
 
     A game needs `name`, `level`, `metric`, `env`, `view`, `prompt` and `referee`. All else is optional: its scripts,
-    and the groups of `collabtrain.abilities`. The tutorial builds a whole game.
+    and the groups of `collabtrain.abilities`. docs/tutorial/lockpick.py is a whole game.
 
     Example:
         ```python

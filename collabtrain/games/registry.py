@@ -88,11 +88,6 @@ def game_settings(
     return merge_game_args(settings, {"prompts": prompts if isinstance(prompts, Mapping) else read_prompts(prompts)})
 
 
-def dataset_settings(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """`--dataset_name` and `--dataset_config` are settings of the game, for which TRL's users expect flags."""
-    return {name: flags[name] for name in ("dataset_name", "dataset_config") if flags.get(name) is not None}
-
-
 def merge_game_args(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
     """The settings of both, and within them the prompts of both. Where they share a key, `upper` wins."""
     settings = {**lower, **upper}

@@ -70,7 +70,7 @@ class Columns:
             shown = [repr(name[:40]) for name in header[:30]] + (["..."] if len(header) > 30 else [])
             raise UsageError(
                 f"{source} has no column {' or '.join(map(repr, missing))}. Its columns are {', '.join(shown)}. Name "
-                """yours in --game_args, as in '{"views": ["question", "context"], "answer": "answer"}'."""
+                "yours with --views and --answer, or in --game_args."
             )
         found = self.among(header)
         for name in found.used:

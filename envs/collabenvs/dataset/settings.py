@@ -24,7 +24,7 @@ Names = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class DatasetSettings(Game):
-    """docs/dataset.md describes each."""
+    """docs/your-task.md describes each."""
 
     dataset_name: str = ""
     dataset_config: str | None = None
