@@ -28,8 +28,6 @@ BUDGET |= {"warm_start_steps": 1, "warm_start_batch_size": 3, "validation_episod
 ONLY_PARSED = re.compile(
     r"openai:|\bplay\b|alem|--config_file|vllm|rollout_server|--group|structures_dataset|runs/(a|s1)\b"
 )
-    r"openai:|\bplay\b|alem|--config_file|vllm|rollout_server|--group|structures_dataset|runs/(a|s1)\b"
-)
 
 
 def snippets(page, language):
