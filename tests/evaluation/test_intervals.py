@@ -114,7 +114,7 @@ def test_a_games_range_is_used_and_stored():
 
 def test_the_published_coverage_is_this_codes(monkeypatch):
     record = json.loads((ROOT / "eval" / "results" / "coverage.json").read_text())
-    manual = (ROOT / "docs" / "evaluation.md").read_text()
+    manual = (ROOT / "docs" / "evaluate.md").read_text()
     for study in ("means", "differences", "closed_shares", "aggregates"):
         lowest = min(case["coverage"] for case in record[study])
         assert lowest >= 0.93 and min(case["least_width"] for case in record[study]) > 0
