@@ -15,7 +15,7 @@ from collabtrain import CollabConfig, CollabTrainer
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.mix import read_mix
-from collabtrain.training.components import lesson_for
+from collabtrain.training.components import sft_data_for
 
 
 class Chat(NamedTuple):
@@ -158,7 +158,7 @@ def trainer(game, folder, family="llama", kind=CollabTrainer, parts=None, **sett
 
 def shown(game, args, count):
     """The rows of a warm start."""
-    return demonstrations(read_mix(game, args.mix), ChatEncoder(tokenizer()), lesson_for(args), count)
+    return demonstrations(read_mix(game, args.mix), ChatEncoder(tokenizer()), sft_data_for(args), count)
 
 
 def weights(model):

@@ -1,4 +1,4 @@
-"""Checking what a user's part returns, so that a fault is named in the first step and not trained on."""
+"""Checking what a user's component returns, so that a fault is named in the first step and not trained on."""
 
 import itertools
 import math

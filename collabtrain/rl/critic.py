@@ -98,9 +98,9 @@ class Critic:
 
 
 def trajectory(game: Game, start: Start, sample: ScoredTurns) -> Trajectory:
-    """What was earned before a seat's first message is not paid to it."""
+    """Rewards from before a seat's first message are not its own."""
     moments = [sample.episode.at(turn) for turn in sample.turns]
-    # A whole episode pays its score as it grows. In a window, a decision pays when it is made.
+    # A whole episode's reward is the growth of its score. In a window, it is each decision's own.
     if start.decisions is None:
         so_far = [moment.world.scores[game.metric] if moment.world else 0.0 for moment in moments]
     else:

@@ -25,7 +25,7 @@ _CONTROLS = ("silent", "muted", "swapped")  # settings whose good scores are luc
 
 
 @dataclass(frozen=True)
-class Lesson:
+class SftData:
     """What a warm start shows. Down to `best_share`, the fields are the flags that begin with `--warm_start_`."""
 
     solo_script: str
@@ -67,39 +67,39 @@ class Demonstrator(Player):
         return replace(turn, tokens=Tokens(prompt, closing + ids, [0.0] * len(sampled), sampled))
 
 
-def demonstrations(mix: Sequence[MixEntry], encoder: ChatEncoder, lesson: Lesson, count: int) -> list[Row]:
+def demonstrations(mix: Sequence[MixEntry], encoder: ChatEncoder, sft: SftData, count: int) -> list[Row]:
     """Rows of solo and team play on training tasks: stage after stage, and shuffled within each.
 
-    There are `count` runs of `lesson.samples` rows. The samples of a start stay together, to share its prompt.
+    There are `count` runs of `sft.samples` rows. The samples of a start stay together, to share its prompt.
     """
-    stages = read_stages(lesson.curriculum, mix[0].game)
+    stages = read_stages(sft.curriculum, mix[0].game)
     rows = []
     for number, size in enumerate(shares(count, [stage.weight for stage in stages])):
         stage = stages[number]
         stage_rows = []
         for mixed, wanted in zip(mix, shares(size, [mixed.weight for mixed in mix]), strict=True):
-            if lesson.episodes:
-                stage_rows += _from_file(mixed.game, encoder, lesson, wanted)
+            if sft.episodes:
+                stage_rows += _from_file(mixed.game, encoder, sft, wanted)
                 continue
             games = stage.games(mixed.game)
             for variant, share in enumerate(shares(wanted, [1] * len(games))):
                 label = [number, variant] if variant else [number] if number else []
-                stage_rows += _from_scripts(games[variant], stage, encoder, lesson, share, label)
-        firsts = list(range(0, len(stage_rows), lesson.samples))
-        random.Random(lesson.seed).shuffle(firsts)
-        rows += [row for first in firsts for row in stage_rows[first : first + lesson.samples]]
+                stage_rows += _from_scripts(games[variant], stage, encoder, sft, share, label)
+        firsts = list(range(0, len(stage_rows), sft.samples))
+        random.Random(sft.seed).shuffle(firsts)
+        rows += [row for first in firsts for row in stage_rows[first : first + sft.samples]]
     return rows
 
 
-def shows_team_play(game: Game, lesson: Lesson) -> bool:
-    if lesson.episodes:
-        return any(not episode.twin for episode in best_episodes(game, lesson))
-    return any(lesson.solo_share_of(stage) < 1 for stage in read_stages(lesson.curriculum, game))
+def shows_team_play(game: Game, sft: SftData) -> bool:
+    if sft.episodes:
+        return any(not episode.twin for episode in best_episodes(game, sft))
+    return any(sft.solo_share_of(stage) < 1 for stage in read_stages(sft.curriculum, game))
 
 
-def best_episodes(game: Game, lesson: Lesson) -> list[Episode]:
-    """The best share of the solo episodes and of the team episodes in the lesson's file."""
-    path = str(lesson.episodes)
+def best_episodes(game: Game, sft: SftData) -> list[Episode]:
+    """The best share of the solo episodes and of the team episodes in the file."""
+    path = str(sft.episodes)
     env = game.env
     played = [
         episode
@@ -123,47 +123,47 @@ def best_episodes(game: Game, lesson: Lesson) -> list[Episode]:
     best = []
     for twin in ("", *game.twins):
         ranked = [episode for episode in trainable if episode.twin == twin]
-        best += ranked[: math.ceil(len(ranked) * lesson.best_share)]
+        best += ranked[: math.ceil(len(ranked) * sft.best_share)]
     return best
 
 
-def _from_file(game: Game, encoder: ChatEncoder, lesson: Lesson, count: int) -> list[Row]:
-    best = best_episodes(game, lesson)
+def _from_file(game: Game, encoder: ChatEncoder, sft: SftData, count: int) -> list[Row]:
+    best = best_episodes(game, sft)
     rows = []
     for twin in map(game.alone, ("", *game.twins)):
         stored = [episode for episode in best if episode.twin == twin.twin][:count]
-        for episode in replay(twin, stored, lambda player: Demonstrator(player, encoder, lesson.sampling)):
+        for episode in replay(twin, stored, lambda player: Demonstrator(player, encoder, sft.sampling)):
             rows += _rows(twin, episode.turns)
-    random.Random(lesson.seed).shuffle(rows)
+    random.Random(sft.seed).shuffle(rows)
     return list(itertools.islice(itertools.cycle(rows), count))
 
 
 def _from_scripts(
-    game: Game, stage: Stage, encoder: ChatEncoder, lesson: Lesson, count: int, label: Sequence[int]
+    game: Game, stage: Stage, encoder: ChatEncoder, sft: SftData, count: int, label: Sequence[int]
 ) -> list[Row]:
     rows: list[Row] = []
-    solo_count = round(count * lesson.solo_share_of(stage))
+    solo_count = round(count * sft.solo_share_of(stage))
     for twin, wanted in zip(stage.twins, shares(solo_count, [1] * len(stage.twins)), strict=True):
-        places = range(len(rows), len(rows) + wanted * lesson.samples)
-        rows += _played(game.alone(twin), stage, encoder, lesson, places, label)
-    return rows + _played(game, stage, encoder, lesson, range(len(rows), count * lesson.samples), label)
+        places = range(len(rows), len(rows) + wanted * sft.samples)
+        rows += _played(game.alone(twin), stage, encoder, sft, places, label)
+    return rows + _played(game, stage, encoder, sft, range(len(rows), count * sft.samples), label)
 
 
 def _played(
-    game: Game, stage: Stage, encoder: ChatEncoder, lesson: Lesson, places: range, label: Sequence[int]
+    game: Game, stage: Stage, encoder: ChatEncoder, sft: SftData, places: range, label: Sequence[int]
 ) -> list[Row]:
     """A row for each of these places in a stage."""
-    script = lesson.solo_script if game.twin else lesson.team_script
-    players = [Demonstrator(Scripted(script), encoder, lesson.sampling)] * game.seats
+    script = sft.solo_script if game.twin else sft.team_script
+    players = [Demonstrator(Scripted(script), encoder, sft.sampling)] * game.seats
     seats = range(game.seats) if game.twin or not stage.seats else stage.seats
-    lead_in = script if lesson.lead_in == POLICY else lesson.lead_in  # here the script stands for the policy
-    source = RandomStarts(lesson.hard_share, lead_in, even_situations=True)
+    lead_in = script if sft.lead_in == POLICY else sft.lead_in  # here the script stands for the policy
+    source = RandomStarts(sft.hard_share, lead_in, even_situations=True)
     episodes = None if game.twin else stage.team_episodes
     rows: list[Row] = []
     while (before := len(rows)) < len(places):
-        seed = derive_seed(lesson.seed, "warm start", game.twin, places[before], *label)
-        drawn = source.draw(game, min(episodes or CHUNK, math.ceil((len(places) - before) / lesson.samples)), seed)
-        starts = [start for start in drawn for _ in range(lesson.samples)]
+        seed = derive_seed(sft.seed, "warm start", game.twin, places[before], *label)
+        drawn = source.draw(game, min(episodes or CHUNK, math.ceil((len(places) - before) / sft.samples)), seed)
+        starts = [start for start in drawn for _ in range(sft.samples)]
         matches = [start.match(players, derive_seed(seed, index)) for index, start in enumerate(starts)]
         if messages := stage.solo_messages if game.twin else stage.messages:
             matches = [replace(match, turns=len(match.start.turns) + messages) for match in matches]

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
@@ -49,24 +49,23 @@ def read_pool(entries: Sequence[str]) -> dict[str, float]:
     return pool
 
 
-@dataclass(frozen=True)
-class Seating:
-    """Who sits with the policy. The fields are the training flags of the same names."""
-
-    partners: Sequence[str] = (SELF,)
-    frozen_seats: Sequence[int] = ()
-    fixed_seats: Sequence[str] = ()
-    temperature: float = 1.0
-
-
 class Pool:
-    def __init__(self, games: Sequence[Game], seating: Seating) -> None:
+    """The arguments are the training flags of the same names."""
+
+    def __init__(
+        self,
+        games: Sequence[Game],
+        partners: Sequence[str],
+        frozen_seats: Sequence[int],
+        fixed_seats: Sequence[str],
+        temperature: float,
+    ) -> None:
         self.games = games
-        self.seating = seating
-        self.weights = read_pool(seating.partners)
+        self.frozen_seats = frozen_seats
+        self.weights = read_pool(partners)
         names = [name for name in self.weights if name not in OWN]
-        self.guests = {name: Untrained(self._load(name, seating.temperature)) for name in names}
-        fixed = read_fixed_seats(seating.fixed_seats, games[0].seats)
+        self.guests = {name: Untrained(self._load(name, temperature)) for name in names}
+        fixed = read_fixed_seats(fixed_seats, games[0].seats)
         loaded = {name: self._load(name, 0.0) for name in set(fixed.values())}
         self.fixed = {seat: loaded[name] for seat, name in fixed.items()}
         self._untrained = {player: Untrained(player) for player in loaded.values()}
@@ -82,14 +81,13 @@ class Pool:
         policy = policy_players[SELF]
         if start.episode.twin:
             return [policy]
-        seating = self.seating
         seats = range(game.seats)
         rng = random.Random(derive_seed(seed, "seating"))
         (name,) = rng.choices(list(self.weights), list(self.weights.values()))
         if name == SELF:
-            players = [policy_players[FROZEN] if seat in seating.frozen_seats else policy for seat in seats]
+            players = [policy_players[FROZEN] if seat in self.frozen_seats else policy for seat in seats]
         else:
-            learner = rng.choice([seat for seat in seats if seat not in (*seating.frozen_seats, *self.fixed)])
+            learner = rng.choice([seat for seat in seats if seat not in (*self.frozen_seats, *self.fixed)])
             players = [policy if seat == learner else {**self.guests, **policy_players}[name] for seat in seats]
         for seat, player in self.fixed.items():
             players[seat] = self._untrained[player]

@@ -14,7 +14,7 @@ from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.types import Row
 from collabtrain.runs.evaluate import evaluate
 from collabtrain.terminal import duration, say
-from collabtrain.training.components import lesson_for
+from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.trainer import CollabTrainer
 
@@ -47,7 +47,7 @@ def probe(trainer: CollabTrainer) -> dict[str, Any]:
     warm_start_seconds = 0.0
     if args.warm_start_steps:
         encoder = ChatEncoder(trainer.processing_class)
-        shown = demonstrations(trainer.mix, encoder, lesson_for(args), args.warm_start_batch_size)
+        shown = demonstrations(trainer.mix, encoder, sft_data_for(args), args.warm_start_batch_size)
         warm_start_seconds = args.warm_start_steps * _time_update(trainer, list(processes.own_share(shown)))
     validations = 1 + -(-args.max_steps // int(args.eval_steps or args.max_steps))
     tests = (3 if args.warm_start_steps else 2) * args.test_episodes / args.validation_episodes
@@ -84,9 +84,9 @@ def _show(report: dict[str, Any], args: CollabConfig) -> None:
     if not report["rows"]:
         say("No group could be played: the prompts overflow the model's context.")
     elif tied is not None:
-        say(f"Tied groups: {tied:.0%}")
+        say(f"Groups with zero reward variance: {tied:.0%}")
     if tied is not None and tied > 0.9 and args.algo != "ppo":
-        say("Tied groups teach nothing, so this model needs a warm start (--warm_start_steps) or an easier level.")
+        say("Such groups give no gradient, so this model needs a warm start (--warm_start_steps) or an easier level.")
     for label, key in (("Peak memory", "peak_memory_gb"), ("Peak GPU memory", "peak_gpu_memory_gb")):
         if report[key] is not None:
             say(f"{label}: {report[key]:.1f} GB")

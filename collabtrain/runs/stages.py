@@ -75,7 +75,7 @@ def _train(trainer: CollabTrainer) -> tuple[dict[str, list[Results]], int]:
         trainer.warm_start()
         stages["warm_start"] = _test(trainer, "warm_start")
         gap = stages["warm_start"][0]["gap"]
-        trainer.teaching.left_gap = None if gap is None else gap["low"] > 0
+        trainer.supervision.left_gap = None if gap is None else gap["low"] > 0
     trainer.train()
     step = trainer.state.global_step
     _, best = best_validated(args.output_dir, trainer.state, trainer.mix)

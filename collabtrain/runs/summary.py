@@ -48,7 +48,7 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
         "team_gain": difference(team_after, team_before, bounds),
         "solo_gain": difference(solo_after, solo_before, bounds),
         "warm_start": trainer.taught,
-        "gap_origin": trainer.teaching.gap_origin,
+        "gap_origin": trainer.supervision.gap_origin,
         "curve": validation_curve(trainer.state.log_history),
         "adapter_step": adapter_step,
         "algo": trainer.args.algo,

@@ -15,11 +15,11 @@ from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.checks import name_of, wrong_result
 from collabtrain.rl.credit import Credit, GroupCredit
 from collabtrain.rl.critic import Critic
-from collabtrain.rl.demonstrations import Lesson
+from collabtrain.rl.demonstrations import SftData
 from collabtrain.rl.explore import Episodes, Explore, Forks
 from collabtrain.rl.listener import ListenerCredit
 from collabtrain.rl.mix import MixEntry
-from collabtrain.rl.partners import Pool, Seating
+from collabtrain.rl.partners import Pool
 from collabtrain.rl.readers import model_behind
 from collabtrain.rl.refill import RefillStarts
 from collabtrain.rl.rewards import Rewards
@@ -40,7 +40,7 @@ def steps_for(
     value: Value | None = None,
 ) -> dict[str, Step]:
     """One for each game, by its label. The user's components take the place of those that the flags choose."""
-    pool = Pool([entry.game for entry in mix], seating_for(args))
+    pool = Pool([entry.game for entry in mix], args.partners, args.frozen_seats, args.fixed_seats, args.temperature)
     if starts is None:
         starts = RandomStarts(args.hard_share, args.lead_in, args.window, args.even_situations, args.hard_skip)
     if args.refill_rounds:
@@ -86,17 +86,8 @@ def _explore_and_value(credit: Credit | None) -> tuple[Explore, Value] | None:
     return None
 
 
-def seating_for(args: CollabConfig) -> Seating:
-    return Seating(
-        partners=args.partners,
-        frozen_seats=args.frozen_seats,
-        fixed_seats=args.fixed_seats,
-        temperature=args.temperature,
-    )
-
-
-def lesson_for(args: CollabConfig) -> Lesson:
-    return Lesson(
+def sft_data_for(args: CollabConfig) -> SftData:
+    return SftData(
         solo_script=args.warm_start_solo_script,
         team_script=args.warm_start_team_script,
         solo_share=args.warm_start_solo_share,
@@ -111,8 +102,8 @@ def lesson_for(args: CollabConfig) -> Lesson:
     )
 
 
-def learning_parts(steps: Mapping[str, Step]) -> dict[str, Any]:
-    """The parts that have a `state_dict`, by the name of their file in a checkpoint."""
+def stateful_components(steps: Mapping[str, Step]) -> dict[str, Any]:
+    """The components that have a `state_dict`, by the name of their file in a checkpoint."""
     parts: dict[str, Any] = {}
     for number, (label, step) in enumerate(steps.items()):
         if isinstance(step.credit, Critic):
@@ -127,7 +118,7 @@ def learning_parts(steps: Mapping[str, Step]) -> dict[str, Any]:
 
 def check_states(steps: Mapping[str, Step]) -> None:
     """Refuses a state that could not be saved, or whose loading would run code."""
-    for part in learning_parts(steps).values():
+    for part in stateful_components(steps).values():
         state = part.state_dict()
         saved = io.BytesIO()
         try:
@@ -138,17 +129,17 @@ def check_states(steps: Mapping[str, Step]) -> None:
             raise wrong_result(f"state_dict of {name_of(part)}", expected, state) from error
 
 
-def save_parts(steps: Mapping[str, Step], folder: Path) -> None:
+def save_components(steps: Mapping[str, Step], folder: Path) -> None:
     """All processes call this, since a user's credit learns from its own process's groups."""
     check_states(steps)
-    for file, part in learning_parts(steps).items():
+    for file, part in stateful_components(steps).items():
         state = processes.from_all(part.state_dict()) if file == _BY_PROCESS else part.state_dict()
         if processes.is_first():
             torch.save(state, folder / file)
 
 
-def load_parts(steps: Mapping[str, Step], folder: Path, rank: int) -> None:
-    for file, part in learning_parts(steps).items():
+def load_components(steps: Mapping[str, Step], folder: Path, rank: int) -> None:
+    for file, part in stateful_components(steps).items():
         state = torch.load(folder / file, weights_only=True)
         part.load_state_dict(state[rank % len(state)] if file == _BY_PROCESS else state)
 

@@ -16,7 +16,7 @@ from collabtrain.rl.demonstrations import best_episodes
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.partners import read_pool
 from collabtrain.rollout import begin, metric_needs_words
-from collabtrain.training.components import lesson_for
+from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.scripts import check_hard_shares, check_scripts
 
@@ -50,7 +50,7 @@ def check_lengths(mix: Sequence[MixEntry], model: str, args: CollabConfig) -> No
         check_context(entry.game, model, max(args.seat_max_tokens, default=args.max_completion_length))
 
 
-def check_parts(args: CollabConfig, credit: object, starts: object, sampler: object, value: object) -> None:
+def check_components(args: CollabConfig, credit: object, starts: object, sampler: object, value: object) -> None:
     require_method("value", value, "values")
     if value is not None and args.algo == "ppo" and credit is None:
         raise UsageError("PPO's critic learns the game's own return, so it takes no value. Use reward_funcs or GRPO.")
@@ -91,15 +91,15 @@ def _check_game(game: Game, args: CollabConfig) -> None:
             "Use --algo grpo on a game without interim_rewards, or make it a score of the rules."
         )
     if args.warm_start_episodes:
-        best_episodes(game, lesson_for(args))
+        best_episodes(game, sft_data_for(args))
 
 
 def _check_no_solo_play(game: Game, args: CollabConfig) -> None:
     if args.solo_share:
         raise UsageError(f"{game.name} has no solo twin. Leave out --solo_share.")
-    lesson = lesson_for(args)
-    solo_shares = map(lesson.solo_share_of, read_stages(lesson.curriculum, game))
-    if args.warm_start_steps and not lesson.episodes and any(solo_shares):
+    sft = sft_data_for(args)
+    solo_shares = map(sft.solo_share_of, read_stages(sft.curriculum, game))
+    if args.warm_start_steps and not sft.episodes and any(solo_shares):
         raise UsageError(f"{game.name} has no solo twin for the warm start to show. Set --warm_start_solo_share to 0.")
 
 

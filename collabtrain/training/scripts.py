@@ -7,7 +7,7 @@ from collabtrain.games.game import Game
 from collabtrain.players import Scripted
 from collabtrain.rl.curriculum import read_stages
 from collabtrain.rl.starts import POLICY, RandomStarts
-from collabtrain.training.components import lesson_for
+from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import DEFAULTS, CollabConfig
 
 
@@ -15,9 +15,9 @@ def check_scripts(game: Game, args: CollabConfig) -> None:
     """Refuses a lead-in or a warm start whose script the game lacks."""
     if args.lead_in and args.lead_in != POLICY:
         _require(game, args.lead_in, "--lead_in", "Give --lead_in self, or none.")
-    lesson = lesson_for(args)
-    solo_shares = [lesson.solo_share_of(stage) for stage in read_stages(lesson.curriculum, game)]
-    scripted = args.warm_start_steps and not lesson.episodes
+    sft = sft_data_for(args)
+    solo_shares = [sft.solo_share_of(stage) for stage in read_stages(sft.curriculum, game)]
+    scripted = args.warm_start_steps and not sft.episodes
     for kind, shown in (("solo", max(solo_shares) > 0), ("team", min(solo_shares) < 1)):
         setting = f"warm_start_{kind}_script"
         script = getattr(args, setting)

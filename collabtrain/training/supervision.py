@@ -10,7 +10,7 @@ from collabtrain.records import GapOrigin, TrainedWith
 from collabtrain.rl.credit import Credit
 from collabtrain.rl.demonstrations import shows_team_play
 from collabtrain.rl.listener import ListenerCredit
-from collabtrain.training.components import lesson_for
+from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import CollabConfig
 
 ANSWER_STEP = "Listener credit also taught the final answer from the game's key, which is supervised."
@@ -18,7 +18,7 @@ _POOR_SCRIPTS = ("careless", "silent", "random")
 
 
 @dataclass
-class Teaching:
+class Supervision:
     """All that a run's policy learns by supervision."""
 
     args: CollabConfig
@@ -33,7 +33,7 @@ class Teaching:
             answer_step = credit.answer_weight > 0
         else:
             answer_step = args.credit == "listener" and args.listener_answer_weight > 0
-        team_play = bool(args.warm_start_steps) and shows_team_play(game, lesson_for(args))
+        team_play = bool(args.warm_start_steps) and shows_team_play(game, sft_data_for(args))
         return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, answer_step)
 
     @property

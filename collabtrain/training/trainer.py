@@ -52,10 +52,17 @@ from collabtrain.rl.types import Play, Row
 from collabtrain.rl.values import Value
 from collabtrain.training import resuming, warm_start
 from collabtrain.training.checkpoints import WEIGHTS, disk_errors, keep_if_whole, state_of
-from collabtrain.training.components import check_states, learning_parts, lesson_for, load_parts, save_parts, steps_for
+from collabtrain.training.components import (
+    check_states,
+    load_components,
+    save_components,
+    sft_data_for,
+    stateful_components,
+    steps_for,
+)
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.guards import FiniteGuard, SaveOnSigterm
-from collabtrain.training.job_checks import check_job, check_lengths, check_parts
+from collabtrain.training.job_checks import check_components, check_job, check_lengths
 from collabtrain.training.loss import Pass, plan_passes
 from collabtrain.training.memory import check_memory
 from collabtrain.training.muon import Muon
@@ -66,7 +73,7 @@ from collabtrain.training.pushing import check_push, push
 from collabtrain.training.reuse import take_over_accelerate
 from collabtrain.training.roles import Roles, seat_roles
 from collabtrain.training.saving import WholeCheckpoints
-from collabtrain.training.supervision import Teaching
+from collabtrain.training.supervision import Supervision
 
 
 class CollabTrainer(WholeCheckpoints, GRPOTrainer):
@@ -121,7 +128,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self._saved_roles = inherit_roles(args, game.seats)
         self.game = game
         self.mix = read_mix(game, args.mix)
-        check_parts(args, credit, starts, sampler, value)
+        check_components(args, credit, starts, sampler, value)
         check_job(self.mix, args)
         if isinstance(model, str):
             check_lengths(self.mix, model, args)
@@ -130,9 +137,9 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.rewards = Rewards(reward_funcs, args.reward_weights)
         self.steps = steps_for(self.mix, args, self.rewards, credit, starts, value)
         self.pool = self.steps[self.mix[0].label].pool
-        self.teaching = Teaching.of(game, args, credit)
+        self.supervision = Supervision.of(game, args, credit)
         parts = {"credit": credit, "starts": starts, "sampler": sampler, "value": value}
-        self._part_names = {kind: name_of(part) for kind, part in parts.items() if part is not None}
+        self._component_names = {kind: name_of(part) for kind, part in parts.items() if part is not None}
 
         if args.rollout_server:
             sampler = ServerSampler(args.rollout_server, Path(args.output_dir, "served"), args.vllm_server_timeout)
@@ -154,7 +161,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.use_vllm = bool(args.use_vllm or args.rollout_server)  # TRL's loss then corrects for the sampler's drift
         self._policies = Policies(self.model, self.processing_class, self.roles, args, engine)
         merged_from = trained_with(self.model.config.name_or_path) if self.model.config.name_or_path else {}
-        self._earlier_levels = levels_trained(self.teaching.earlier) + levels_trained(merged_from)
+        self._earlier_levels = levels_trained(self.supervision.earlier) + levels_trained(merged_from)
         self._warm = False
         self._claimed = False
         if args.init_adapter:
@@ -194,7 +201,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
     @property
     def taught(self) -> str | None:
         """What the policy was taught by supervision, in a few sentences."""
-        return self.teaching.note
+        return self.supervision.note
 
     def policy(self, temperature: float | None = None, name: str = "policy") -> Player:
         """The model as a player for `evaluate`, good until its weights next change."""
@@ -205,7 +212,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         """Holds `output_dir`, and refuses one that has another run in it."""
         claimed = self._claimed
         job = resuming.describe_job(
-            self.mix, self.model, self.args, self.rewards, self.pool, self._part_names, self._fingerprint
+            self.mix, self.model, self.args, self.rewards, self.pool, self._component_names, self._fingerprint
         )
         with nullcontext() if claimed else resuming.claim_run(Path(self.args.output_dir), job, resume):
             self._claimed = True
@@ -223,7 +230,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             self.roles.load(adapter)
         else:
             encoder = ChatEncoder(self.processing_class)
-            rows = demonstrations(self.mix, encoder, lesson_for(self.args), warm_start.rows_needed(self.args))
+            rows = demonstrations(self.mix, encoder, sft_data_for(self.args), warm_start.rows_needed(self.args))
             warm_start.imitate(self.model, self.processing_class, rows, self.args, self.save_adapter)
             self.save_adapter(adapter)
         self._begin_reinforcement()
@@ -251,7 +258,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
                 keep_if_whole, folder / START_FOLDER, weights
             ):
                 self.save_adapter(folder / START_FOLDER)
-            extras = list(learning_parts(self.steps))
+            extras = list(stateful_components(self.steps))
             checkpoint = processes.on_first(resuming.find_checkpoint, folder, resume, weights, extras)
             if checkpoint and state_of(checkpoint).global_step >= self.args.max_steps:  # stopped after its last step
                 self.load_checkpoint(checkpoint)
@@ -361,19 +368,19 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             "max_new_tokens": [sampling.max_new_tokens for sampling in self.args.seat_sampling(self.game.seats)],
             "thinking_tokens": self.args.thinking_tokens,
             "warm_start": self.taught,
-            "gap_origin": self.teaching.gap_origin,
+            "gap_origin": self.supervision.gap_origin,
             "earlier": self._earlier_levels,
         }
         write_json(folder / TRAINED_WITH, dict(trained))
 
     def save_extras(self, folder: Path) -> None:
-        """Adds what the parts have learnt to a checkpoint."""
-        save_parts(self.steps, folder)
+        """Adds the components' state to a checkpoint."""
+        save_components(self.steps, folder)
 
     def load_checkpoint(self, folder: Path) -> None:
-        """Reads back the policy and what the parts have learnt."""
+        """Reads back the policy and the components' state."""
         self.roles.load(folder)
-        load_parts(self.steps, folder, self.args.process_index)
+        load_components(self.steps, folder, self.args.process_index)
 
     def _begin_reinforcement(self) -> None:
         args = self.args

@@ -220,7 +220,7 @@ def test_the_key_becomes_likelier(tmp_path):
     assert len(logged(trainer, "listener/key_logprob")) == 4
     assert all(0 <= reward <= 1 for reward in logged(trainer, "reward"))
     assert value() > before + 5 and "answer from the game's key" in trainer.taught
-    assert trainer.teaching.gap_origin == "pretrained"
+    assert trainer.supervision.gap_origin == "pretrained"
 
 
 @pytest.mark.parametrize(("settings", "moved"), [({}, [True, True]), ({"frozen_seats": [0]}, [False, True])])

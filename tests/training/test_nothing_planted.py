@@ -7,7 +7,7 @@ import pytest
 
 from collabtrain import CollabTrainer, load_game, load_settings
 from collabtrain.players import Scripted
-from collabtrain.training.supervision import Teaching
+from collabtrain.training.supervision import Supervision
 from tests import tiny
 
 MARK = "~!~"
@@ -43,7 +43,7 @@ def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, n
     imitated = tiny.shown(game, args, 40) if args.warm_start_steps else []
     reinforced = trainer.collect(0)
 
-    assert trainer.teaching.gap_origin == origin
+    assert trainer.supervision.gap_origin == origin
     assert reinforced and not any(MARK in tiny.tokenizer().decode(row.ids) for row in reinforced)
     assert any(MARK in tiny.tokenizer().decode(row.ids) for row in imitated) == (preset == "induced")
 
@@ -65,7 +65,7 @@ def test_the_build_recipe_shows_no_scripted_talk(marked_scripts, tmp_path):
     trainer = CollabTrainer(tiny.adapted("llama"), game, args, processing_class=tiny.tokenizer())
     imitated, reinforced = tiny.shown(game, args, 10), trainer.collect(0)
 
-    assert trainer.teaching.gap_origin == "solo_taught"
+    assert trainer.supervision.gap_origin == "solo_taught"
     assert imitated and {row.seat for row in reinforced} == set(range(game.seats))
     assert not any(MARK in tiny.tokenizer().decode(row.ids) for row in [*imitated, *reinforced])
 
@@ -78,9 +78,9 @@ def test_the_shown_recipe_shows_four_team_episodes_and_says_so(marked_scripts, t
     rows = {tiny.tokenizer().decode(row.ids) for row in tiny.shown(game, args, 60)}
     assert sum(MARK in row for row in rows) == 4 * game.seats
 
-    first = Teaching.of(game, lesson, None)
+    first = Supervision.of(game, lesson, None)
     earlier = {"warm_start": first.note, "gap_origin": first.gap_origin}
-    then = replace(Teaching.of(game, args, None), earlier=earlier)
+    then = replace(Supervision.of(game, args, None), earlier=earlier)
     assert (first.gap_origin, then.gap_origin) == ("solo_taught", "demonstrated")
     assert first.note.startswith("The warm start imitated the searching script alone, and no team play.")
     assert then.note.startswith("A further warm start imitated the searching script alone and the searching script as")

@@ -10,7 +10,7 @@ from collabtrain import CollabConfig, CollabTrainer, UsageError, evaluate, load_
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.rl.demonstrations import best_episodes
-from collabtrain.training.components import lesson_for
+from collabtrain.training.components import sft_data_for
 from tests import tiny
 from tests.models.test_fast_paths import plain_logprobs
 from tests.toy import Chorus, play
@@ -122,7 +122,7 @@ def test_saved_roles_open_in_plain_peft_as_a_player_and_as_a_start(llama_folder,
 def test_a_warm_start_imitates_the_best_episodes_of_a_file(local, tmp_path):
     evaluate(local, "scripted:careless", episodes=20, split="train", output_dir=tmp_path / "train")
     args = CollabConfig(warm_start_steps=1, warm_start_episodes=str(tmp_path / "train" / "episodes.jsonl"))
-    best = best_episodes(local, lesson_for(args))
+    best = best_episodes(local, sft_data_for(args))
     assert {episode.setting for episode in best} == {"solo", "team"} and len(best) == 20
     assert min(episode.scores[local.metric] for episode in best) > 0.5
 

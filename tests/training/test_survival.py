@@ -268,7 +268,7 @@ def test_a_run_whose_tests_lose_an_episode_ends_well(tmp_path, monkeypatch, caps
     ],
 )
 def test_the_warm_start_is_described_as_it_was(tmp_path, settings, left_gap, origin, said):
-    teaching = tiny.trainer(Chorus(), tmp_path, warm_start_steps=1, **settings).teaching
+    teaching = tiny.trainer(Chorus(), tmp_path, warm_start_steps=1, **settings).supervision
     teaching.left_gap = left_gap
     assert teaching.gap_origin == origin and said in teaching.note
     assert ("induced the gap" in teaching.note) == ("induced the gap" in said)
