@@ -97,7 +97,7 @@ def test_a_malformed_episode_is_named(local, tmp_path, capsys):
     lines = (tmp_path / "episodes.jsonl").read_text().splitlines()
     for bad, named in [
         (lines[1][:50], "malformed"),
-        ('{"format": 1}', "no 'game' key"),
+        ('{"format": 1}', "no 'actions' key"),
         ('{"format": 9}', "Upgrade"),
         (lines[1].replace('"text":', '"text":null,"note":'), "not text"),
         (lines[1].replace('"success":', '"success":NaN,"note":'), "not a number"),
@@ -122,7 +122,7 @@ def test_play_shows_markup_as_text(monkeypatch, capsys):
     main(["play", "maze", "--partner", "any", "--seat", "1", "--seed", "0"])
     output = capsys.readouterr().out
     assert HOSTILE.replace("\x1b", "\\x1b") in output and "\x1b" not in output
-    assert "Goal:" in output and "Ended by" in output
+    assert "You have seat 1." in output and "Ended by" in output
 
 
 def test_the_recipe_is_short():

@@ -18,11 +18,13 @@ _DIGEST = "_digest"  # ends the key of a `source_digest`
 
 
 @contextmanager
-def claim(folder: Path, job: Mapping[str, Any], resume: bool = True) -> Iterator[None]:
-    """Holds a folder that is empty or, if `resume`, has this same job in it."""
+def claim(folder: Path, job: Mapping[str, Any], resume: bool = True, rewrite: bool = True) -> Iterator[None]:
+    """Holds a folder that is empty or, if `resume`, has this same job in it. With `rewrite`, it gets any newer keys."""
     lock = FileLock(folder / ".lock")
     try:
         on_first(_claim, folder, json.loads(json.dumps(job)), resume, lock)
+        if rewrite or not on_first((folder / JOB).exists):
+            on_first(write_json, folder / JOB, dict(job))
         yield
     finally:
         lock.release()
@@ -45,7 +47,6 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
         lock.acquire(timeout=0)
     except Timeout:
         raise UsageError(f"Another process is writing to {folder}. {elsewhere}, or let it finish.") from None
-    write_json(folder / JOB, job)
 
 
 def _difference(stored: Any, wanted: Any, name: str) -> str | None:

@@ -125,7 +125,7 @@ def claim_run(folder: Path, job: RunJob, resume: Resume) -> Iterator[None]:
         _require_checkpoint(folder, str(resume))
     steps = job["settings"]["max_steps"]
     steps_before = stored.get("settings", {}).get("max_steps", steps)
-    with claim(folder, _as_stored(job, stored) if stored else job, bool(resume)):
+    with claim(folder, _as_stored(job, stored) if stored else job, bool(resume), rewrite=False):
         if steps > steps_before:
             processes.on_first(_keep_ending, folder, steps_before)
         if not processes.on_first((folder / SUMMARY).exists):

@@ -62,10 +62,10 @@ def test_episodes_open_whole_and_get_a_report(stored, name):
 
 
 def test_a_finished_run_is_shown_again_and_left_as_it_is(stored, capsys):
-    before = (stored / "episodes" / "summary.json").read_bytes()
+    before = {path: path.read_bytes() for path in (stored / "episodes").glob("*.json*")}
     resume("episodes", "episodes")
     assert "Share of the gap closed" in capsys.readouterr().out
-    assert (stored / "episodes" / "summary.json").read_bytes() == before
+    assert len(before) == 3 and all(path.read_bytes() == data for path, data in before.items())
 
 
 def test_a_run_that_used_a_removed_setting_says_that_it_goes_on_without(stored, capsys):

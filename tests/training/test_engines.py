@@ -90,7 +90,7 @@ def test_4bit_weights_with_checkpointing_take_the_fast_paths(llama_folder, tmp_p
             str(tmp_path / folder), model_init_kwargs=quantised, activation_checkpointing=fast, **settings
         )
         trainer = CollabTrainer(llama_folder, Chorus(), args, tiny.lora())
-        assert trainer.model.is_loaded_in_4bit and trainer.share_prefixes == fast
+        assert trainer.model.is_loaded_in_4bit and trainer._share_prefixes == fast
         before = tiny.weights(trainer.model)
         trainer.train()
         return tiny.weights(trainer.model) - before

@@ -38,6 +38,8 @@ def chorus(model, folder, *flags):
         *SMALL,
         "--warm_start_steps",
         "3",
+        "--warm_start_team_script",
+        "careless",
         *flags,
     ]
 
@@ -273,7 +275,10 @@ def test_the_gpu_preset_on_a_tiny_qwen(qwen_folder, tmp_path, monkeypatch, think
 def test_a_probe_reports_and_writes_nothing(llama_folder, tmp_path, capsys):
     main(chorus(llama_folder, tmp_path / "run", "--probe"))
     output = capsys.readouterr().out
-    assert all(word in output for word in ("solo", "silent", "invalid", "Tied groups", "Peak memory", "Projected time"))
+    assert all(
+        word in output
+        for word in ("solo", "silent", "invalid", "zero reward variance", "Peak memory", "Projected time")
+    )
     assert not list(tmp_path.rglob("*.*"))
 
 

@@ -25,6 +25,7 @@ from tests.toy import Chorus
 from tests.training.test_runs import chorus, contents, fail_once, read, refusal, weights
 from tests.training.test_trainer import LEARNING, SGD, logged
 
+CARELESS = {"warm_start_team_script": "careless"}
 AUTO = ("--resume_from_checkpoint", "auto")
 
 
@@ -261,17 +262,17 @@ def test_a_run_whose_tests_lose_an_episode_ends_well(tmp_path, monkeypatch, caps
     ("settings", "left_gap", "origin", "said"),
     [
         ({"warm_start_solo_share": 1.0}, True, "solo_taught", "alone, and no team play."),
-        ({"warm_start_team_script": "expert"}, True, "demonstrated", "expert script as a team."),
-        ({}, False, "demonstrated", "left no clear gap"),
-        ({}, None, "demonstrated", "any gap that it left was induced"),
-        ({}, True, "demonstrated", "so it induced the gap"),
+        ({}, True, "demonstrated", "expert script as a team."),
+        (CARELESS, False, "demonstrated", "left no clear gap"),
+        (CARELESS, None, "demonstrated", "any gap that it left was induced"),
+        (CARELESS, True, "demonstrated", "so it induced the gap"),
     ],
 )
 def test_the_warm_start_is_described_as_it_was(tmp_path, settings, left_gap, origin, said):
-    teaching = tiny.trainer(Chorus(), tmp_path, warm_start_steps=1, **settings).supervision
-    teaching.left_gap = left_gap
-    assert teaching.gap_origin == origin and said in teaching.note
-    assert ("induced the gap" in teaching.note) == ("induced the gap" in said)
+    supervision = tiny.trainer(Chorus(), tmp_path, warm_start_steps=1, **settings).supervision
+    supervision.left_gap = left_gap
+    assert supervision.gap_origin == origin and said in supervision.note
+    assert ("induced the gap" in supervision.note) == ("induced the gap" in said)
 
 
 def test_a_run_without_a_gap_claims_none(unbroken):
