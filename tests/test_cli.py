@@ -99,8 +99,8 @@ def test_a_malformed_episode_is_named(local, tmp_path, capsys):
         (lines[1][:50], "malformed"),
         ('{"format": 1}', "no 'actions' key"),
         ('{"format": 9}', "Upgrade"),
-        (lines[1].replace('"text":', '"text":null,"note":'), "not text"),
-        (lines[1].replace('"success":', '"success":NaN,"note":'), "not a number"),
+        (lines[1].replace('"text":', '"text":null,"note":'), "turns.0.text: Input should be a valid string"),
+        (lines[1].replace('"success":', '"success":NaN,"note":'), "scores.success: Input should be a finite number"),
     ]:
         (tmp_path / "episodes.jsonl").write_text("\n".join([lines[0], bad, *lines[2:]]))
         message = refusal(capsys, ["report", str(tmp_path)])
