@@ -1,8 +1,6 @@
 """Finding games by name. An entry point gives a `Game` class, or one for each level with the default first."""
 
 import functools
-import json
-from collections.abc import Mapping
 from dataclasses import fields
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -10,7 +8,6 @@ from typing import Any
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line, unknown
 from collabtrain.games.game import Game
-from collabtrain.records.files import PathLike, read_prompts
 
 GROUP = "collabtrain.games"
 DATA_HASH = "data_hash"  # the setting in which a game records the data that it read, and by which it refuses any other
@@ -68,32 +65,6 @@ def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
                 f"The setting {setting} of {name} was withheld when this was published. Give it with {flag}."
             )
     return levels[level](**game_args)
-
-
-def game_settings(
-    game_args: str | Mapping[str, Any] | None, prompts: PathLike | Mapping[str, str] | None
-) -> dict[str, Any]:
-    """`load_game`'s keywords, from `--game_args` and `--prompts`."""
-    try:
-        settings = json.loads(game_args) if isinstance(game_args, str) else dict(game_args or {})
-    except (ValueError, RecursionError):
-        settings = None
-    if not isinstance(settings, dict) or {"name", "level"} & set(settings):
-        raise UsageError("""--game_args must be a JSON object of the game's settings, such as '{"size": 8}'.""")
-    if not isinstance(settings.get("prompts", {}), Mapping):
-        raise UsageError("In --game_args, prompts must map the names of a game's wording to texts.")
-    settings = {str(name): value for name, value in settings.items()}
-    if not prompts:
-        return settings
-    return merge_game_args(settings, {"prompts": prompts if isinstance(prompts, Mapping) else read_prompts(prompts)})
-
-
-def merge_game_args(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings of both, and within them the prompts of both. Where they share a key, `upper` wins."""
-    settings = {**lower, **upper}
-    settings.pop("prompts", None)
-    prompts = {**lower.get("prompts", {}), **upper.get("prompts", {})}
-    return settings | {"prompts": prompts} if prompts else settings
 
 
 def address_of(game: Game) -> str:

@@ -95,12 +95,9 @@ def parse_arguments(
         raise SystemExit(0)
 
     from collabtrain.runs.flags import read_flags
-
-    flags = read_flags(argv)
-
     from collabtrain.runs.settings import merge_settings
 
-    return merge_settings(game, flags, algo)
+    return merge_settings(game, read_flags(argv), algo)
 
 
 def help_page(game: str | None = None) -> str:

@@ -6,24 +6,18 @@ from typing import Any
 
 from collabtrain.games.game import Game
 from collabtrain.games.presets import Flags
-from collabtrain.games.registry import merge_game_args
 from collabtrain.rl.starts import RandomStarts
-from collabtrain.training.config import DEFAULTS, ITERATIONS
+from collabtrain.training.config import DEFAULTS
 from collabtrain.training.config_checks import ADAM_SETTINGS, idle_settings
 
 
 def override(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Flags:
-    """The settings of both. `upper` wins, and within `game_args` it does so key by key."""
-    game_args = merge_game_args(lower.get("game_args") or {}, upper.get("game_args") or {})
+    """The settings of both. `upper` wins, and within `game_args` and its prompts it does so key by key."""
+    below, above = lower.get("game_args") or {}, upper.get("game_args") or {}
+    game_args = {**below, **above, "prompts": {**below.get("prompts", {}), **above.get("prompts", {})}}
+    if not game_args["prompts"]:
+        del game_args["prompts"]
     return {**lower, **upper, "game_args": game_args}
-
-
-def fit_algorithm(preset: Flags, algo: str) -> Flags:
-    shared = {name: value for name, value in preset.items() if name != "ppo"}
-    plain = {"algo": algo, "num_iterations": ITERATIONS[algo]}
-    if algo == "ppo":
-        return override(shared | plain, preset.get("ppo", {}))
-    return override(plain, shared)
 
 
 def without_token_limits(implied: Flags) -> Flags:

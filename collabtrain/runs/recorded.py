@@ -2,28 +2,32 @@
 
 import copy
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
-from collabtrain.records.files import PathLike
+from collabtrain.games.presets import Flags
 from collabtrain.runs.job_arguments import LORA_FLAGS
 from collabtrain.training.config import DEFAULTS, recorded_job
 from collabtrain.training.resuming import FREE_SETTINGS, HARDWARE_SETTINGS
 from collabtrain.training.unsupported import UNSUPPORTED
 
 
-def recorded_settings(
-    folder: PathLike, levels: Mapping[str, type[Game]], preset_rewards: Sequence[str]
-) -> dict[str, Any]:
-    """A value for each setting that decides what the run learns. Empty if `folder` holds no run on these levels.
+def recorded_settings(folder: str, levels: Mapping[str, type[Game]], preset: Flags, given: Flags) -> Flags:
+    """A value for each setting that decides what the run learns. Empty unless a run on these levels is resumed.
 
     A setting that is newer than the run gets its plain default, which is how the run has behaved so far.
     """
-    job = recorded_job(folder)
+    job = recorded_job(folder) if given.get("resume_from_checkpoint") else {}
     if job.get("level") not in levels:
         return {}
+    began_with, asked_for = job.get("preset"), given.get("preset")
+    if began_with and asked_for and began_with != asked_for:
+        raise UsageError(
+            f"{folder} holds a run of the preset {began_with}, not {asked_for}. Choose another --output_dir."
+        )
     settings = {
         name: job["settings"].get(name, copy.copy(default))
         for name, default in DEFAULTS.items()
@@ -34,7 +38,7 @@ def recorded_settings(
     settings["game_args"] = _changed_game_args(job.get("game_args", {}), levels[job["level"]])
     # Only the names of rewards are recorded, so the user's own must be given again.
     rewards = job.get("reward_funcs") or ()
-    settings["reward_funcs"] = [address for address in preset_rewards if address.rpartition(":")[2] in rewards]
+    settings["reward_funcs"] = [name for name in preset.get("reward_funcs", ()) if name.rpartition(":")[2] in rewards]
     if not settings["init_adapter"]:
         flags = LORA_FLAGS | {"revision": "model_revision"}
         settings |= {flags[keyword]: value for keyword, value in job.get("adapter", {}).items() if keyword in flags}

@@ -25,12 +25,12 @@ from collabtrain.models.precision import gpu_has_bf16
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.processes import prepare_process
 from collabtrain.records.files import PathLike
-from collabtrain.runs.fitting import fit_algorithm, fit_given, fit_level, fit_scripts, override, without_token_limits
+from collabtrain.runs.fitting import fit_given, fit_level, fit_scripts, override, without_token_limits
+from collabtrain.runs.flags import read_given
 from collabtrain.runs.job_arguments import JobArguments, job_faults
 from collabtrain.runs.recorded import recorded_settings
-from collabtrain.runs.values import read_given
 from collabtrain.terminal import say
-from collabtrain.training.config import CADENCES, DEFAULTS, CollabConfig, recorded_job, whole_rollouts
+from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, whole_rollouts
 from collabtrain.training.config_checks import find_faults
 from collabtrain.training.setting_types import as_switch
 
@@ -79,14 +79,15 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
         raise unknown("preset", preset_name, presets)
     preset = dict(presets.get(preset_name, {}))
     folder = given.get("output_dir") or _default_folder(game, preset_name, preset, given)
-    recorded = _recorded(folder, levels, preset, given)
+    recorded = recorded_settings(folder, levels, preset, given)
 
     values = override(_implied(preset, recorded, given, levels, on_gpu), given)
     values |= {"preset": preset_name, "output_dir": folder}
     values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))
-    faults = [*unread.messages, *find_faults(DEFAULTS | values, DEFAULTS), *job_faults(values, given)]
+    faults = [*unread, *find_faults(DEFAULTS | values, DEFAULTS), *job_faults(values, given)]
     if faults:
-        refuse_all([*faults, *_later_faults(game, values, unread.in_game_args)], given.get("config"))
+        # Where its settings could not be read, loading the game would only report what follows from that.
+        refuse_all([*faults, *_later_faults(game, values, "game_args" in unread.values())], given.get("config"))
 
     wording = given.get("wording") if recorded else values.get("wording")  # a run has recorded its prompts
     if wording == "full":
@@ -114,7 +115,9 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
 def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gpu: bool) -> Flags:
     """All that lies between the defaults and the user's own settings."""
     algo = (DEFAULTS | recorded | given)["algo"]
-    implied = fit_algorithm(preset, algo)
+    plain = {"algo": algo, "num_iterations": ITERATIONS[algo]}
+    shared = {name: value for name, value in preset.items() if name != "ppo"}
+    implied = override(shared | plain, preset.get("ppo", {})) if algo == "ppo" else override(plain, shared)
     if not on_gpu or not gpu_has_bf16():
         implied |= {"bf16": False, "dtype": "float32"}
     if given.get("init_adapter"):
@@ -128,20 +131,6 @@ def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gp
     if level and not recorded:
         implied = fit_scripts(implied, given, level)
     return fit_given(implied, given)
-
-
-def _recorded(folder: str, levels: Levels, preset: Flags, given: Flags) -> Flags:
-    """The settings of the run that is resumed, if there is one."""
-    if not given.get("resume_from_checkpoint"):
-        return {}
-    recorded = recorded_settings(folder, levels, preset.get("reward_funcs", ()))
-    began_with = recorded_job(folder).get("preset")
-    asked_for = given.get("preset")
-    if recorded and began_with and asked_for and began_with != asked_for:
-        raise UsageError(
-            f"{folder} holds a run of the preset {began_with}, not {asked_for}. Choose another --output_dir."
-        )
-    return recorded
 
 
 def _default_folder(game: str, preset_name: str, preset: Flags, given: Flags) -> str:

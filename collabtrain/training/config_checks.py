@@ -32,7 +32,12 @@ def find_faults(settings: Settings, defaults: Settings) -> Iterator[str]:
     if settings["warm_start_episodes"] and settings["warm_start_curriculum"]:
         yield "--warm_start_curriculum orders scripted play, not a file of episodes. Give only one."
     yield from _tracker_faults(settings["report_to"])
-    yield from _launch_faults()
+    for variable, name in _SHARDING.items():
+        if os.environ.get(variable, "").lower() in ("1", "true", "yes"):
+            yield (
+                f"Accelerate's config chooses {name}, which is not supported: each process samples from a whole model. "
+                "Launch with one of the configs in recipes/accelerate/."
+            )
 
 
 def idle_settings(settings: Settings) -> dict[str, str]:
@@ -74,12 +79,3 @@ def _tracker_faults(report_to: str | list[str] | None) -> Iterator[str]:
             yield str(unknown("tracker for --report_to", tracker, INTEGRATION_TO_CALLBACK))
         elif tracker not in (*_UNLISTED_TRACKERS, *get_available_reporting_integrations()):
             yield f"--report_to {tracker} needs a package that is missing. Install it with: pip install {tracker}."
-
-
-def _launch_faults() -> Iterator[str]:
-    for variable, name in _SHARDING.items():
-        if os.environ.get(variable, "").lower() in ("1", "true", "yes"):
-            yield (
-                f"Accelerate's config chooses {name}, which is not supported: each process samples from a whole model. "
-                "Launch with one of the configs in recipes/accelerate/."
-            )

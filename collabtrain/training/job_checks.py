@@ -8,6 +8,7 @@ from trl.import_utils import is_vllm_available
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import draw_tasks
+from collabtrain.players import Scripted
 from collabtrain.players.context import check_context
 from collabtrain.players.loading import read_fixed_seats
 from collabtrain.rl.checks import require_method
@@ -15,10 +16,10 @@ from collabtrain.rl.curriculum import read_stages
 from collabtrain.rl.demonstrations import best_episodes
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.partners import read_pool
+from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.rollout import begin, metric_needs_words
 from collabtrain.training.components import sft_data_for
-from collabtrain.training.config import CollabConfig
-from collabtrain.training.scripts import check_hard_shares, check_scripts
+from collabtrain.training.config import DEFAULTS, CollabConfig
 
 _BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_max_tokens")
 
@@ -40,7 +41,11 @@ def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
     read_pool(args.partners)
     for entry in mix:
         _check_game(entry.game, args)
-    check_hard_shares([entry.game for entry in mix], args)
+    # A share applies to those games whose hard starts can be found. If there are none, it must not be asked for.
+    missing = [RandomStarts(lead_in=args.lead_in).missing_scripts(entry.game) for entry in mix]
+    for setting in ("hard_share", "warm_start_hard_share"):
+        if all(missing) and getattr(args, setting) not in (0, DEFAULTS[setting]):
+            _require_script(mix[0].game, missing[0][0], f"--{setting}", "Leave it out.")
     if args.use_vllm and not is_vllm_available():
         raise UsageError("--use_vllm needs vLLM. Install the extra vllm: pip install '.[vllm]'.")
 
@@ -78,12 +83,13 @@ def _check_game(game: Game, args: CollabConfig) -> None:
         )
     if args.lead_in and not game.interim_rewards:
         raise UsageError(f"The level {game.level} has no reward for single decisions. Add --lead_in none.")
-    check_scripts(game, args)
+    if args.lead_in and args.lead_in != POLICY:
+        _require_script(game, args.lead_in, "--lead_in", "Give --lead_in self, or none.")
+    if args.solo_share and "solo" not in game.twins:
+        raise UsageError(f"{game.name} has no solo twin. Leave out --solo_share.")
+    _check_warm_start(game, args)
     if args.final_settings and not game.informants:
         raise UsageError(f"No seat of {game.name} can be muted or swapped. Leave out --final_settings.")
-    read_stages(args.warm_start_curriculum, game)
-    if "solo" not in game.twins:
-        _check_no_solo_play(game, args)
     (start,) = begin(game, draw_tasks(game.env, "train", args.seed, args.tasks_per_step)[:1])
     if metric_needs_words(game, start) and (game.interim_rewards or args.algo == "ppo"):
         raise UsageError(
@@ -94,13 +100,27 @@ def _check_game(game: Game, args: CollabConfig) -> None:
         best_episodes(game, sft_data_for(args))
 
 
-def _check_no_solo_play(game: Game, args: CollabConfig) -> None:
-    if args.solo_share:
-        raise UsageError(f"{game.name} has no solo twin. Leave out --solo_share.")
+def _check_warm_start(game: Game, args: CollabConfig) -> None:
     sft = sft_data_for(args)
-    solo_shares = map(sft.solo_share_of, read_stages(sft.curriculum, game))
-    if args.warm_start_steps and not sft.episodes and any(solo_shares):
+    solo_shares = [sft.solo_share_of(stage) for stage in read_stages(sft.curriculum, game)]
+    scripted = args.warm_start_steps and not sft.episodes
+    for kind, shown in (("solo", max(solo_shares) > 0), ("team", min(solo_shares) < 1)):
+        setting = f"warm_start_{kind}_script"
+        script = getattr(args, setting)
+        if script != DEFAULTS[setting]:
+            Scripted(script).script_of(game)
+        elif scripted and shown:
+            other = f"name another with --{setting}, " if game.scripts else ""
+            fix = f"Set --warm_start_steps to 0, {other}or imitate recorded play with --warm_start_episodes."
+            _require_script(game, script, f"The warm start's {kind} play", fix)
+    if scripted and any(solo_shares) and "solo" not in game.twins:
         raise UsageError(f"{game.name} has no solo twin for the warm start to show. Set --warm_start_solo_share to 0.")
+
+
+def _require_script(game: Game, script: str, user: str, fix: str) -> None:
+    if script not in game.scripts:
+        offered = f"has only {', '.join(game.scripts)}" if game.scripts else "has no scripts"
+        raise UsageError(f"{user} needs the script {script!r}, but {game.name}/{game.level} {offered}. {fix}")
 
 
 def _check_seats(game: Game, args: CollabConfig) -> None:
