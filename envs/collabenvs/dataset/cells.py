@@ -45,7 +45,7 @@ def cell_of(record: Mapping[str, Any], column: str) -> object:
 
 
 def _member(value: object, key: str, column: str) -> object:
-    members = _by_label(value) if isinstance(value, dict) else {}
+    members = _by_label(value)
     if key not in members:
         raise BadRow(f"its {column!r} has no {key!r}" + (f", but only {_keys(members)}" if members else ""))
     return members[key]
@@ -120,7 +120,7 @@ def answers_of(value: object, column: str) -> list[str]:
 
 
 def _role(item: object) -> str:
-    members = _by_label(item) if isinstance(item, dict) else {}
+    members = _by_label(item)
     return str(members.get("role") or members.get("from") or "").lower()
 
 
@@ -128,10 +128,9 @@ def _items(value: object) -> list[Any]:
     """A list as it is. The Hub turns a list of objects into an object of lists, which is turned back."""
     if isinstance(value, list):
         return value
-    if not isinstance(value, dict) or not _has_text(value):
-        return [value]
     members = _by_label(value)
-    texts = members[_text_key(members)]
+    key = _text_key(members)
+    texts = members[key] if key else None
     if not isinstance(texts, list) or isinstance(members.get("title"), str):
         return [value]
     lists = {key: items for key, items in members.items() if isinstance(items, list) and len(items) == len(texts)}
@@ -152,11 +151,8 @@ def _own_text(item: object, column: str) -> str:
 
 
 def _is_passage(value: object) -> bool:
-    return _has_text(value) or (isinstance(value, dict) and bool(_GOLD_KEYS & _by_label(value).keys()))
-
-
-def _has_text(value: object) -> bool:
-    return isinstance(value, dict) and bool(_text_key(_by_label(value)))
+    members = _by_label(value)
+    return bool(_text_key(members) or _GOLD_KEYS & members.keys())
 
 
 def _text_key(members: Mapping[str, Any]) -> str:
@@ -165,8 +161,8 @@ def _text_key(members: Mapping[str, Any]) -> str:
     return next(iter(filled or present), "")
 
 
-def _by_label(value: Mapping[Any, Any]) -> dict[str, Any]:
-    return {label(str(key)): member for key, member in value.items()}
+def _by_label(value: object) -> dict[str, Any]:
+    return {label(str(key)): member for key, member in value.items()} if isinstance(value, dict) else {}
 
 
 def _keys(members: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from collabenvs.dataset import scoring
 from collabenvs.dataset.cells import BadRow
 from collabenvs.dataset.choices import choice_of
-from collabenvs.dataset.columns import Columns, Row
+from collabenvs.dataset.columns import Row
 from collabenvs.dataset.presets import PRESETS
 from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
 from collabenvs.dataset.settings import DatasetSettings
@@ -28,15 +29,6 @@ class Briefing(NamedTuple):
     choices: tuple[str, ...]
     seats: int  # that take part in this row
     labels: tuple[str, ...] = ()  # of the choices, if they refer to each other
-
-
-class _Built(NamedTuple):
-    """What follows from the settings and the data."""
-
-    columns: Columns
-    scorer: scoring.Scoring
-    rules: Rules
-    seats_setting: int | None
 
 
 @dataclass(frozen=True)
@@ -61,27 +53,28 @@ class DatasetGame(DatasetSettings):
         "lead_in": "The answer is",
     }
 
-    _built: ClassVar[_Built]  # no setting, so no field
+    _seats_setting: ClassVar[int | None]  # no setting of its own, so no field
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        columns = self._read_columns()
-        by_data = scoring.BY_CHOICE if columns.choices else scoring.BY_WORDS
-        scorer = scoring.by_function(self.scorer) if self.scorer else by_data
-        stock = self._load_stock(columns)
-        named = type(self).metric  # a subclass may name one
-        metric = named if isinstance(named, str) else scorer.names[0]
-        if metric not in scorer.names:
-            raise UsageError(
-                f"The metric {metric!r} would not be rewarded. Name one of {scorer.names}, or give a scorer."
-            )
-        rules = Rules(stock, self._table_size(columns, stock.most_views), scorer.names, metric)
-        object.__setattr__(self, "_built", _Built(columns, scorer, rules, self.seats))
-        object.__setattr__(self, "seats", 1 if self.twin else rules.seats)
+        table_size = self.env.seats  # this reads the data, while `seats` is still the setting
+        object.__setattr__(self, "_seats_setting", self.seats)
+        object.__setattr__(self, "seats", 1 if self.twin else table_size)
 
-    @property
+    @cached_property
+    def _scoring(self) -> scoring.Scoring:
+        by_data = scoring.BY_CHOICE if self._columns.choices else scoring.BY_WORDS
+        return scoring.by_function(self.scorer) if self.scorer else by_data
+
+    @cached_property
     def env(self) -> Rules:
-        return self._built.rules
+        names = self._scoring.names
+        named = type(self).metric  # a subclass may name one
+        metric = named if isinstance(named, str) else names[0]
+        if metric not in names:
+            raise UsageError(f"The metric {metric!r} would not be rewarded. Name one of {names}, or give a scorer.")
+        stock = self._load_stock()
+        return Rules(stock, self._table_size(stock.most_views), names, metric)
 
     @property
     def metric(self) -> str:  # type: ignore[override]
@@ -90,12 +83,8 @@ class DatasetGame(DatasetSettings):
     @property
     def args(self) -> dict[str, Any]:
         stock = self.env.stock
-        found = {
-            "data_hash": stock.hash,
-            "dataset_revision": stock.revision,
-            "scorer_digest": self._built.scorer.digest,
-        }
-        return super().args | {"seats": self._built.seats_setting} | found
+        found = {"data_hash": stock.hash, "dataset_revision": stock.revision, "scorer_digest": self._scoring.digest}
+        return super().args | {"seats": self._seats_setting} | found
 
     @property
     def advisers(self) -> Sequence[int]:
@@ -115,7 +104,7 @@ class DatasetGame(DatasetSettings):
     def view(self, observations: Sequence[Observation], seat: int) -> Briefing:
         task = observations[seat].task
         row = self.env.stock.row(key_of(task.row))
-        columns = self._built.columns
+        columns = self._columns
         seats = self._seats_at(row)
         sections = [section for section in zip(columns.shared, row.shared, strict=True) if section[1]]
         if self.twin and len(columns.views) == 1:
@@ -161,7 +150,7 @@ class DatasetGame(DatasetSettings):
         # A user's function gets the marks too, since they may be part of an answer.
         answer = scoring.read_answer(messages[-1].text, row, self.say("lead_in"), keep_markup=bool(self.scorer))
         try:
-            return [np.array(self._built.scorer.score(answer, row), np.float32)]
+            return [np.array(self._scoring.score(answer, row), np.float32)]
         except BadRow as fault:
             place = self.env.stock.place(key_of(state.task.row))
             raise UsageError(f"{place}: {fault}. Mend the scorer or the row.") from fault
@@ -225,13 +214,13 @@ class DatasetGame(DatasetSettings):
         return 0 if self.twin else self.messages or seats
 
     def _private(self, row: Row, seat: int, seats: int) -> tuple[str, str]:
-        views = self._built.columns.views
+        views = self._columns.views
         # A swapped seat may be shown a row that has too few items to reach it.
         dealt = row.views[seat::seats] or [row.views[seat % len(row.views)]]
         return views[seat % len(views)], "\n".join(dealt)
 
     def _rules_text(self, seat: int) -> str:
-        views = self._built.columns.views
+        views = self._columns.views
         if self.twin:
             return self.say("solo")
         if len(views) != 2:
@@ -242,6 +231,6 @@ class DatasetGame(DatasetSettings):
         """Says what is due. Without it seat 0's turns look alike, and SFT on the answer would train it to guess."""
         if place >= self._talk(view.seats):
             return [Message(NOBODY, self.say("last", lead_in=self.say("lead_in")))]
-        if seat and len(self._built.columns.views) == 2:
+        if seat and len(self._columns.views) == 2:
             return []
         return [Message(NOBODY, self.say("next" if place else "first"))]

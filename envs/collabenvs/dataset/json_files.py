@@ -8,7 +8,7 @@ from typing import Any
 
 from collabenvs.dataset.cells import BadRow, label
 from collabenvs.dataset.columns import Columns
-from collabenvs.dataset.parts import ENCODING, HEAD, Part, Record, cached_table, first_lines, load_table, open_text
+from collabenvs.dataset.parts import HEAD, Part, Record, cached_table, first_lines, open_text
 from collabtrain import UsageError
 
 _AS_WRITTEN = {"parse_int": str, "parse_float": str, "parse_constant": lambda name: None}
@@ -27,18 +27,17 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, **_AS_WRITTEN)  
 
 def json_part(path: Path, name: str, field: str | None, columns: Columns) -> Part:
     lines = first_lines(path, name)
-    is_list = bool(field) or "".join(lines).lstrip().startswith("[")
-    if is_list:
-        table, unit = cached_table(_list_items(path, name, field), path, field), "item"
-        head = [cells[0] for cells in table[:HEAD]["cells"]]
+    if field or "".join(lines).lstrip().startswith("["):
+        rows, unit = _list_items(path, name, field), "item"
     else:
-        table, unit = load_table("text", path, encoding=ENCODING), "line"
-        head = table[:HEAD]["text"]
+        rows, unit = _lines(path), "line"
+    table = cached_table(rows, path, field)
+    head = table[:HEAD]["cells"]
     keys: dict[str, str] = {}
     faults = []
-    for index, line in enumerate(head):
+    for index, cells in enumerate(head):
         try:
-            keys |= {label(key): key for key in _json_object(line)}
+            keys |= {label(key): key for key in _json_object(cells[0])}
         except BadRow as fault:
             faults.append(f"{name}, {unit} {index + 1}: {fault}.")
     if faults or columns.missing_from(list(keys.values())):
@@ -50,9 +49,15 @@ def json_part(path: Path, name: str, field: str | None, columns: Columns) -> Par
     columns = columns.require(list(keys.values()), name)
 
     def original(index: int) -> Record:
-        return json.loads(table[index]["cells"][1] if is_list else table[index]["text"].lstrip("\ufeff").strip())
+        return json.loads(table[index]["cells"][-1])
 
     return Part(name, table, columns, functools.partial(_json_record, columns.used), original, unit)
+
+
+def _lines(path: Path) -> Iterator[list[str]]:
+    with open_text(path) as file:
+        for line in file:
+            yield [line.lstrip("\ufeff").strip()]  # joined files keep their marks
 
 
 def _whole_object(path: Path) -> Record:
@@ -111,7 +116,7 @@ def _list_items(path: Path, name: str, field: str | None) -> Iterator[list[str]]
 
 
 def _json_object(line: str) -> Record:
-    if not (line := line.lstrip("\ufeff").strip()):  # joined files keep their marks
+    if not line:
         return {}
     try:
         record = _DECODER.decode(line)
@@ -122,8 +127,8 @@ def _json_object(line: str) -> Record:
     return record
 
 
-def _json_record(used: Sequence[str], row: Sequence[Any]) -> Record | None:
-    written = _json_object(row[0] if isinstance(row[0], str) else row[0][0])  # a line, or the cells of an item
+def _json_record(used: Sequence[str], row: Sequence[list[str]]) -> Record | None:
+    written = _json_object(row[0][0])
     record = {label(key): value for key, value in written.items()}
     if len(record) < len(written):
         labels = list(map(label, written))

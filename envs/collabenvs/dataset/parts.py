@@ -5,7 +5,6 @@ Text files are loaded as text. Left to guess, the loaders would make 7 of "007",
 """
 
 import functools
-import glob
 import gzip
 import hashlib
 import itertools
@@ -23,7 +22,6 @@ from collabenvs.dataset.columns import SPLIT, Columns
 from collabtrain import UsageError
 
 HEAD = 100  # rows in which a file's columns are looked for
-ENCODING = "utf-8-sig"
 VERSION = 4  # raise it when a file or a row is read in another way, so that nothing cached is used
 
 Record = dict[str, Any]
@@ -52,11 +50,6 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def load_table(builder: str, path: Path, **options: Any) -> datasets.Dataset:
-    files = glob.escape(str(path.resolve()))
-    return datasets.load_dataset(builder, digest_of(path), data_files=files, split="train", **options)
-
-
 def cached_table(rows: Iterable[list[str]], path: Path, *reading: object) -> datasets.Dataset:
     """A table with the cells of each row in its one column. `rows` is read only the first time."""
     key = hashlib.sha256(repr((digest_of(path), reading, VERSION)).encode()).hexdigest()[:32]
@@ -68,7 +61,7 @@ def cached_table(rows: Iterable[list[str]], path: Path, *reading: object) -> dat
         unread = iter(rows)
         try:
             with pa.OSFile(str(draft), "wb") as sink, pa.ipc.new_stream(sink, schema) as writer:
-                while batch := list(itertools.islice(unread, 10_000)):
+                while batch := list(itertools.islice(unread, 1000)):
                     writer.write(pa.table({"cells": batch}, schema))
             draft.replace(file)
         finally:
@@ -77,9 +70,8 @@ def cached_table(rows: Iterable[list[str]], path: Path, *reading: object) -> dat
 
 
 def open_text(path: Path) -> IO[str]:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding=ENCODING, newline="")
-    return path.open(encoding=ENCODING, newline="")
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig", newline="")
 
 
 def first_lines(path: Path, name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from collabenvs.dataset.cells import label
@@ -74,7 +75,8 @@ class DatasetSettings(Game):
             if getattr(self, name) is not None:
                 self.check_range(name, low, high)
 
-    def _read_columns(self) -> Columns:
+    @cached_property
+    def _columns(self) -> Columns:
         views, shared, choices = (self._labels(name) for name in ("views", "shared", "choices"))
         answer = self._labels("answer") or ANSWERS
         if not 1 <= len(views) <= MAX_SEATS:
@@ -110,8 +112,8 @@ class DatasetSettings(Game):
             raise UsageError(f"The setting {setting} of dataset must be a column's name or a list of them.")
         return tuple(map(label, names))
 
-    def _table_size(self, columns: Columns, most_views: int) -> int:
-        if len(columns.views) > 1 and self.seats not in (None, most_views):
+    def _table_size(self, most_views: int) -> int:
+        if len(self._columns.views) > 1 and self.seats not in (None, most_views):
             raise UsageError(f"views names a column for each of {most_views} seats. Leave out the setting seats.")
         seats = self.seats or most_views
         if seats > most_views:
@@ -122,15 +124,15 @@ class DatasetSettings(Game):
             raise UsageError(f"messages must be at least {seats}, so that every seat speaks, not {self.messages}.")
         return seats
 
-    def _load_stock(self, columns: Columns) -> "Stock":
+    def _load_stock(self) -> "Stock":
         # `datasets` is slow to import.
         from collabenvs.dataset.sources import Source
-        from collabenvs.dataset.stock import Selection, load_stock
+        from collabenvs.dataset.stock import load_stock
 
         origin = (self.dataset_name, self.dataset_config, self.dataset_revision)
-        source = Source(*origin, self.delimiter, self.field, columns)
         division = Division(self._chosen_splits(), self.validation_share, self.test_share, self.group == BY_CONTEXT)
-        stock = load_stock(Selection(source, division, self.max_bytes, self.skip_bad_rows))
+        layout = (self.delimiter, self.field, self._columns)
+        stock = load_stock(Source(*origin, *layout, division, self.max_bytes, self.skip_bad_rows))
         if self.data_hash not in (None, stock.hash):
             raise UsageError(
                 f"{self.dataset_name} is not the data that was recorded: its rows or splits differ (data_hash "

@@ -1,6 +1,7 @@
 """Finding the parts of a file, a folder or a Hub dataset, and the name that each has for its split."""
 
 import csv
+import glob
 import logging
 import re
 import sys
@@ -14,7 +15,8 @@ import datasets
 from collabenvs.dataset.columns import Columns
 from collabenvs.dataset.grids import csv_part, sheet_parts
 from collabenvs.dataset.json_files import json_part
-from collabenvs.dataset.parts import Part, load_table, table_part
+from collabenvs.dataset.parts import Part, digest_of, table_part
+from collabenvs.dataset.splits import Division
 from collabtrain import UsageError
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -28,12 +30,17 @@ _SHARD = re.compile(r"-\d{5}-of-\d{5}.*")
 
 @dataclass(frozen=True)
 class Source:
+    """Everything that decides which rows there are, and the split of each."""
+
     name: str
     config: str | None
     revision: str | None
     delimiter: str | None
     field: str | None
     columns: Columns
+    division: Division
+    max_bytes: int | None
+    skip_bad_rows: bool
 
     @property
     def path(self) -> Path:
@@ -81,7 +88,8 @@ def _open_file(path: Path, name: str, source: Source) -> list[Part]:
     if kind in JSON_KINDS:
         return [json_part(path, name, source.field, source.columns)]
     if kind in TABLE_KINDS:
-        return [table_part(load_table(kind[1:], path), name, source.columns)]
+        table = datasets.load_dataset(kind[1:], digest_of(path), data_files=glob.escape(str(path.resolve())))["train"]
+        return [table_part(table, name, source.columns)]
     if kind == ".xlsx":
         return sheet_parts(path, name, source.columns)
     raise UsageError(f"{name} is of no kind that can be read. Save it as one of {', '.join(KINDS)}.")

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,37 +12,15 @@ from collabenvs.dataset.cells import BadRow
 from collabenvs.dataset.columns import Row
 from collabenvs.dataset.parts import Part, Record, digest_of
 from collabenvs.dataset.sources import KINDS, Source, kind_of, open_parts, reading
-from collabenvs.dataset.splits import (
-    LEFT_OUT,
-    SPLITS,
-    TEST,
-    UNNAMED,
-    VALIDATION,
-    Contexts,
-    Division,
-    Name,
-    divide,
-    named_splits,
-)
+from collabenvs.dataset.splits import LEFT_OUT, SPLITS, TEST, UNNAMED, VALIDATION, Contexts, Name, divide, named_splits
 from collabenvs.dataset.survey import BAD, BLANK, GOOD, survey_of
 from collabtrain import UsageError
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Everything that decides which rows there are, and the split of each."""
-
-    source: Source
-    division: Division
-    max_bytes: int | None
-    skip_bad_rows: bool
 
 
 class Stock:
     """The distinct rows, in the order of their keys, so that nothing depends on their order in the file."""
 
-    def __init__(self, selection: Selection) -> None:
-        source = selection.source
+    def __init__(self, source: Source) -> None:
         self.name = source.path.name if source.path.exists() else source.name
         with reading(source.name):
             self._parts, self.revision = open_parts(source)
@@ -51,8 +28,8 @@ class Stock:
         self._ends = np.cumsum([len(part.table) for part in self._parts])
         survey = pa.concat_tables(surveys)
         found = {name: survey[name].to_numpy() for name in ("state", "key", "lot", "bytes", "views")}
-        named = self._named_splits(surveys, dict(selection.division.chosen))
-        kept = self._playable(found, named, selection)
+        named = self._named_splits(surveys, dict(source.division.chosen))
+        kept = self._playable(found, named, source)
         self.skipped = int((found["state"] != BLANK).sum()) - len(kept)
         if not len(kept):
             raise UsageError(f"{source.name} has no row to play ({self.skipped} were skipped). Add rows.")
@@ -67,11 +44,11 @@ class Stock:
         lacks = {VALIDATION, TEST} - set(np.unique(named[kept]).tolist())
         # Of equal rows, one that is held out decides, so that none of them is trained on.
         if source.columns.group:  # they may be in different groups
-            drawn = divide(named[order], found["lot"][order], contexts, selection.division, lacks)
+            drawn = divide(named[order], found["lot"][order], contexts, source.division, lacks)
             self.splits = np.maximum.reduceat(drawn, firsts)
         else:
             own = np.maximum.reduceat(named[order], firsts)
-            self.splits = divide(own, found["lot"][self._places], contexts, selection.division, lacks)
+            self.splits = divide(own, found["lot"][self._places], contexts, source.division, lacks)
         self.overlap = contexts.overlap(self.splits, TEST)
         self.by_split = {split: np.flatnonzero(self.splits == number) for number, split in enumerate(SPLITS)}
         self.hash = hashlib.sha256(self.keys.tobytes() + self.splits.tobytes()).hexdigest()[:16]
@@ -129,13 +106,13 @@ class Stock:
             named.append(np.array([*by_code, UNNAMED], np.int8)[column.indices.fill_null(-1).to_numpy()])
         return np.concatenate(named)
 
-    def _playable(self, found: Mapping[str, np.ndarray], named: np.ndarray, selection: Selection) -> np.ndarray:
+    def _playable(self, found: Mapping[str, np.ndarray], named: np.ndarray, source: Source) -> np.ndarray:
         """The places of the rows that are kept. A bad one is refused, unless those are skipped."""
         chosen = named != LEFT_OUT
         bad = np.flatnonzero(chosen & (found["state"] == BAD))
-        if len(bad) and not selection.skip_bad_rows:
+        if len(bad) and not source.skip_bad_rows:
             raise UsageError(self._fault(bad))
-        fits = found["bytes"] <= (selection.max_bytes or np.inf)
+        fits = found["bytes"] <= (source.max_bytes or np.inf)
         return np.flatnonzero(chosen & (found["state"] == GOOD) & fits)
 
     def _fault(self, bad: np.ndarray) -> str:
@@ -149,17 +126,16 @@ class Stock:
         return f"""{part.place(index)}: {cause}.{others} Mend it, or add "skip_bad_rows": true to --game_args."""
 
 
-def load_stock(selection: Selection) -> Stock:
+def load_stock(source: Source) -> Stock:
     """Read again only if its files have changed."""
-    source = selection.source
     with reading(source.name):
         digests = tuple((file.resolve(), kind_of(file) in KINDS and digest_of(file)) for file in source.files())
-    return _cached_stock(selection, digests)
+    return _cached_stock(source, digests)
 
 
 @functools.lru_cache(maxsize=8)
-def _cached_stock(selection: Selection, digests: object) -> Stock:
-    return Stock(selection)
+def _cached_stock(source: Source, digests: object) -> Stock:
+    return Stock(source)
 
 
 def _row_at(part: Part, index: int) -> Row:
