@@ -15,7 +15,7 @@ from collabtrain.games.game import Game, View, checked_range
 from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import derive_seed, task_from_json, task_id, task_to_json
 from collabtrain.players import CONTEXT_FULL, Failure, Player, PlayerError, Request, ask
-from collabtrain.players.admission import admitted, cache_room
+from collabtrain.players.admission import admitted
 from collabtrain.players.referee import ReadingRequest, is_sure
 
 OVERFLOW = CONTEXT_FULL.ending
@@ -103,7 +103,8 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     If the game or a user's function fails in some, the others are played out, and come with the `GameError`.
     """
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
-    room = cache_room({player for match in matches for player in match.players}) if game.remembers else None
+    players = {player for match in matches for player in match.players} if game.remembers else set()
+    room = min((player.cache_tokens for player in players if player.cache_tokens), default=None)
     most = len(matches)  # it never grows again, since those that wait will become as long as these
     faults = Faults()
     while live := [index for index, match in enumerate(matches) if match.speakers(episodes[index])][:most]:

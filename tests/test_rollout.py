@@ -34,9 +34,9 @@ def test_a_fork_in_mid_round_keeps_what_was_said_before_it():
 
 def test_an_ended_episode_gets_no_further_call(local, monkeypatch):
     """A finished episode must not be asked for another turn. The first episode ends between two seats' turns."""
-    stepped, step = [], worlds.step
+    stepped, step = [], worlds.JaxSimulator.step
     monkeypatch.setattr(
-        worlds, "step", lambda env, states, actions: stepped.extend(actions) or step(env, states, actions)
+        worlds.JaxSimulator, "step", lambda self, states, moves: stepped.extend(moves) or step(self, states, moves)
     )
     starts = [episode.at(0) for episode in play(local, ["expert"] * 2, 4)]
     stepped.clear()

@@ -17,12 +17,14 @@ class GameError(UsageError):
     episodes: Sequence[Episode] = ()
 
 
+def with_line(error: BaseException) -> str:
+    """Names a bug and its line, since a `UsageError` is shown without a traceback."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {first_line(error)} ({frame.filename}, line {frame.lineno}, in {frame.name})."
+
+
 def game_error(game: str, task: str, error: Exception) -> GameError:
-    """Names the task, and for a bug also its line, since a `UsageError` is shown without a traceback."""
-    cause = str(error)
-    if not isinstance(error, UsageError):
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__}: {first_line(error)} ({frame.filename}, line {frame.lineno}, in {frame.name})."
+    cause = str(error) if isinstance(error, UsageError) else with_line(error)
     named = GameError(f"{game} failed on the task {task}: {cause}")
     named.__cause__ = error
     return named

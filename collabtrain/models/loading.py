@@ -59,18 +59,15 @@ def load_model(name: str, **options: Any) -> PreTrainedModel:
     options = {"use_kernels": False} | options
     with _explained(name):
         model = AutoModelForCausalLM.from_pretrained(name, **options)
-    model.hub_commit = _cached_commit(name, options.get("revision"))
+    revision = options.get("revision")
+    config = None if Path(name).exists() else try_to_load_from_cache(name, "config.json", revision=revision)
+    model.hub_commit = Path(config).parent.name if isinstance(config, str) else None
     return model
 
 
 def base_revision(model: PreTrainedModel | PeftModel) -> str | None:
     """The Hub commit that `load_model` read, or None for a model from a folder or one loaded elsewhere."""
     return getattr(model, "hub_commit", None)
-
-
-def _cached_commit(name: str, revision: str | None) -> str | None:
-    config = None if Path(name).exists() else try_to_load_from_cache(name, "config.json", revision=revision)
-    return Path(config).parent.name if isinstance(config, str) else None
 
 
 def is_adapter(name: str) -> bool:

@@ -16,13 +16,12 @@ from collabtrain.models import first_sentence
 from collabtrain.models.adapter_weights import fit_vocabulary, load_weights
 from collabtrain.models.adapters import DEFAULT, ROLE_PREFIX, adapter_folder, add_adapter
 from collabtrain.models.loading import adapter_config, has_file, is_adapter, load_model, load_tokenizer
-from collabtrain.models.precision import Placing
 
 _TOLERANCE = 1e-3  # of a merged model's logit, as a share of the largest
 
 
 def load_for_play(
-    name: str, adapters: Sequence[str], base_model: str | None, placing: Placing
+    name: str, adapters: Sequence[str], base_model: str | None, device: torch.device, options: dict[str, Any]
 ) -> tuple[PreTrainedModel | PeftModel, PreTrainedTokenizerBase]:
     """A model or `adapters` on their base, with its tokenizer."""
     disable_progress_bar()
@@ -30,12 +29,12 @@ def load_for_play(
         if len(set(adapters)) > 1:
             raise UsageError(f"{name} has merged weights for several roles. Serve each, or name the adapters instead.")
         tokenizer = load_tokenizer(name)
-        return load_model(name, **placing.options).to(placing.device), tokenizer
-    model, tokenizer = load_adapted(name, base_model=base_model, **placing.options)
+        return load_model(name, **options).to(device), tokenizer
+    model, tokenizer = load_adapted(name, base_model=base_model, **options)
     for adapter in sorted(set(adapters) - {DEFAULT}):
         add_adapter(model, adapter, adapter_config(adapter_folder(name, adapter)))
         load_weights(model, adapter_folder(name, adapter), adapter)
-    return model.eval().to(placing.device), tokenizer
+    return model.eval().to(device), tokenizer
 
 
 def load_adapted(

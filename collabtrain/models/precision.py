@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from transformers import BitsAndBytesConfig
@@ -13,13 +13,8 @@ from collabtrain.models import first_sentence
 DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
 
-class Placing(NamedTuple):
-    device: torch.device
-    options: dict[str, Any]  # for `from_pretrained`
-
-
-def place(device: str | None = None, dtype: str | None = None, load_in_4bit: bool = False) -> Placing:
-    """Refuses what this machine lacks, before any weights are read."""
+def place(device: str | None, dtype: str | None, load_in_4bit: bool) -> tuple[torch.device, dict[str, Any]]:
+    """The device, and options for `from_pretrained`. Refuses what this machine lacks, before any weights are read."""
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         where = torch.device(device.lower())
@@ -33,11 +28,11 @@ def place(device: str | None = None, dtype: str | None = None, load_in_4bit: boo
     if dtype not in DTYPES.values():
         raise unknown("dtype", dtype, DTYPES.values())
     if not load_in_4bit:
-        return Placing(where, {"dtype": dtype})
+        return where, {"dtype": dtype}
     if not find_spec("bitsandbytes"):
         raise UsageError("--load_in_4bit needs bitsandbytes. Install it with: pip install bitsandbytes.")
     four_bits = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
-    return Placing(where, {"dtype": dtype, "quantization_config": four_bits, "device_map": {"": where}})
+    return where, {"dtype": dtype, "quantization_config": four_bits, "device_map": {"": where}}
 
 
 def gpu_has_bf16() -> bool:

@@ -1,7 +1,6 @@
 """Players answer batches of conversations, and know no particular game."""
 
 import random
-import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from functools import cached_property
 from typing import Any, cast
 
 from collabtrain.episode import Message, Tokens, Turn
-from collabtrain.errors import UsageError, first_line, unknown
+from collabtrain.errors import UsageError, unknown
 from collabtrain.games.faults import GameError
 from collabtrain.games.game import Chat, Game, Script, View, has_assent, message_tokens_of
 from collabtrain.records import PlayerDescription
@@ -60,15 +59,6 @@ class Request:
 
 class PlayerError(GameError):
     """A user's player raised an error, or gave no message."""
-
-    @classmethod
-    def raised_by(cls, name: str, error: BaseException) -> "PlayerError":
-        """With the line, since a `UsageError` is shown without a traceback."""
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
-        named = cls(f"The player {name} raised {type(error).__name__}: {first_line(error)} ({where}).")
-        named.__cause__ = error
-        return named
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,17 @@
 """How many dialogues to play at once. If they outgrow a model's cache, each is computed anew for every message."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from collabtrain.engine.prefixes import PrefixTree
-from collabtrain.episode import Episode, Tokens
-from collabtrain.players import Player
+from collabtrain.episode import Episode
 
 HEADROOM = 1.1
 
 
-def cache_room(players: Iterable[Player]) -> int | None:
-    """The tokens that the smallest of their caches holds."""
-    return min((player.cache_tokens for player in players if player.cache_tokens), default=None)
-
-
 def admitted(episodes: Sequence[Episode], room: int) -> int:
     """How many of these, from the first, still fit after another round like their last. At least one does."""
-    contexts = list(map(_last_tokens, episodes))
+    # The last tokens of each seat that a local model plays.
+    contexts = [{turn.seat: turn.tokens for turn in episode.turns if turn.tokens}.values() for episode in episodes]
     unshared = sum(len(tokens.prompt) + 3 * len(tokens.completion) for seats in contexts for tokens in seats)
     if HEADROOM * unshared <= room:
         return len(episodes)
@@ -29,8 +24,3 @@ def admitted(episodes: Sequence[Episode], room: int) -> int:
         if HEADROOM * (len(tree) + growth) > room:
             return max(1, count)
     return len(episodes)
-
-
-def _last_tokens(episode: Episode) -> list[Tokens]:
-    """Of each seat that a local model plays."""
-    return list({turn.seat: turn.tokens for turn in episode.turns if turn.tokens}.values())

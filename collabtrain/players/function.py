@@ -8,6 +8,7 @@ from typing import Any
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError, first_line
+from collabtrain.games.faults import with_line
 from collabtrain.games.game import Chat
 from collabtrain.models.reasoning import split_thinking
 from collabtrain.players import Failure, Player, PlayerError, Request, Sampling
@@ -32,7 +33,12 @@ class FunctionPlayer(Player):
         self.digest = source_digest([function, _settings_of(function)])
         self.name = name or _name_of(function, self.digest)
         self._errors_in_a_row: list[Failure] = []
-        _require_one_argument(function, self.name)
+        try:
+            inspect.signature(function).bind([])
+        except ValueError:  # a built-in that has no signature
+            pass
+        except TypeError as error:
+            raise UsageError(f"The player {self.name} must take one argument, the chat: {error}.") from error
 
     def describe(self) -> dict[str, Any]:
         return {"player_digest": self.digest, "name": self.name, "max_new_tokens": self.sampling.max_new_tokens}
@@ -52,7 +58,7 @@ class FunctionPlayer(Player):
         try:
             result = self.function(chat)
         except Exception as error:  # a user's code may raise anything
-            return self._failure(PlayerError.raised_by(self.name, error))
+            return self._failure(f"raised {with_line(error)}", error)
         return result if inspect.isawaitable(result) else self._checked(result)
 
     async def _await(self, result: Any) -> str | Failure:
@@ -64,16 +70,17 @@ class FunctionPlayer(Player):
         try:
             return self._checked(await result)
         except (Exception, SystemExit) as error:  # an exit would end the loop's thread, and we would wait for ever
-            return self._failure(PlayerError.raised_by(self.name, error))
+            return self._failure(f"raised {with_line(error)}", error)
 
     def _checked(self, result: object) -> str | Failure:
         if not isinstance(result, str):
-            cause = f"The player {self.name} returned {result!a:.80}. Return the message as a str."
-            return self._failure(PlayerError(cause))
+            return self._failure(f"returned {result!a:.80}. Return the message as a str.")
         self._errors_in_a_row.clear()
         return result
 
-    def _failure(self, error: PlayerError) -> Failure:
+    def _failure(self, what: str, cause: BaseException | None = None) -> Failure:
+        error = PlayerError(f"The player {self.name} {what}")
+        error.__cause__ = cause
         self._errors_in_a_row.append(Failure("error", lost=True, final=True, error=error))
         return self._errors_in_a_row[-1]
 
@@ -100,15 +107,6 @@ def import_player(address: str) -> object:
             f"Cannot load the player {address}: {first_line(error).rstrip('.')}. Give module:function, with the "
             "module's folder on PYTHONPATH, or else scripted:NAME or openai:MODEL@BASE_URL."
         ) from error
-
-
-def _require_one_argument(function: ChatFunction, name: str) -> None:
-    try:
-        inspect.signature(function).bind([])
-    except ValueError:  # a built-in that has no signature
-        pass
-    except TypeError as error:
-        raise UsageError(f"The player {name} must take one argument, the chat: {error}.") from error
 
 
 def _settings_of(function: ChatFunction) -> dict[str, str | float]:

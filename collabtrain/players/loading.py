@@ -145,7 +145,10 @@ def load_player(
     if kind.lower() == "openai":
         from collabtrain.players.endpoint import Endpoint
 
-        return Endpoint.from_name(rest, sampling, **endpoint_options)
+        if not (parts := re.fullmatch(r"(.+?)@(https?://.+)", rest)):
+            example = "openai:qwen@http://localhost:8000/v1"
+            raise UsageError(f"Spell an endpoint as openai:MODEL@BASE_URL, such as {example}.")
+        return Endpoint(parts[1], parts[2], sampling, **endpoint_options)
     if name == "human":
         return Human()
     if not names_a_model(name):
@@ -161,7 +164,7 @@ def load_player(
     sampling = replace(sampling, thinking_tokens=tuple(thinking_tokens or trained.get("thinking_tokens", [0])))
     budgets = trained.get("max_new_tokens", [None])
     by_seat = [replace(sampling, max_new_tokens=max_new_tokens or budget) for budget in budgets]
-    model, tokenizer = load_for_play(model_folder(name), adapters, base_model, place(device, dtype, load_in_4bit))
+    model, tokenizer = load_for_play(model_folder(name), adapters, base_model, *place(device, dtype, load_in_4bit))
     trained = trained or _record_of_role(name)
     return seat_model(model, tokenizer, name, adapters, by_seat, trained=trained, limit_is_recorded=not max_new_tokens)
 

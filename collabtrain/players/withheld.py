@@ -22,26 +22,21 @@ class Withheld(Player):
         return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
-        asked = [
-            replace(request, view=self._seen(request), dialogue=self._heard(request))
-            for request in requests
-            if self._matters(request)
-        ]
+        asked = [self._as_heard(request) for request in requests if self._matters(request)]
         replies = iter(self.player.reply(asked) if asked else ())
         return [next(replies) if self._matters(request) else Turn(WITHHELD) for request in requests]
 
     def _matters(self, request: Request) -> bool:
         return request.seat not in self.seats or request.seat not in request.game.advisers
 
-    def _seen(self, request: Request) -> object:
-        return request.game.unheard(request.view, request.seat, self.seats, WITHHELD)
-
-    def _heard(self, request: Request) -> tuple[Message, ...]:
+    def _as_heard(self, request: Request) -> Request:
+        view = request.game.unheard(request.view, request.seat, self.seats, WITHHELD)
         # Each keeps its place, since games count messages. Whether it was valid would tell something, so that goes too.
-        return tuple(
+        dialogue = tuple(
             Message(message.seat, WITHHELD) if message.seat in self.seats and message.seat != request.seat else message
             for message in request.dialogue
         )
+        return replace(request, view=view, dialogue=dialogue)
 
 
 def withholding(players: Sequence[Player], seats: Collection[int]) -> tuple[Player, ...]:

@@ -44,7 +44,7 @@ def check_actions(game: Game, episodes: Sequence[Episode]) -> None:
         world = old.at(0).world
         assert world is not None
         for action in old.actions:
-            world = worlds.step(game.env, [world], [action])[0][0]
+            world = game.env.simulator.step([world], [action])[0][0]
         same = all(old.scores[name] == score for name, score in world.scores.items() if not old.lost)
         require(same, f"task {old.task_id} replayed differently from its actions")
 

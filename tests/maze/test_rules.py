@@ -12,7 +12,6 @@ from collabenvs.maze.local_scripts import Sight
 from collabenvs.maze.rules import BACK, DOWN, LEFT, OPEN, RIGHT, STOP, UP, WALL, Task
 from collabtrain import UsageError, load_game
 from collabtrain.cli import main
-from collabtrain.games.simulators import worlds
 from collabtrain.games.tasks import draw_tasks
 from collabtrain.testing import check_game
 from tests.toy import mean_score, play
@@ -28,7 +27,7 @@ def test_every_level_conforms(level):
 def test_mazes_follow_the_papers_procedure():
     env = MapMaze().env
     tasks = draw_tasks(env, "train", 0, 2000)
-    lengths = [world.state.distance[0, 0] for world in worlds.reset(env, tasks)]
+    lengths = [world.state.distance[0, 0] for world in env.simulator.reset(tasks)]
     assert np.mean(lengths) == pytest.approx(9.7, abs=0.2)
     assert {tuple(task.goal) for task in tasks} == {(4, 5), (5, 4), (5, 5)}
     assert {tuple(task.start) for task in tasks} == {(0, 0)}
@@ -40,7 +39,7 @@ def test_distances_agree_with_scipy():
     env = LocalMaze(size=8, wall_density=0.4, min_path=5, max_path=9).env
     cells = np.argwhere(np.ones((8, 8)))
     adjacent = np.abs(cells[:, None] - cells[None]).sum(-1) == 1
-    for world in worlds.reset(env, draw_tasks(env, "train", 0, 20)):
+    for world in env.simulator.reset(draw_tasks(env, "train", 0, 20)):
         task, free = world.state.task, ~world.state.task.walls.ravel()
         expected = shortest_path(adjacent & free & free[:, None], indices=task.goal[0] * 8 + task.goal[1])
         assert np.array_equal(np.minimum(expected, 10_000), world.state.distance.ravel())
@@ -60,9 +59,9 @@ def test_distances_agree_with_scipy():
 def test_stepping(actions, rewards, ending, outcome):
     env = LocalMaze(size=3).env
     walls = np.array([[0, 1, 0], [0, 0, 0], [0, 0, 0]], bool)
-    (world,) = worlds.reset(env, [Task(walls, np.array([0, 0]), np.array([1, 2]), np.zeros((3, 3), int))])
+    (world,) = env.simulator.reset([Task(walls, np.array([0, 0]), np.array([1, 2]), np.zeros((3, 3), int))])
     for action, expected in zip(actions, rewards, strict=True):
-        ((world, reward),) = worlds.step(env, [world], [action])
+        ((world, reward),) = env.simulator.step([world], [action])
         assert reward == expected
     assert (world.ending, world.scores["weighted_outcome"]) == (ending, pytest.approx(outcome))
 

@@ -41,18 +41,18 @@ class ObjectSimulator:
     def reset(self, tasks: Sequence[Seeded]) -> list[World]:
         return [self._world(self._setup(task), ()) for task in tasks]
 
-    def step(self, worlds: Sequence[World], actions: Sequence[Any]) -> list[tuple[World, float]]:
+    def step(self, worlds: Sequence[Any], actions: Sequence[Any]) -> list[tuple[World, float]]:
         stepped = []
         for world, action in zip(worlds, actions, strict=True):
             state = self._copy(world.state)
             self.game.step(state, action)
-            after = self._world(state, (*_actions(world), action))
+            after = self._world(state, (*world.actions, action))
             stepped.append((after, after.scores[self.game.metric] - world.scores[self.game.metric]))
         return stepped
 
-    def swap(self, worlds: Sequence[World], others: Sequence[Seeded], seat: int) -> list[World]:
+    def swap(self, worlds: Sequence[Any], others: Sequence[Seeded], seat: int) -> list[World]:
         return [
-            self._world(self.game.swapped(self._copy(world.state), self._setup(other), _actions(world), seat), ())
+            self._world(self.game.swapped(self._copy(world.state), self._setup(other), world.actions, seat), ())
             for world, other in zip(worlds, others, strict=True)
         ]
 
@@ -77,8 +77,3 @@ class ObjectSimulator:
 
     def _world(self, state: Any, actions: tuple[Any, ...]) -> World:
         return _Played(**vars(self.game.world_of(state)), actions=actions)
-
-
-def _actions(world: World) -> tuple[Any, ...]:
-    assert isinstance(world, _Played)
-    return world.actions

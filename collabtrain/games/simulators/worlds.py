@@ -39,10 +39,14 @@ class JaxSimulator:
         return jax.tree_util.tree_map_with_path(leaf, _shapes(self.env))
 
     def reset(self, tasks: Sequence[Task]) -> list[World]:
-        return reset(self.env, tasks)
+        started = in_batches(functools.partial(_reset, self.env), [(task,) for task in tasks], self.env.batch)
+        return [_world(self.env, *result) for result in started]
 
     def step(self, worlds: Sequence[World], actions: Sequence[ArrayLike]) -> list[tuple[World, float]]:
-        return step(self.env, worlds, actions)
+        env = self.env
+        arguments = [(world.state, as_action(env, action)) for world, action in zip(worlds, actions, strict=True)]
+        stepped = in_batches(functools.partial(_step, env), arguments, env.batch)
+        return [(_world(env, *result), float(reward)) for result, reward in stepped]
 
     def swap(self, worlds: Sequence[World], others: Sequence[Task], seat: int) -> list[World]:
         arguments = [(world.state, other) for world, other in zip(worlds, others, strict=True)]
@@ -68,11 +72,6 @@ def in_batches(function: Callable[..., Any], arguments: Sequence[tuple[Any, ...]
     return results
 
 
-def reset(env: Environment, tasks: Sequence[Task]) -> list[World]:
-    started = in_batches(functools.partial(_reset, env), [(task,) for task in tasks], env.batch)
-    return [_world(env, *result) for result in started]
-
-
 def as_action(env: Environment, action: ArrayLike) -> np.ndarray:
     """Of one type whatever its width, so that nothing recompiles."""
     values = np.asarray(action)
@@ -94,12 +93,6 @@ def _takes_floats(env: Environment, shape: tuple[int, ...]) -> bool:
     except TypeError:
         return False
     return types(after) == types(before)
-
-
-def step(env: Environment, worlds: Sequence[World], actions: Sequence[ArrayLike]) -> list[tuple[World, float]]:
-    arguments = [(world.state, as_action(env, action)) for world, action in zip(worlds, actions, strict=True)]
-    stepped = in_batches(functools.partial(_step, env), arguments, env.batch)
-    return [(_world(env, *result), float(reward)) for result, reward in stepped]
 
 
 @functools.cache

@@ -1,10 +1,9 @@
 """A player behind an OpenAI-compatible endpoint: its token budgets, and what it does when a reply is lost."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any
 
 from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
@@ -60,22 +59,11 @@ class Endpoint(Player):
         self.concurrency = concurrency
         self._client = Client(model, base_url, sampling.temperature, timeout, retries, reasoning_effort, extra_body)
         self.name = self._client.name
-        self._retries = retries
         self._lost: set[int] = set()  # a hash of each request that has been lost
         self._lost_in_a_row = 0
         self._answers = 0
         self._stalls = 0
         wait_for(self._client.greet(), "endpoints")
-
-    @classmethod
-    def from_name(cls, name: str, sampling: Sampling, **options: Any) -> Self:
-        """From `MODEL@BASE_URL`."""
-        parts = re.fullmatch(r"(.+?)@(https?://.+)", name)
-        if not parts:
-            raise UsageError(
-                "Spell an endpoint as openai:MODEL@BASE_URL, such as openai:qwen@http://localhost:8000/v1."
-            )
-        return cls(parts[1], parts[2], sampling, **options)
 
     def describe(self) -> dict[str, Any]:
         thinking = all(self.sampling.thinking_tokens)
@@ -107,7 +95,7 @@ class Endpoint(Player):
         except Stalled as error:
             if self._answers == answers:  # requests that wait side by side count as one
                 self._stalls = max(self._stalls, stalls + 1)
-            if is_last_try or not self._retries or self._stalls >= STALL:
+            if is_last_try or not self._client.retries or self._stalls >= STALL:
                 return self._lose(request, error)
             return await self._reply_within(request, budget, is_last_try=True)
         except ERRORS as error:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import openai
@@ -39,31 +40,28 @@ class _Greeting(NamedTuple):
     is_ollama: bool = False
 
 
+@dataclass
 class Client:
-    """Its arguments are those of `Endpoint`. `greet` must come before any other request."""
+    """Its fields are the arguments of `Endpoint`. `greet` must come before any other request."""
 
-    def __init__(
-        self,
-        model: str,
-        base_url: str,
-        temperature: float,
-        timeout: float,
-        retries: int,
-        reasoning_effort: str | None,
-        extra_body: Mapping[str, Any] | None,
-    ) -> None:
-        self.name = f"openai:{model}@{base_url}"
-        self.model = model
-        self.temperature = temperature
-        self.reasoning_effort = reasoning_effort
-        self.extra_body = _checked_body(extra_body)
-        self._key = key_for(base_url)
+    model: str
+    base_url: str
+    temperature: float
+    timeout: float
+    retries: int
+    reasoning_effort: str | None
+    extra_body: Any
+
+    def __post_init__(self) -> None:
+        self.name = f"openai:{self.model}@{self.base_url}"
+        self.extra_body = _checked_body(self.extra_body)
+        self._key = key_for(self.base_url)
         self._client = openai.AsyncOpenAI(
-            base_url=base_url,
+            base_url=self.base_url,
             api_key=self._key.secret or "none",
             timeout=None,
-            max_retries=retries,
-            http_client=Connection(base_url, self._key, timeout),
+            max_retries=self.retries,
+            http_client=Connection(self.base_url, self._key, self.timeout),
         )
         self._refused: set[str] = set()
         self._takes_switch = True
@@ -120,7 +118,7 @@ class Client:
     async def _say_hi(self) -> _Greeting:
         chat = [{"role": "user", "content": "Say hi."}]
         try:
-            body = await self.complete(chat, 16, seed=0, thinking=False, retries=min(3, self._client.max_retries))
+            body = await self.complete(chat, 16, seed=0, thinking=False, retries=min(3, self.retries))
             return _Greeting(thought=has_thought(body), is_ollama="fp_ollama" in body)
         except ERRORS as error:
             if refusal_of(error) == "output limit":  # it thought for all 16 tokens, and all else is in order
