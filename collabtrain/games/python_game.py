@@ -166,13 +166,10 @@ class _Objects(Environment):
 
     def __init__(self, game: PythonGame) -> None:
         self.game = game
+        self.seats = game.team_size  # type: ignore[misc]
 
     def __str__(self) -> str:
         return f"{self.game.name}, whose `identity` tells tasks apart"
-
-    @property
-    def seats(self) -> int:  # type: ignore[override]
-        return self.game.team_size
 
     @property
     def simulator(self) -> Simulator:

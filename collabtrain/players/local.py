@@ -19,7 +19,7 @@ from collabtrain.models.identity import describe_model
 from collabtrain.players import CONTEXT_FULL, BySeat, Failure, Player, Request, Sampling
 from collabtrain.players.limits import most_tokens
 from collabtrain.players.trained_levels import has_limits_for, wordings_learnt
-from collabtrain.records import GapOrigin, PlayerDescription, TrainedWith
+from collabtrain.records import PlayerDescription, TrainedWith
 
 REMEMBERED_TOKENS = 2_000_000  # of prompts whose greedy answers are kept
 
@@ -36,8 +36,6 @@ class _Job(NamedTuple):
 class LocalModel(Player):
     """It caches what it computes, so make a new one whenever the weights change."""
 
-    warm_start: str | None = None  # a sentence on its SFT, to be said wherever this player's gap is shown
-    gap_origin: GapOrigin | None = None
     trained: TrainedWith | None = None  # the record of its weights, if they were loaded from files
     limit_is_recorded = False  # whether `sampling.max_new_tokens` comes from that record
     adapter = DEFAULT
@@ -63,14 +61,15 @@ class LocalModel(Player):
         return self.sampler.cache_room if isinstance(self.sampler, ModelSampler) else None
 
     def describe(self) -> PlayerDescription:
+        trained = self.trained or {}
         description = {
             "name": self.name,
             **describe_model(self.model, self.adapter, self.encoder.tokenizer.chat_template),
             "sampling": asdict(self.sampling),
-            "warm_start": self.warm_start,
+            "warm_start": trained.get("warm_start"),  # to be said wherever this player's gap is shown
         }
-        if self.gap_origin:
-            description["gap_origin"] = self.gap_origin
+        if gap_origin := trained.get("gap_origin"):
+            description["gap_origin"] = gap_origin
         if self.encoder.template_date:
             description["template_date"] = self.encoder.template_date
         return cast(PlayerDescription, description)
@@ -207,10 +206,7 @@ def seat_model(
         player = LocalModel(model, tokenizer, settings, name, samplers[adapter])
         player.adapter = adapter
         player.context = context or player.context
-        if trained is not None:
-            player.trained = trained
-            player.limit_is_recorded = limit_is_recorded
-            player.warm_start = trained.get("warm_start")
-            player.gap_origin = trained.get("gap_origin")
+        player.trained = trained
+        player.limit_is_recorded = limit_is_recorded
         players[adapter, settings] = player
     return players[seats[0]] if len(players) == 1 else BySeat([players[seat] for seat in seats])

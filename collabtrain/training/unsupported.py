@@ -39,11 +39,10 @@ _GRPO_HONOURED = (
     "vllm_server_timeout",
     "vllm_tensor_parallel_size",
 )
-# Of the Trainer's, all have an effect but these.
+# Of the Trainer's, all have an effect but these, and those in `_FIXES`.
 _TRAINER_REFUSED = (
     "auto_find_batch_size",
     "bf16_full_eval",
-    "data_seed",
     "dataloader_drop_last",
     "dataloader_num_workers",
     "deepspeed",
@@ -52,21 +51,16 @@ _TRAINER_REFUSED = (
     "eval_accumulation_steps",
     "eval_delay",
     "eval_on_start",
-    "eval_strategy",
     "fp16_full_eval",
     "fsdp",
     "fsdp_config",
-    "gradient_accumulation_steps",
     "greater_is_better",
     "hub_always_push",
     "hub_revision",
-    "hub_strategy",
     "include_num_input_tokens_seen",
     "label_smoothing_factor",
-    "load_best_model_at_end",
     "metric_for_best_model",
     "neftune_noise_alpha",
-    "num_train_epochs",
     "parallelism_config",
     "prediction_loss_only",
     "save_on_each_node",
@@ -78,8 +72,6 @@ _TRAINER_REFUSED = (
     "train_sampling_strategy",
     "use_liger_kernel",
 )
-_GRPO_ONLY = {field.name for field in fields(GRPOConfig)} - {field.name for field in fields(TrainingArguments)}
-UNSUPPORTED = frozenset(_GRPO_ONLY.difference(_GRPO_HONOURED).union(_TRAINER_REFUSED))
 
 _STEP_SIZE = "Set the size of a step with --tasks_per_step, and its memory with --tokens_per_batch."
 _SOFTMAX = "The loss assumes samples from the plain softmax; use --temperature."
@@ -94,6 +86,8 @@ _FIXES = {
     "hub_strategy": "A run is published once, at its end.",
     "data_seed": "Training tasks follow --seed.",
 }
+_GRPO_ONLY = {field.name for field in fields(GRPOConfig)} - {field.name for field in fields(TrainingArguments)}
+UNSUPPORTED = frozenset(_GRPO_ONLY.difference(_GRPO_HONOURED).union(_TRAINER_REFUSED, _FIXES))
 
 
 def refusal(name: str) -> str:

@@ -9,9 +9,8 @@ from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
 from collabtrain.players import CONTEXT_FULL, Failure, Player, Request, Sampling
 from collabtrain.players.endpoint.client import ERRORS, Client
-from collabtrain.players.endpoint.completions import read_completion
+from collabtrain.players.endpoint.completions import read_completion, refusal_of
 from collabtrain.players.endpoint.connection import Stalled
-from collabtrain.players.endpoint.refusals import refusal_of
 from collabtrain.players.limits import cut_to, most_tokens
 from collabtrain.players.waiting import map_concurrently, wait_for
 

@@ -10,9 +10,8 @@ import openai
 from collabtrain.engine.keys import key_for
 from collabtrain.errors import UsageError, first_line
 from collabtrain.games.game import Chat
-from collabtrain.players.endpoint.completions import has_thought
+from collabtrain.players.endpoint.completions import has_thought, refusal_of
 from collabtrain.players.endpoint.connection import Connection, Stalled
-from collabtrain.players.endpoint.refusals import refusal_of
 
 BLANK = "(no message)"  # some servers refuse an empty message
 ERRORS = (openai.OpenAIError, ValueError, Stalled)

@@ -1,8 +1,10 @@
-"""Reading a chat completion, in the shapes that servers really send."""
+"""Reading a chat completion or a refusal, in the shapes that servers really send."""
 
 import json
 import re
-from typing import Any
+from typing import Any, Literal
+
+import openai
 
 from collabtrain.episode import Turn
 from collabtrain.models.reasoning import split_thinking
@@ -13,6 +15,18 @@ _FAULT_REASONS = re.compile("error|abort|cancel|timeout|insufficient", re.IGNORE
 _CUT_REASONS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _PUBLIC_PARTS = ("text", "output_text", "refusal")
 _TEXT_KEYS = ("text", "value", "refusal", "thinking", "reasoning", "summary", "content")  # where a part has its text
+
+Refusal = Literal["key", "payment", "filter", "output limit", "context"]
+# Each server words an error in its own way, and mostly under a 400.
+_WORDS: dict[Refusal, str] = {
+    "filter": r"content.(filter|policy|management policy|exists risk)|ResponsibleAIPolicyViolation"
+    r"|data_inspection_failed|(was|been) flagged",
+    "output limit": r"(output limit|max_(completion_|output_)?tokens) was reached|could not finish the message",
+    # A 400 may also call a stop word, a name or a URL too long.
+    "context": r"context.(length|window|size|limit)|max(imum)?.model.len|\b(prompt|input|conversation) is too long"
+    r"|too many (input|prompt) tokens|too many tokens.*\bprompt|input token count.*exceeds|`inputs` (tokens|must have)",
+    "payment": r"insufficient.(quota|balance|credit|funds)|credit balance is too low|billing.(hard.limit|not.active)",
+}
 
 
 class Filtered(ValueError):
@@ -58,6 +72,22 @@ def has_thought(body: str) -> bool:
     details = usage.get("completion_tokens_details") if isinstance(usage, dict) else None
     turn = read_completion(body)
     return bool(turn.thinking or _count(details, "reasoning_tokens") or (turn.cut and not turn.text))
+
+
+def refusal_of(error: Exception) -> Refusal | None:
+    """None for an error that may pass, or that says nothing we know."""
+    if isinstance(error, Filtered):
+        return "filter"
+    if not isinstance(error, openai.APIStatusError):
+        return None
+    if error.status_code == 401:
+        return "key"
+    if error.status_code == 402 or "insufficient_quota" in (error.code, error.type):
+        return "payment"
+    if error.status_code not in (400, 403, 413, 422):
+        return None
+    said = f"{error} {error.code} {error.type}"
+    return next((kind for kind, words in _WORDS.items() if re.search(words, said, re.IGNORECASE)), None)
 
 
 def _is_public(part: object) -> bool:

@@ -58,16 +58,12 @@ class Rules(Environment[Task, State]):
     endings = ("", "answered")
 
     stock: "Stock"
-    table_size: int
+    seats: int  # type: ignore[misc]
     score_names: tuple[str, ...]
     metric: str
 
     def __str__(self) -> str:
         return str(self.stock)
-
-    @property
-    def seats(self) -> int:  # type: ignore[override]
-        return self.table_size
 
     def listed_tasks(self, split: str, seed: int, count: int) -> list[Task]:
         numbers = range(len(self.stock.keys)) if split == "all" else self.stock.by_split[split]
