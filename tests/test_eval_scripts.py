@@ -11,9 +11,9 @@ import pytest
 import yaml
 
 from collabtrain import Scorer, UsageError, aggregate, parse_arguments
-from collabtrain.cli import eval as eval_command
 from collabtrain.cli import main as command_line
 from collabtrain.evaluation.statistics import show
+from tests.test_docs import parse_only
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "eval"
@@ -59,7 +59,7 @@ def test_no_script_hides_a_package_that_the_library_imports():
     assert not packages & {path.stem for path in FOLDER.glob("*.py")}
 
 
-def test_every_command_of_every_study_parses(llama_folder, tmp_path):
+def test_every_command_of_every_study_parses(llama_folder, tmp_path, monkeypatch):
     run = importlib.import_module("run")
     commands = run.commands_of(run.read_studies())
     rows = [
@@ -75,7 +75,7 @@ def test_every_command_of_every_study_parses(llama_folder, tmp_path):
                 del words[place : place + 2]
             parse_arguments(words[0], [*words[1:], "--model_name_or_path", llama_folder])
         else:
-            eval_command._parser().read(words)
+            parse_only(["collabtrain", command, *words], monkeypatch)
 
 
 def test_a_study_takes_in_finished_runs_makes_the_rest_and_prints_its_tables(run, llama_folder, tmp_path, capfd):

@@ -1,8 +1,4 @@
-"""Measures a player alone and in a team, beside the floor. The same command goes on after a kill.
-
-PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL,
-module:function or human.
-"""
+"""The commands that evaluate."""
 
 import argparse
 import functools
@@ -11,12 +7,20 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import collabtrain
+from collabtrain import processes
 from collabtrain.cli import options
+from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
+from collabtrain.terminal import say
 
 
-def _parser() -> options.Parser:
-    parser = options.Parser(prog="collabtrain eval", description=__doc__)
+def evaluate(parser: Parser, argv: Sequence[str]) -> None:
+    """Measures a player alone and in a team, beside the floor. The same command goes on after a kill.
+
+    PLAYER is a Hub id, a run, checkpoint or adapter folder, scripted:NAME, openai:MODEL@BASE_URL,
+    module:function or human.
+    """
     parser.add_argument("player", metavar="PLAYER")
     parser.add_argument("--game", help="default: the one that the adapter was trained on")
     parser.add_argument("--output_dir", type=Path, help="default: a folder under runs/ that is named for this command")
@@ -47,11 +51,7 @@ def _parser() -> options.Parser:
     parser.add_argument("--checkpoints", action="store_true", help="every checkpoint of the run, on validation tasks")
     parser.add_argument("--batch_size", type=int, default=200, help="episodes played at once, and saved together")
     options.add_player_flags(parser)
-    return parser
-
-
-def main(argv: Sequence[str]) -> None:
-    flags = _parser().read(argv)
+    flags = parser.read(argv)
     if flags.checkpoints and flags.split not in (None, "validation"):
         raise UsageError("--checkpoints plays validation tasks, so that no checkpoint is chosen by its test score.")
     if flags.tasks and (flags.split or flags.checkpoints):
@@ -59,7 +59,6 @@ def main(argv: Sequence[str]) -> None:
     if flags.relay_turns is not None and not flags.relay:
         raise UsageError("--relay_turns needs a --relay player.")
 
-    from collabtrain import processes
     from collabtrain.games.tasks import listed_tasks
     from collabtrain.players.context import check_context
     from collabtrain.players.loading import trained_with
@@ -67,8 +66,6 @@ def main(argv: Sequence[str]) -> None:
     from collabtrain.report.display import show_curve, show_results
     from collabtrain.report.page import REPORT
     from collabtrain.runs.curve import checkpoints_of, evaluate_checkpoints
-    from collabtrain.runs.evaluate import evaluate
-    from collabtrain.terminal import say
 
     processes.prepare_process(flags.threads)
     processes.join_launch()
@@ -88,7 +85,8 @@ def main(argv: Sequence[str]) -> None:
     if flags.checkpoints:
         show_curve(evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan))
     else:
-        show_results(evaluate(game, load_once(flags.player), split=split, output_dir=flags.output_dir, **plan))
+        player = load_once(flags.player)
+        show_results(collabtrain.evaluate(game, player, split=split, output_dir=flags.output_dir, **plan))
     say(f"Report: {flags.output_dir / REPORT}")
 
 
@@ -100,14 +98,8 @@ def _plan(flags: argparse.Namespace, seats: int, load: Callable[[str], object]) 
     fixed = read_fixed_seats(flags.fixed_seats, seats)
     load_fixed = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
     has_human = "human" in (flags.player, flags.partner, *fixed.values())
-    plan = {
-        "settings": flags.settings,
-        "episodes": flags.episodes,
-        "samples_per_task": flags.samples_per_task,
-        "seed": flags.seed,
-        "tasks": flags.tasks,
-        "drift": flags.drift,
-        "wording": flags.wording,
+    as_given = ("settings", "episodes", "samples_per_task", "seed", "tasks", "drift", "wording")
+    plan = {name: getattr(flags, name) for name in as_given} | {
         "partner": load(flags.partner) if flags.partner else None,
         "relay": load(flags.relay) if flags.relay else None,
         "cross_play": [load(name) for name in flags.cross_play],
@@ -121,3 +113,18 @@ def _plan(flags: argparse.Namespace, seats: int, load: Callable[[str], object]) 
     if flags.relay_turns is not None:
         plan["relay_turns"] = flags.relay_turns
     return plan
+
+
+def regrade(parser: Parser, argv: Sequence[str]) -> None:
+    """Grades the transcripts of an evaluation again, with another grader. The first evaluation is left as it is."""
+    parser.add_argument("source", metavar="DIR", type=Path)
+    parser.add_argument("--grader", metavar="PLAYER", required=True)
+    parser.add_argument("--output_dir", type=Path, required=True)
+    options.add_player_flags(parser)
+    flags = parser.read(argv)
+
+    from collabtrain.report.display import ProgressLines, show_results
+
+    processes.prepare_process(flags.threads)
+    grader = options.player_from(flags.grader, flags, 0.0)
+    show_results(collabtrain.regrade(flags.source, grader, flags.output_dir, ProgressLines()))

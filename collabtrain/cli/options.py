@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from collabtrain.errors import UsageError, refuse_unread
 
@@ -28,9 +28,6 @@ _PLAYER_OPTIONS = (
 
 class Parser(argparse.ArgumentParser):
     """Errors are one line, and flags take hyphens as well as underscores."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
 from collabtrain.runs.arguments import help_page, parse_arguments
 from collabtrain.terminal import clear_errors, say
 
 
-def main(argv: Sequence[str]) -> None:
+def main(_: Parser, argv: Sequence[str]) -> None:
+    """Its flags follow from the game, so `parse_arguments` reads them."""
     if argv and not argv[0].startswith("-"):
         train(argv[0], argv[1:])
     elif {"-h", "--help"} & set(argv):
