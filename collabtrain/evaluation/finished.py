@@ -12,8 +12,8 @@ from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task
 from collabtrain.evaluation.store import EPISODES, RESULTS, SUMMARY, read_outcome
 from collabtrain.games.registry import DATA_HASH
-from collabtrain.records import GapOrigin, PlayerDescription, Results, Summary
-from collabtrain.records.files import PathLike, read_json
+from collabtrain.records import GapOrigin, Heading, PlayerDescription, Results, Summary
+from collabtrain.records.files import FORMAT, PathLike, read_json
 from collabtrain.records.folders import JOB
 
 # Settings that change how a task is told and not which it is, so that ablations of them can be compared.
@@ -28,16 +28,26 @@ class Finished:
     """A run with its tests by stage, or an evaluation, which has no `summary` and only the stage "final"."""
 
     folder: PathLike
-    summary: Summary | None
-    stages: Mapping[str, Results]
+    file: str
+    record: Any  # a `Summary` or `Results`, as `file` says
 
     @classmethod
     def read(cls, folder: PathLike, *names: str) -> Self:
         """`names` are the files that may hold its figures, by default an evaluation's or a run's."""
-        name, record = read_outcome(Path(folder), *(names or (RESULTS, SUMMARY)))
-        if name == RESULTS:
-            return cls(folder, None, {"final": cast(Results, record)})
-        return cls(folder, cast(Summary, record), record["stages"])
+        return cls(folder, *read_outcome(Path(folder), *(names or (RESULTS, SUMMARY))))
+
+    @property
+    def summary(self) -> Summary | None:
+        return self.record if self.file == SUMMARY else None
+
+    @property
+    def stages(self) -> Mapping[str, Results]:
+        return self.summary["stages"] if self.summary else {"final": self.record}
+
+    @property
+    def tests(self) -> list[Results]:
+        """Those of every stage, in every game of a run's mix."""
+        return tests_of(self.summary) if self.summary else [self.record]
 
     @property
     def final(self) -> Results:
@@ -66,9 +76,21 @@ class Finished:
         return by_setting(read_episodes(Path(self.folder, EPISODES)))
 
 
+def tests_of(summary: Summary) -> list[Results]:
+    """The results of every stage, in every game of the mix."""
+    mixed = [results for game in summary["mix"].values() for results in game["stages"].values()]
+    return [*summary["stages"].values(), *mixed]
+
+
 def origin_of(player: PlayerDescription) -> GapOrigin | None:
     """Where a trained player's starting gap came from, if that was recorded."""
     return player.get("gap_origin") or player.get("seats", [player])[0].get("gap_origin")
+
+
+def heading(results: Results, episodes: int) -> Heading:
+    """For a record that sums up evaluations like this one, on that many of their tasks."""
+    played = {key: results.get(key) for key in ("game", "level", "metric", "split", "seed")}
+    return cast(Heading, {"format": FORMAT, **played, "episodes": episodes})
 
 
 def joint_range(*tests: Results) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from collabtrain.evaluation.failures import possible_means, unscored_in
 from collabtrain.evaluation.finished import Finished, joint_range
 from collabtrain.evaluation.intervals import Floats, Interval, Range
 from collabtrain.evaluation.statistics import as_estimate, range_of
-from collabtrain.records import AggregateFigure, CurvePoint, Estimate, GapOrigin, Results, Unscored
+from collabtrain.records import AggregateFigure, CurvePoint, Estimate, GapOrigin, Heading, Results, Unscored
 
 SETTINGS = ("solo", "team", "silent")
 DIFFERENCES = {"gap": ("solo", "team"), "lead": ("team", "silent")}
@@ -36,16 +36,9 @@ class GroupDifference(TypedDict):
     figures: dict[str, Estimate]
 
 
-class GroupComparison(TypedDict):
+class GroupComparison(Heading):
     """What `compare_groups` returns."""
 
-    format: int
-    game: str
-    level: str
-    metric: str
-    split: str
-    seed: int  # of the test tasks
-    episodes: int  # the tasks that every folder scored in every setting
     groups: dict[str, GroupFigures]
     differences: list[GroupDifference]  # for each pair of groups
     remarks: list[str]

@@ -4,20 +4,21 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.statistics import show
-from collabtrain.evaluation.store import EPISODES, SUMMARY
-from collabtrain.hub.evidence import Adapter, Evidence
+from collabtrain.evaluation.store import EPISODES
+from collabtrain.hub.evidence import Adapter
 from collabtrain.hub.recipe import Recipe, eval_command, train_command
 from collabtrain.hub.usage import Usage, public_usage
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
-from collabtrain.records import Results, Summary
+from collabtrain.records import Results
 from collabtrain.report import cells, notes, tables
 from collabtrain.report.markup import as_markdown, markdown_text
 from collabtrain.terminal import plain
@@ -29,14 +30,14 @@ TAGS = ["collabtrain", "multi-agent", "collaboration"]
 def model_card(
     repo_id: str,
     adapter: Adapter,
-    evidence: Sequence[Evidence],
+    evidence: Sequence[Finished],
     base: Mapping[str, Any],
     recipe: Recipe | None,
     folder: Path,
     merged: bool,
 ) -> str:
     """`base` has the base model's `id`, `revision` and `licence` metadata, and `folder` the files to be published."""
-    every = [outcome.results for outcome in evidence]
+    every = [outcome.final for outcome in evidence]
     self_play = [results for results in every if len(set(results["settings"]["team"])) == 1]
     metadata = ModelCardData(
         base_model=base["id"],
@@ -72,12 +73,12 @@ def model_card(
     )
 
 
-def dataset_card(repo_id: str, outcome: Evidence, count: int) -> str:
+def dataset_card(repo_id: str, outcome: Finished, count: int) -> str:
     """`count` is the number of episodes that are published."""
-    split = outcome.results["split"].split()[0]
+    split = outcome.final["split"].split()[0]
     files = [{"split": split, "path": EPISODES}]
     metadata = DatasetCardData(tags=TAGS, configs=[{"config_name": "default", "data_files": files}])
-    values = {"repo_id": repo_id, "count": count, "split": split, "results": outcome.results}
+    values = {"repo_id": repo_id, "count": count, "split": split, "results": outcome.final}
     return _render("dataset_card.md", metadata, scores=_scores(outcome), **values)
 
 
@@ -97,17 +98,15 @@ def _as_text(value: object) -> object:
     return markdown_text(value)
 
 
-def _scores(outcome: Evidence) -> Markup:
+def _scores(outcome: Finished) -> Markup:
     """Its tables, with the notes under the last."""
-    if outcome.file == SUMMARY:
-        summary = cast(Summary, outcome.record)
-        shown = tables.run_tables(summary)
-        sentences = notes.run_notes(summary)
+    if outcome.summary:
+        shown = tables.run_tables(outcome.summary)
+        sentences = notes.run_notes(outcome.summary)
     else:
-        results = cast(Results, outcome.record)
-        shown = [tables.settings(results)]
-        sentences = notes.evaluation_notes(results)
-    team = outcome.results["settings"]["team"]
+        shown = [tables.settings(outcome.final)]
+        sentences = notes.evaluation_notes(outcome.final)
+    team = outcome.final["settings"]["team"]
     if len(set(team)) > 1:
         sentences.append(f"The team's seats: {', '.join(team)}.")
     return Markup("\n\n".join([*map(as_markdown, shown[:-1]), as_markdown(shown[-1], sentences)]))

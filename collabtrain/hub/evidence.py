@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.store import RESULTS, SUMMARY, read_outcome
+from collabtrain.evaluation.finished import Finished
+from collabtrain.evaluation.store import RESULTS, SUMMARY
 from collabtrain.models.adapter_weights import read_weights, weights_hash
 from collabtrain.models.adapters import adapter_folder, adapter_names
 from collabtrain.players.loading import model_folder, trained_with
-from collabtrain.records import PlayerDescription, Results, TrainedWith
+from collabtrain.records import PlayerDescription, TrainedWith
 from collabtrain.records.files import PathLike
 from collabtrain.records.folders import JOB
 
@@ -43,46 +43,20 @@ class Adapter:
         return list(hashes) == list(dict.fromkeys(self.hashes.values()))
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """A run's summary or an evaluation's results."""
-
-    folder: Path
-    file: str
-    record: Any  # a `Summary` or `Results`, as `file` says
-
-    @classmethod
-    def read(cls, folder: PathLike) -> "Evidence":
-        return cls(Path(folder), *read_outcome(Path(folder), SUMMARY, RESULTS))
-
-    @property
-    def results(self) -> Results:
-        """Of a run, those of its final stage."""
-        return self.record["stages"]["final"] if self.file == SUMMARY else self.record
-
-    @property
-    def all_results(self) -> list[Results]:
-        """Of a run, those of every stage in every game of its mix."""
-        if self.file != SUMMARY:
-            return [self.record]
-        runs = [self.record, *self.record["mix"].values()]
-        return [results for run in runs for results in run["stages"].values()]
-
-
-def evidence_of(adapter: Adapter, evaluations: Sequence[PathLike]) -> list[Evidence]:
+def evidence_of(adapter: Adapter, evaluations: Sequence[PathLike]) -> list[Finished]:
     """Its own run's test, if that tested these weights, and then the evaluations given."""
     run = adapter.run
     folders = [run, *sorted(run.glob("tests/*"))] if run else []
-    tests = (Evidence.read(folder) for folder in folders if (folder / SUMMARY).exists() or (folder / RESULTS).exists())
-    found = [test for test in tests if adapter.is_player(test.results["players"][0])][:1]
-    for evidence in map(Evidence.read, evaluations):
-        if not adapter.is_player(evidence.results["players"][0]):
+    tests = (Finished.read(folder) for folder in folders if (folder / SUMMARY).exists() or (folder / RESULTS).exists())
+    found = [test for test in tests if adapter.is_player(test.final["players"][0])][:1]
+    for evidence in map(Finished.read, evaluations):
+        if not adapter.is_player(evidence.final["players"][0]):
             raise UsageError(
                 f"{evidence.folder} holds the scores of other weights than those in {adapter.folder}. "
                 "Evaluate this adapter, or leave that folder out of --results."
             )
-        if evidence.results["split"] == "train":
+        if evidence.final["split"] == "train":
             raise UsageError(f"{evidence.folder} played training tasks, which are no evidence. Leave it out.")
-        if all(evidence.folder.resolve() != earlier.folder.resolve() for earlier in found):
+        if not any(Path(evidence.folder).samefile(earlier.folder) for earlier in found):
             found.append(evidence)
     return found

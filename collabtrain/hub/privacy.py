@@ -9,11 +9,11 @@ from pathlib import Path
 
 from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.evaluation.finished import Finished
+from collabtrain.evaluation.store import EPISODES
 from collabtrain.games.registry import WITHHELD
 from collabtrain.hub import allowed
 from collabtrain.hub.allowed import DATA_NAMES
-from collabtrain.hub.evidence import Evidence
 from collabtrain.records import PlayerDescription, Results
 
 _PUBLIC = re.compile(r"(?:scripted:\w+|human|self|start|snapshots|base|warm_start|final)", re.IGNORECASE)
@@ -30,16 +30,16 @@ def public_name(name: str) -> str:
 
 
 def scrubbed(
-    evidence: Evidence, name_for: Callable[[PlayerDescription], str | None], episodes: Iterable[Episode] = ()
-) -> tuple[Evidence, list[Episode]]:
+    evidence: Finished, name_for: Callable[[PlayerDescription], str | None], episodes: Iterable[Episode] = ()
+) -> tuple[Finished, list[Episode]]:
     """What may go up of the evidence, and its episodes, with public names for the players and none for the data.
 
     `name_for` may give a player's name from its description.
     """
-    allow = allowed.summary if evidence.file == SUMMARY else allowed.results
+    allow = allowed.summary if evidence.summary else allowed.results
     public = replace(evidence, record=allow(copy.deepcopy(evidence.record)))
     names: dict[str, str] = {}
-    for results in public.all_results:
+    for results in public.tests:
         for player in filter(None, [*results["players"], results.get("regraded_by")]):
             name = player["name"]
             names[name] = name if _PUBLIC.fullmatch(name) else name_for(player) or _described_name(player)
@@ -48,12 +48,12 @@ def scrubbed(
     return public, [_scrubbed_episode(episode, names) for episode in episodes]
 
 
-def own_episodes(evidence: Evidence, name_for: Callable[[PlayerDescription], str | None]) -> list[Episode]:
+def own_episodes(evidence: Finished, name_for: Callable[[PlayerDescription], str | None]) -> list[Episode]:
     """Those of the weights themselves, their base and scripts. A person or any other player may write anything."""
-    if not (evidence.folder / EPISODES).exists():
+    if not Path(evidence.folder, EPISODES).exists():
         return []
     own = set()
-    for results in evidence.all_results:
+    for results in evidence.tests:
         first, *others = results["players"]
         own |= {first["name"], *(player["name"] for player in others if name_for(player))}
 
@@ -64,7 +64,7 @@ def own_episodes(evidence: Evidence, name_for: Callable[[PlayerDescription], str
         has_reading = any(turn.reading for turn in episode.turns)  # which a model referee wrote
         return all(map(is_own, episode.players)) and not has_reading
 
-    return list(filter(is_shown, read_episodes(evidence.folder / EPISODES)))
+    return list(filter(is_shown, read_episodes(Path(evidence.folder, EPISODES))))
 
 
 def _rename_player(player: PlayerDescription, name: str) -> None:

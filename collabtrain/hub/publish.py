@@ -11,9 +11,10 @@ from huggingface_hub import get_token
 
 from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.errors import UsageError
+from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.store import EPISODES
 from collabtrain.hub import allowed, card, privacy
-from collabtrain.hub.evidence import Adapter, Evidence, evidence_of
+from collabtrain.hub.evidence import Adapter, evidence_of
 from collabtrain.hub.recipe import Recipe
 from collabtrain.hub.upload import Repository, check_repo_id, licence_of
 from collabtrain.hub.weights import Base, base_of, write_weights
@@ -74,7 +75,7 @@ def publish(
     if dry_run is not None and Path(dry_run).exists() and (not Path(dry_run).is_dir() or any(Path(dry_run).iterdir())):
         raise UsageError(f"{dry_run} is not empty. Give --dry_run a new folder.")
     adapter = None if dataset else Adapter.read(source)
-    evidence = evidence_of(adapter, results) if adapter else [Evidence.read(source)]
+    evidence = evidence_of(adapter, results) if adapter else [Finished.read(source)]
     base = adapter and base_of(adapter, base_model)
     repository = Repository(repo_id, "dataset" if dataset else "model", public, token) if dry_run is None else None
 
@@ -85,7 +86,7 @@ def publish(
             _write_model(repo_id, adapter, evidence, base, merge, folder)
         else:
             _write_dataset(repo_id, evidence[0], folder)
-        sources = [Path(source), *(found.folder for found in evidence)]
+        sources = [Path(source), *(Path(found.folder) for found in evidence)]
         privacy.refuse_leaks(folder, [*sources, *(path.resolve().parent for path in sources)], token or get_token())
         if repository:
             return repository.upload(folder)
@@ -95,7 +96,7 @@ def publish(
 
 
 def _write_model(
-    repo_id: str, adapter: Adapter, evidence: Sequence[Evidence], base: Base, merge: bool, folder: Path
+    repo_id: str, adapter: Adapter, evidence: Sequence[Finished], base: Base, merge: bool, folder: Path
 ) -> None:
     recorded = adapter_config(str(adapter.folder)).base_model_name_or_path
 
@@ -106,7 +107,7 @@ def _write_model(
             return None
         return base.hub_id if recorded in (player["model"], str(Path(player["model"]).resolve())) else None
 
-    evaluations = [results for found in evidence for results in found.all_results]
+    evaluations = [results for found in evidence for results in found.tests]
     shows_episodes = allowed.has_only_our_text(adapter.trained, evaluations)
     adapter = replace(adapter, trained=cast(TrainedWith, allowed.trained_with(adapter.trained)))
     write_weights(adapter, folder, base, merge)
@@ -132,9 +133,9 @@ def _write_model(
     write_text(folder / "README.md", text)
 
 
-def _write_dataset(repo_id: str, evidence: Evidence, folder: Path) -> None:
-    evidence, episodes = privacy.scrubbed(evidence, lambda player: None, read_episodes(evidence.folder / EPISODES))
-    results = evidence.results
+def _write_dataset(repo_id: str, evidence: Finished, folder: Path) -> None:
+    evidence, episodes = privacy.scrubbed(evidence, lambda player: None, read_episodes(Path(evidence.folder, EPISODES)))
+    results = evidence.final
     write_json(folder / evidence.file, evidence.record)
     write_text(folder / EPISODES, episode_lines(episodes))
     write_json(

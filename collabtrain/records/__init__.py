@@ -177,18 +177,23 @@ class CurvePoint(TypedDict):
     cut_rates: NotRequired[dict[str, float]]  # by setting, for those with messages that were cut off
 
 
-class Curve(TypedDict):
-    """`curve.json`, which `evaluate_checkpoints` returns."""
+class Heading(TypedDict):
+    """What was played, in a record that sums up several evaluations."""
 
     format: int
-    curve: list[CurvePoint]
     game: str
     level: str
     metric: str
-    floor: str
-    episodes: int
     split: str
-    seed: int
+    seed: int  # of the tasks
+    episodes: int  # where runs are pooled, the tasks that every one scored in every setting
+
+
+class Curve(Heading):
+    """`curve.json`, which `evaluate_checkpoints` returns."""
+
+    curve: list[CurvePoint]
+    floor: str
     warm_start: str | None
     gap_origin: GapOrigin | None
     unmeasured: dict[str, str]  # as in the last step's results
@@ -258,16 +263,9 @@ class AggregateFigure(Estimate):
     unscored: NotRequired[Unscored | None]  # likewise
 
 
-class Aggregate(TypedDict):
+class Aggregate(Heading):
     """What `aggregate` returns."""
 
-    format: int
-    game: str
-    level: str
-    metric: str
-    split: str
-    seed: int  # of the test tasks
-    episodes: int  # the tasks that every run scored in every setting
     seeds: list[int]  # of the runs
     figures: dict[str, AggregateFigure]
     floor: str

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from collabtrain.errors import UsageError
 from collabtrain.evaluation import seeds
 from collabtrain.evaluation.failures import possible_difference
-from collabtrain.evaluation.finished import Finished, joint_range, require_same_tasks
+from collabtrain.evaluation.finished import Finished, heading, joint_range, require_same_tasks
 from collabtrain.evaluation.groups import Groups, find_groups, require_seeds
 from collabtrain.evaluation.seeds import GroupComparison, GroupDifference, GroupFigures
 from collabtrain.evaluation.statistics import difference, estimate
@@ -98,14 +98,8 @@ def aggregate(runs: Sequence[PathLike]) -> Aggregate:
         figures |= {f"{stage}/{name}": figure for name, figure in seeds.stage_figures(finished, tasks, stage).items()}
     figures |= seeds.gain_figures(finished, tasks)
     return {
-        "format": FORMAT,
-        "game": first.final["game"],
-        "level": first.final["level"],
-        "metric": first.final["metric"],
+        **heading(first.final, len(tasks)),
         "floor": first.final["floor"],
-        "split": first.final["split"],
-        "seed": first.final["seed"],
-        "episodes": len(tasks),
         "seeds": [run.summary["seed"] for run in finished if run.summary],
         "figures": figures,
         "warm_start": first.warm_start,
@@ -157,16 +151,4 @@ def compare_groups(groups: Groups) -> GroupComparison:
         differences.append({"first": first, "second": second, "figures": apart})
     if len(differences) > 1:
         remarks.append("Each interval holds by itself. None is widened for the number of pairs.")
-    results = every[0].final
-    return {
-        "format": FORMAT,
-        "game": results["game"],
-        "level": results["level"],
-        "metric": results["metric"],
-        "split": results["split"],
-        "seed": results["seed"],
-        "episodes": len(tasks),
-        "groups": summed,
-        "differences": differences,
-        "remarks": remarks,
-    }
+    return {**heading(every[0].final, len(tasks)), "groups": summed, "differences": differences, "remarks": remarks}

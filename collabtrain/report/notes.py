@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from collabtrain.evaluation.failures import EXAMPLES, much_unread, unscored_in
-from collabtrain.evaluation.finished import Finished, origin_of
+from collabtrain.evaluation.finished import Finished, origin_of, tests_of
 from collabtrain.evaluation.lineups import NO_TALK_FLOOR, floor_name
 from collabtrain.evaluation.statistics import show
 from collabtrain.records import (
@@ -147,8 +147,7 @@ def run_notes(summary: Summary) -> list[str]:
         notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
     notes += [summary["warm_start"], origin_note(summary["gap_origin"]), final["caveat"]]
     notes += summary["hardware_changes"]
-    tests = list(summary["stages"].values())
-    tests += [results for game in summary["mix"].values() for results in game["stages"].values()]
+    tests = tests_of(summary)
     for stage, results in summary["stages"].items():
         notes += unread_notes(results, stage)
     notes += [note for results in tests for note in unmeasured_notes(results)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from collabtrain.evaluation.seeds import SETTINGS, GroupComparison
 from collabtrain.evaluation.statistics import show
-from collabtrain.records import Aggregate, Comparison, Curve, Results, Summary
+from collabtrain.records import Aggregate, Comparison, Curve, Heading, Results, Summary
 from collabtrain.report import cells
 from collabtrain.report.notes import setting_label
 
@@ -25,7 +25,7 @@ def _number(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _caption(record: Results | Curve | Aggregate | GroupComparison) -> str:
+def _caption(record: Results | Heading) -> str:
     return (
         f"{record['game']}/{record['level']}: {record['metric']} on {record['episodes']} {record['split']} tasks "
         f"(seed {record['seed']}), with 95% intervals"

@@ -6,13 +6,13 @@ from typing import Any, cast
 
 from collabtrain import processes
 from collabtrain.errors import UsageError
-from collabtrain.evaluation.finished import Finished, origin_of
+from collabtrain.evaluation.finished import Finished, heading, origin_of
 from collabtrain.evaluation.store import CURVE, START_FOLDER, SUMMARY
 from collabtrain.games.game import Game
 from collabtrain.players import Player
 from collabtrain.players.loading import load_player
 from collabtrain.records import Curve, CurvePoint, Results
-from collabtrain.records.files import FORMAT, PathLike, write_json
+from collabtrain.records.files import PathLike, write_json
 from collabtrain.records.folders import claim
 from collabtrain.records.migrate import FORMER_START
 from collabtrain.report.page import REPORT, write_report
@@ -83,16 +83,10 @@ def evaluate_checkpoints(
         player = results["players"][0]
         finished = Path(run, SUMMARY).exists()
         record: Curve = {
-            "format": FORMAT,
+            **heading(results, results["episodes"]),
             "curve": points,
-            "game": results["game"],
-            "level": results["level"],
-            "metric": results["metric"],
             "score_range": results["score_range"],
             "floor": results["floor"],
-            "episodes": results["episodes"],
-            "split": results["split"],
-            "seed": results["seed"],
             "warm_start": Finished.read(run).warm_start if finished else player.get("warm_start"),
             "gap_origin": origin_of(player),
             "unmeasured": results["unmeasured"],
