@@ -9,7 +9,7 @@ import pytest
 
 from collabtrain import evaluate, load_game, run
 from collabtrain.cli import COMMANDS, main
-from collabtrain.records.files import read_yaml
+from collabtrain.records.files import read_prompts
 from tests import tiny
 from tests.test_report import HOSTILE, hostile
 from tests.toy import Chorus, Says
@@ -109,7 +109,7 @@ def test_a_malformed_episode_is_named(local, tmp_path, capsys):
 
 @pytest.mark.parametrize("level", ["map", "paper"])
 def test_the_grounding_prompt_reaches_the_team(level):
-    prompts = read_yaml(ROOT / "recipes" / "prompts" / "maze_grounding.yaml")
+    prompts = read_prompts(ROOT / "recipes" / "prompts" / "maze_grounding.yaml")
     player, game = Says(lambda request: "ACTI!"), load_game("maze", level, prompts=prompts)
     results = evaluate(game, player, episodes=1, grader="scripted:expert" if game.graded else None)
     assert "build common ground" in player.requests[-1].chat[0]["content"]

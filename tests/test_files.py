@@ -9,10 +9,16 @@ from collabenvs.craft import PaperCraft
 from collabtrain import UsageError, evaluate, load_game, read_episodes
 from collabtrain.games.tasks import draw_tasks, read_tasks
 from collabtrain.records import files
-from collabtrain.records.files import read_prompts, read_yaml
+from collabtrain.records.files import read_config, read_prompts
 from tests.toy import Tally
 
 STRUCTURES = json.dumps([{"structure": {"(0,0)": ["gs"]}, "spans": {}}], indent=1)
+
+
+def read_yaml(path):
+    settings, faults = read_config(path)
+    assert not faults
+    return settings
 
 
 def as_on_windows(text):

@@ -5,7 +5,7 @@ The control's own episodes could not show it: sampling makes them differ, and a 
 
 import contextlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from collabtrain.episode import Episode, Turn
@@ -101,10 +101,6 @@ def _alike(first: _Asked, second: _Asked | None) -> bool:
     return second is not None and (first.prompt == second.prompt or first.view == second.view)
 
 
-def _texts(prompts: Prompts) -> dict[tuple[int, int], str]:
-    return {place: asked.prompt for place, asked in prompts.items()}
-
-
 @dataclass
 class _Replays:
     """Each is made twice: as the team spoke, and with a mark after every message, by which it can be followed."""
@@ -113,9 +109,7 @@ class _Replays:
     episodes: Sequence[Episode]
     messages: int | None
     swapped_tasks: Mapping[str, str]
-
-    def __post_init__(self) -> None:
-        self._teams: dict[bool, Prompts] = {}
+    _teams: dict[bool, Prompts] = field(default_factory=dict)
 
     def fault_of(self, setting: str) -> str | None:
         """Empty for a control that works, and None if these episodes show no change."""
@@ -168,10 +162,12 @@ class _Replays:
         return ()
 
     def _same(self, prompts: Prompts, team: Prompts, by_view: bool) -> bool:
-        if _texts(prompts) == _texts(team):
+        if prompts.keys() != team.keys():
+            return False
+        if all(prompts[key].prompt == team[key].prompt for key in team):
             return True
         # Alone, the same messages read as one's own. So views decide, unless every seat sees the same anyway.
-        if not by_view or prompts.keys() != team.keys() or not all(_alike(prompts[key], team[key]) for key in team):
+        if not by_view or not all(_alike(prompts[key], team[key]) for key in team):
             return False
         openings = (
             views(self.game, [(start, seat) for seat in range(self.game.seats)]) for start in self._begin(self.game)

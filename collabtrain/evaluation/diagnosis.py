@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from collabtrain.episode import Episode, Finding, Message, Turn
-from collabtrain.evaluation.statistics import estimate
+from collabtrain.evaluation.statistics import estimate, task_means
 from collabtrain.games.faults import Faults
 from collabtrain.games.game import Chat, Game
 from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Failure, Player, Request
-from collabtrain.records import Estimate, Measure
+from collabtrain.records import Measure
 
 JUDGE_TOKENS = 256
 _ANSWER = re.compile(r"^\W*q?(\d{1,3})\W+(yes|unclear|no)\b", re.MULTILINE)
@@ -89,21 +89,14 @@ def summarise_findings(episodes: Sequence[Episode]) -> dict[str, Measure]:
 
 def _summary(found: Sequence[tuple[str, Finding]]) -> Measure:
     if labels := sorted({finding.label for _, finding in found} - {""}):
-        shares = {label: _over_tasks([(task, finding.label == label) for task, finding in found]) for label in labels}
-        return {"count": len(found), "labels": shares}
+        shares = {label: task_means((task, finding.label == label) for task, finding in found) for label in labels}
+        return {"count": len(found), "labels": {label: estimate(share) for label, share in shares.items()}}
     computed = [(task, finding.score) for task, finding in found if finding.score is not None and not finding.questions]
     judged = [(task, finding.score) for task, finding in found if finding.score is not None and finding.questions]
     return {
         "count": len(found),
-        "computed": _over_tasks(computed),
+        "computed": estimate(task_means(computed)),
         "computed_share": len(computed) / len(found),
-        "judged": _over_tasks(judged),
+        "judged": estimate(task_means(judged)),
         "judged_share": len(judged) / len(found),
     }
-
-
-def _over_tasks(values: Sequence[tuple[str, float]]) -> Estimate | None:
-    by_task = defaultdict(list)
-    for task, value in values:
-        by_task[task].append(value)
-    return estimate({task: fmean(task_values) for task, task_values in by_task.items()})

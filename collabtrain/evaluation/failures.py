@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import cast
 
 from collabtrain.episode import Episode, Turn
 from collabtrain.evaluation.intervals import Range
@@ -41,12 +42,7 @@ def count_failures(game: Game, episodes: Sequence[Episode]) -> Failures:
             if episode.ending == OVERFLOW:
                 faults.add("cut_off")
             causes[next((fault for fault in FAULTS if fault in faults), "wrong")] += 1
-    return {
-        "unread": causes["unread"],
-        "cut_off": causes["cut_off"],
-        "invalid": causes["invalid"],
-        "wrong": causes["wrong"],
-    }
+    return cast(Failures, {cause: causes[cause] for cause in (*FAULTS, "wrong")})
 
 
 def examples_of(texts: Sequence[str]) -> list[str]:

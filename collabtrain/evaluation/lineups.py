@@ -9,7 +9,6 @@ from collabtrain.errors import UsageError, unknown
 from collabtrain.games.game import Game, has_assent
 from collabtrain.players import Player, Relay, Scripted
 from collabtrain.players.withheld import withholding
-from collabtrain.records import Aggregate, Curve, Results
 from collabtrain.records.files import PathLike, read_json
 from collabtrain.records.folders import JOB
 from collabtrain.records.migrate import predates_wordings
@@ -51,7 +50,11 @@ def plan_lineups(
 
     team = led_by(player, partner or player)
     lineups = {twin: Lineup(game.alone(twin), (player,)) for twin in game.twins}
-    lineups |= {"team": team, "silent": _silent(team)}
+    if "silent" in game.scripts:
+        silent: tuple[Player, ...] = (Scripted("silent"),) * game.seats
+    else:
+        silent = withholding(team.players, range(game.seats))
+    lineups |= {"team": team, "silent": Lineup(game, silent)}
     if partner is not None:
         lineups["team_reversed"] = led_by(partner, player)
     if controls and not game.informants:
@@ -60,8 +63,12 @@ def plan_lineups(
             """`compare` with an evaluation under --game_args '{"messages": false}'."""
         )
     for control, seat in itertools.product(controls, game.informants):
-        if control == "muted":
-            lineups[f"muted_{seat}"] = _muted(team, seat)
+        if control == "muted" and has_assent(game):
+            lineups[f"muted_{seat}"] = Lineup(
+                game, (*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :])
+            )
+        elif control == "muted":
+            lineups[f"muted_{seat}"] = Lineup(game, withholding(team.players, [seat]))
         elif control == "swapped":
             lineups[f"swapped_{seat}"] = replace(team, swapped_seat=seat)
         elif control not in lineups:
@@ -75,7 +82,11 @@ def plan_lineups(
         for turns in sorted(set(relay_turns)):
             lineups[f"primer_{turns}"] = led_by(Relay(relay, player, turns), player)
             lineups[f"recovery_{turns}"] = led_by(Relay(player, relay, turns), player)
-    return _with_grader(lineups, grader) if grader else lineups
+    if grader:
+        for name, lineup in lineups.items():
+            reader = lineup.players[0] if is_scripted_floor(lineup.game, name) else grader
+            lineups[name] = replace(lineup, players=(*lineup.players, reader))
+    return lineups
 
 
 def floor_of(game: Game) -> str:
@@ -88,18 +99,6 @@ def is_scripted_floor(game: Game, setting: str) -> bool:
     return setting == "silent" and "silent" in game.scripts
 
 
-def _silent(team: Lineup) -> Lineup:
-    if "silent" in team.game.scripts:
-        return replace(team, players=(Scripted("silent"),) * team.game.seats)
-    return replace(team, players=withholding(team.players, range(team.game.seats)))
-
-
-def _muted(team: Lineup, seat: int) -> Lineup:
-    if has_assent(team.game):
-        return replace(team, players=(*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :]))
-    return replace(team, players=withholding(team.players, [seat]))
-
-
 def check_grader(game: Game, given: bool) -> None:
     """Refuses a graded level without a grader, and any other with one."""
     if game.graded and not given:
@@ -108,29 +107,12 @@ def check_grader(game: Game, given: bool) -> None:
         raise UsageError(f"The level {game.level} is scored by its referee. Leave out --grader.")
 
 
-def _with_grader(lineups: dict[str, Lineup], grader: Player) -> dict[str, Lineup]:
-    graded = {}
-    for name, lineup in lineups.items():
-        reader = lineup.players[0] if is_scripted_floor(lineup.game, name) else grader
-        graded[name] = replace(lineup, players=(*lineup.players, reader))
-    return graded
-
-
-def floor_name(record: Results | Curve | Aggregate) -> str:
-    """Which floor the setting `silent` is."""
-    return record["floor"]
-
-
 def worded(game: Game, wording: str, player: Player, output_dir: PathLike | None) -> Game:
     """The game in the terse wording of its warm start, or in the full one, which gives the rules."""
     if wording not in WORDINGS:
         raise unknown("wording", wording, WORDINGS)
-    if wording == "auto" and not game.prompts and not _began_terse(output_dir):
+    if wording == "auto" and not game.prompts:
+        if output_dir and Path(output_dir, JOB).is_file() and predates_wordings(read_json(Path(output_dir, JOB))):
+            return game
         wording = "full" if player.needs_rules(game) else "terse"
     return game.explained() if wording == "full" else game
-
-
-def _began_terse(output_dir: PathLike | None) -> bool:
-    if output_dir is None or not Path(output_dir, JOB).is_file():
-        return False
-    return predates_wordings(read_json(Path(output_dir, JOB)))

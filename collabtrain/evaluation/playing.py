@@ -39,16 +39,13 @@ class Retrying(Player):
         requests = [replace(request, evaluated=True) for request in requests]
         replies = list(self.player.reply(requests))
         for _ in range(ATTEMPTS - 1):
-            lost = [index for index, reply in enumerate(replies) if _may_pass(reply)]
+            failures = {index: reply for index, reply in enumerate(replies) if isinstance(reply, Failure)}
+            lost = [index for index, failure in failures.items() if failure.lost and not failure.final]
             if not lost:
                 break
             for index, reply in zip(lost, self.player.reply([requests[index] for index in lost]), strict=True):
                 replies[index] = reply
         return replies
-
-
-def _may_pass(reply: Turn | Failure) -> bool:
-    return isinstance(reply, Failure) and reply.lost and not reply.final
 
 
 def tasks_to_play(game: Game, split: str, seed: int, episodes: int, swapped: bool) -> list[Task]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 import numpy as np
 
@@ -111,20 +111,14 @@ def mean_curve(curves: Sequence[Sequence[CurvePoint]], bounds: Range) -> list[Cu
     by_step = [{point["step"]: point for point in curve} for curve in curves]
     mean = []
     for step in sorted(set(by_step[0]).intersection(*by_step)):
-        point: dict[str, object] = {"step": step}
+        point: dict[str, object] = {"step": step, **dict.fromkeys(SETTINGS)}
         for setting in SETTINGS:
-            estimates = [cast(Estimate | None, points[step].get(setting)) for points in by_step]
-            point[setting] = _mean_estimate(estimates, bounds)
+            estimates: list[Any] = [points[step].get(setting) for points in by_step]
+            if all(estimates):
+                means, lows, highs = np.array([(value["mean"], value["low"], value["high"]) for value in estimates]).T
+                point[setting] = as_estimate(means.mean(), intervals.estimates_interval(means, lows, highs, bounds))
         mean.append(cast(CurvePoint, point))
     return mean
-
-
-def _mean_estimate(estimates: Sequence[Estimate | None], bounds: Range) -> Estimate | None:
-    known = [(value["mean"], value["low"], value["high"]) for value in estimates if value]
-    if len(known) < len(estimates):
-        return None
-    means, lows, highs = np.array(known).T
-    return as_estimate(means.mean(), intervals.estimates_interval(means, lows, highs, bounds))
 
 
 def _measured(runs: Sequence[Finished], stage: str) -> list[str]:

@@ -16,11 +16,15 @@ ByTask = Mapping[str, float]
 
 def by_task(episodes: Iterable[Episode], metric: str) -> dict[str, float]:
     """Each task's mean score, by its id. Lost episodes have none."""
-    scores = defaultdict(list)
-    for episode in episodes:
-        if metric in episode.scores:
-            scores[episode.task_id].append(episode.scores[metric])
-    return {task: fmean(samples) for task, samples in scores.items()}
+    return task_means((episode.task_id, episode.scores[metric]) for episode in episodes if metric in episode.scores)
+
+
+def task_means(values: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """The mean of the values that go with each task's id."""
+    samples = defaultdict(list)
+    for task, value in values:
+        samples[task].append(value)
+    return {task: fmean(samples[task]) for task in samples}
 
 
 def estimate(scores: ByTask, bounds: Range | None = None) -> Estimate | None:

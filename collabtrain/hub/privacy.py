@@ -105,18 +105,15 @@ def _described_name(player: PlayerDescription) -> str:
     return first["model"] if first.get("revision") else public_name(player["name"])
 
 
-def _text_files(folder: Path) -> list[Path]:
-    files = sorted(folder.rglob("*"))
-    return [path for path in files if path.suffix in _TEXT and path.name not in ("tokenizer.json", "vocab.json")]
-
-
 def refuse_leaks(folder: Path, sources: Iterable[Path], token: str | None) -> None:
     """The last guard, for what users wrote themselves: prompts, settings and the messages of a human player."""
     secrets = [token, *(value for name, value in os.environ.items() if _SECRET_NAME.search(name) and len(value) >= 16)]
     places = [Path.home(), *(source.resolve() for source in sources)]
     private = {secret: "a key or token" for secret in secrets if secret}
     private |= {f"{place}{os.sep}": "a path on this machine" for place in places if len(place.parts) > 1}
-    for path in _text_files(folder):
+    for path in sorted(folder.rglob("*")):
+        if path.suffix not in _TEXT or path.name in ("tokenizer.json", "vocab.json"):
+            continue
         text = path.read_text(encoding="utf-8", errors="replace")
         if kind := next((kind for words, kind in private.items() if words in text), None):
             raise UsageError(

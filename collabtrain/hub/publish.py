@@ -135,10 +135,7 @@ def _write_model(
 
 def _write_dataset(repo_id: str, evidence: Finished, folder: Path) -> None:
     evidence, episodes = privacy.scrubbed(evidence, lambda player: None, read_episodes(Path(evidence.folder, EPISODES)))
-    results = evidence.final
     write_json(folder / evidence.file, evidence.record)
     write_text(folder / EPISODES, episode_lines(episodes))
-    write_json(
-        folder / TRAINED_WITH, {"game": results["game"], "level": results["level"], "game_args": results["game_args"]}
-    )
+    write_json(folder / TRAINED_WITH, {key: evidence.final.get(key) for key in ("game", "level", "game_args")})
     write_text(folder / "README.md", card.dataset_card(repo_id, evidence, len(episodes)))

@@ -4,12 +4,12 @@ import io
 import json
 import re
 import shlex
-from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from collabtrain.evaluation.finished import first_player
 from collabtrain.games.registry import WITHHELD
 from collabtrain.hub import allowed
 from collabtrain.hub.privacy import public_name
@@ -117,13 +117,9 @@ def _public_player(value: str) -> str:
     return seat + public_name(name) + address + weight
 
 
-def _data_flags(game_args: Mapping[str, Any]) -> list[str]:
-    return ["--dataset_name", "FILE"] if "dataset_name" in game_args else []
-
-
 def train_command(trained: TrainedWith) -> str:
-    words = ["collabtrain", "train", trained["game"], "--config", "training.yaml"]
-    return shlex.join([*words, *_data_flags(trained["game_args"])])
+    data = ["--dataset_name", "FILE"] if "dataset_name" in trained["game_args"] else []
+    return shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml", *data])
 
 
 def eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
@@ -131,11 +127,12 @@ def eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
     if any(results.get(key) != trained.get(key) for key in ("game", "level", "game_args")):
         words += ["--game", results["game"], "--level", results["level"]]
         words += ["--game_args", json.dumps(results["game_args"])]
-    words += _data_flags(results["game_args"])
+    if "dataset_name" in results["game_args"]:
+        words += ["--dataset_name", "FILE"]
     words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
     if results["samples_per_task"] > 1:
         words += ["--samples_per_task", results["samples_per_task"]]
-    sampling = results["players"][0].get("seats", results["players"])[0]["sampling"]
+    sampling = first_player(results)["sampling"]
     words += ["--temperature", sampling["temperature"]]
     is_own_level = (results["game"], results["level"]) == (trained.get("game"), trained.get("level"))
     recorded_limit = trained.get("max_new_tokens", [None])[0] if is_own_level else None

@@ -81,17 +81,13 @@ class Repository:
         if set(self.files) - {".gitattributes"} and TRAINED_WITH not in self.files:
             raise UsageError(f"{repo_id} holds files that collabtrain did not publish. Choose another name.")
         if public and self.is_private and kind == "model" and TRAINED_WITH in self.files:
-            self._check_history()
-
-    def _check_history(self) -> None:
-        """A repository that turns public shows its earlier commits too."""
-        with self._explained():
-            commits = self.api.list_repo_commits(self.repo_id)
-        if any(commit.title == _COMMIT_WITH_EPISODES for commit in commits):
-            raise UsageError(
-                f"{self.repo_id} has a commit from an earlier release, whose card and report may show your data. "
-                "To publish in public, choose another name."
-            )
+            with self._explained():  # a repository that turns public shows its earlier commits too
+                commits = self.api.list_repo_commits(repo_id)
+            if any(commit.title == _COMMIT_WITH_EPISODES for commit in commits):
+                raise UsageError(
+                    f"{repo_id} has a commit from an earlier release, whose card and report may show your data. "
+                    "To publish in public, choose another name."
+                )
 
     def reserve(self) -> None:
         """Proves the right to write. The Hub tells that only of a repository that exists, so a private one is made."""

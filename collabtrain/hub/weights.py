@@ -52,20 +52,16 @@ def write_weights(adapter: Adapter, folder: Path, base: Base, merge: bool) -> No
             model, _ = load_adapted(source, "float32", base.read_from)
             merge_adapter(model, source).save_pretrained(target)
         else:
-            _write_adapter(source, target, base)
+            # A .bin file may hold views of one tensor, which safetensors refuses.
+            weights = {key: weight.contiguous().clone() for key, weight in read_weights(source).items()}
+            save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
+            config = json.loads(Path(source, "adapter_config.json").read_text(encoding="utf-8-sig"))
+            config |= {"base_model_name_or_path": base.hub_id, "revision": base.revision}
+            write_text(target / "adapter_config.json", json.dumps(config, indent=2))
         if merge or target == folder:
             tokenizer.save_pretrained(target)
             _forget_paths(target / "tokenizer_config.json")
     write_json(folder / TRAINED_WITH, {**adapter.trained, "adapter_sha256": adapter.hashes})
-
-
-def _write_adapter(source: str, target: Path, base: Base) -> None:
-    # A .bin file may hold views of one tensor, which safetensors refuses.
-    weights = {key: weight.contiguous().clone() for key, weight in read_weights(source).items()}
-    save_file(weights, target / WEIGHTS, metadata={"format": "pt"})
-    settings = json.loads(Path(source, "adapter_config.json").read_text(encoding="utf-8-sig"))
-    settings |= {"base_model_name_or_path": base.hub_id, "revision": base.revision}
-    write_text(target / "adapter_config.json", json.dumps(settings, indent=2))
 
 
 def _forget_paths(path: Path) -> None:

@@ -127,18 +127,16 @@ def check_format(record: dict[str, Any], where: str) -> dict[str, Any]:
     return record
 
 
-def read_yaml(path: PathLike) -> dict[str, Any]:
-    """A YAML 1.2 or JSON file of settings, with its keys in lower case and with underscores."""
-    return _faultless(path, *read_config(path))
-
-
 def read_prompts(path: PathLike) -> dict[str, Any]:
     """A YAML file of texts by name. A comment that may have been meant as part of a text is refused."""
-    return _faultless(path, *read_config(path, holds_prompts=True))
+    prompts, faults = read_config(path, holds_prompts=True)
+    if faults:
+        raise UsageError(f"{path}: {' '.join(faults)}")
+    return prompts
 
 
 def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, Any], list[str]]:
-    """As `read_yaml`, but returns the faults that leave the file readable, so that the caller can add its own."""
+    """A YAML 1.2 or JSON file's settings, in lower case with underscores, and the faults that leave it readable."""
     text = read_text(path, MAX_SETTINGS_BYTES)
     yaml = YAML(typ="safe", pure=True)
     yaml.allow_duplicate_keys = True  # all of them are named below, where the library would stop at the first
@@ -168,12 +166,6 @@ def read_config(path: PathLike, holds_prompts: bool = False) -> tuple[dict[str, 
             fix = " A colon is followed by a no-break space. Type a plain one."
         raise UsageError(f"{where}: not valid YAML ({getattr(error, 'problem', first_line(error))}).{fix}") from error
     return {_setting_name(name): value for name, value in settings.items()}, faults
-
-
-def _faultless(path: PathLike, settings: dict[str, Any], faults: Sequence[str]) -> dict[str, Any]:
-    if faults:
-        raise UsageError(f"{path}: {' '.join(faults)}")
-    return settings
 
 
 def _setting_name(key: object) -> str:

@@ -1,7 +1,7 @@
 """A figure as text, with what must stand beside it: unscored episodes, their bounds, and messages cut off."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import cast
 
 from collabtrain.evaluation.failures import Side, much_unread, possible_difference, unscored_in
 from collabtrain.evaluation.statistics import show
@@ -35,7 +35,7 @@ def with_warning(text: str, words: str) -> str:
 def warning_of(results: Results, setting: str) -> str:
     """The `warning` for a setting's score, with its unread messages if they are many."""
     setting = _played_as(results, setting)
-    parts = [warning(unscored_in(results, setting), _details(results, setting).get("cut_rate"))]
+    parts = [warning(unscored_in(results, setting), _cut_rate(results, setting))]
     if rate := much_unread(results).get(setting):
         parts.append(f"{percent(rate)} unread")
     return "; ".join(filter(None, parts))
@@ -49,12 +49,7 @@ def score_cell(results: Results, setting: str) -> str:
 
 def cut_cell(results: Results, setting: str) -> str:
     """The share of a setting's messages that were cut off."""
-    return percent(_details(results, setting).get("cut_rate"))
-
-
-def unread_cell(results: Results, setting: str) -> str:
-    """The share of a setting's messages that the referee could not read."""
-    return percent(_details(results, setting).get("unread_rate"))
+    return percent(_cut_rate(results, _played_as(results, setting)))
 
 
 def pooled_cell(figure: AggregateFigure | None) -> str:
@@ -95,18 +90,18 @@ def lead_cell(results: Results) -> str:
     return difference_cell(results["lead"], (results, "team"), (results, "silent"))
 
 
-def point_warning(point: CurvePoint, setting: str) -> str:
-    """The `warning` for a setting's score at one step of a learning curve."""
-    return warning(point.get("unscored", {}).get(setting), point.get("cut_rates", {}).get(setting))
-
-
 def point_cell(point: CurvePoint, setting: str) -> str:
     """A setting's score at one step of a learning curve, with its `warning`."""
     return with_warning(show(cast(Estimate | None, point.get(setting))), point_warning(point, setting))
 
 
-def _details(results: Results, setting: str) -> Mapping[str, Any]:
-    return results["details"].get(_played_as(results, setting), {})
+def point_warning(point: CurvePoint, setting: str) -> str:
+    """The `warning` for a setting's score at one step of a learning curve."""
+    return warning(point.get("unscored", {}).get(setting), point.get("cut_rates", {}).get(setting))
+
+
+def _cut_rate(results: Results, setting: str) -> float | None:
+    return results["details"][setting]["cut_rate"] if setting in results["details"] else None
 
 
 def _played_as(results: Results, setting: str) -> str:

@@ -41,7 +41,13 @@ def plot(folders: Sequence[PathLike] = (), *, groups: Groups | None = None, outp
         methods[f"{name} ({cells.seed_count(len(members))})"] = members
 
     records = {folder: _curve_of(folder) for members in methods.values() for folder in members}
-    _require_alike(records)
+    first_folder, first = next(iter(records.items()))
+    shared = {key: first.get(key) for key in ("game", "level", "metric", "seed", "floor")}
+    for folder, record in records.items():
+        if difference := first_difference(shared, record):
+            raise UsageError(
+                f"{first_folder} and {folder} differ in {difference}, so they cannot share axes. Make two plots."
+            )
     runs = {folder: Finished.read(folder, SUMMARY) for folder in records if (folder / SUMMARY).exists()}
     for run in runs.values():
         require_same_tasks(next(iter(runs.values())), run)
@@ -53,7 +59,6 @@ def plot(folders: Sequence[PathLike] = (), *, groups: Groups | None = None, outp
 
     by_name = {name: [records[folder] for folder in members] for name, members in methods.items()}
     curves = {name: _mean(name, members) for name, members in by_name.items()}
-    first = next(iter(records.values()))
     picture = plots.learning_curves(curves, first["metric"], first["floor"], _caption(by_name), form)
     target.parent.mkdir(parents=True, exist_ok=True)
     target.write_bytes(picture)
@@ -66,16 +71,6 @@ def _curve_of(folder: Path) -> Curve:
     if name == SUMMARY:  # a run's tests say what it was validated on
         record = record["stages"]["final"] | {key: record[key] for key in ("curve", "warm_start", "gap_origin")}
     return cast(Curve, record)
-
-
-def _require_alike(records: Mapping[Path, Curve]) -> None:
-    (first_folder, first), *others = records.items()
-    shared = {key: first.get(key) for key in ("game", "level", "metric", "seed", "floor")}
-    for folder, record in others:
-        if difference := first_difference(shared, record):
-            raise UsageError(
-                f"{first_folder} and {folder} differ in {difference}, so they cannot share axes. Make two plots."
-            )
 
 
 def _mean(name: str, records: Sequence[Curve]) -> list[CurvePoint]:

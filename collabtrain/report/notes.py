@@ -7,17 +7,9 @@ from typing import cast
 
 from collabtrain.evaluation.failures import EXAMPLES, much_unread, unscored_in
 from collabtrain.evaluation.finished import Finished, origin_of, tests_of
-from collabtrain.evaluation.lineups import NO_TALK_FLOOR, floor_name
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR
 from collabtrain.evaluation.statistics import show
-from collabtrain.records import (
-    Aggregate,
-    AggregateFigure,
-    Curve,
-    CurvePoint,
-    GapOrigin,
-    Results,
-    Summary,
-)
+from collabtrain.records import Aggregate, AggregateFigure, Curve, CurvePoint, GapOrigin, Results, Summary
 from collabtrain.report import cells
 
 LOST = (
@@ -58,7 +50,7 @@ def setting_label(setting: str, floor: str) -> str:
 def floor_note(record: Results | Curve | Aggregate) -> str | None:
     """Explains a floor that is no script."""
     measured = "silent" not in cast(Results, record).get("unmeasured", {})
-    return NO_TALK if measured and floor_name(record) == NO_TALK_FLOOR else None
+    return NO_TALK if measured and record["floor"] == NO_TALK_FLOOR else None
 
 
 def origin_note(origin: GapOrigin | None) -> str | None:

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
@@ -61,27 +62,23 @@ def write_report(folders: Sequence[PathLike], output: PathLike, games: Sequence[
         elif kind == RESULTS:
             sections.append(_evaluation_section(name, cast(Results, record)))
         else:
-            sections.append(_curve_section(name, cast(Curve, record)))
+            curve = cast(Curve, record)
+            pictures = {"Learning curve": plots.learning_curve(curve["curve"], curve["metric"], curve["floor"])}
+            sections.append(_Section(name, notes.curve_notes(curve), [tables.curve(curve)], pictures))
         if (path / EPISODES).exists():
             episodes[name] = read_episodes(path / EPISODES)
+    if len(runs) > 1:
+        with suppress(UsageError):  # runs of different kinds only stand side by side
+            pooled = aggregate(runs)
+            sections.insert(0, _Section("Over training seeds", notes.aggregate_notes(pooled), [tables.seeds(pooled)]))
 
     pages = Environment(loader=PackageLoader("collabtrain.report", "."), autoescape=True, undefined=StrictUndefined)
     pages.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     pages.filters["png"] = lambda data: "data:image/png;base64," + base64.b64encode(data).decode()
     page = pages.get_template("page.html").render(
-        title=", ".join(paths), sections=_seeds_section(runs) + sections, viewer=viewer_data(episodes, games)
+        title=", ".join(paths), sections=sections, viewer=viewer_data(episodes, games)
     )
     write_text(target, page)
-
-
-def _seeds_section(runs: Sequence[Path]) -> list[_Section]:
-    if len(runs) < 2:
-        return []
-    try:
-        figures = aggregate(runs)
-    except UsageError:  # runs of different kinds, which stand side by side instead
-        return []
-    return [_Section("Over training seeds", notes.aggregate_notes(figures), [tables.seeds(figures)])]
 
 
 def _run_section(title: str, summary: Summary) -> _Section:
@@ -113,11 +110,6 @@ def _evaluation_section(title: str, results: Results) -> _Section:
     matrix = [[_heat_cell(results, f"cross_{row}_{column}") for column in places] for row in places]
     shown_tables = [tables.settings(results), *tables.failures(results), *tables.diagnosis(results)]
     return _Section(title, notes.evaluation_notes(results), shown_tables, pictures, matrix, results)
-
-
-def _curve_section(title: str, record: Curve) -> _Section:
-    picture = plots.learning_curve(record["curve"], record["metric"], record["floor"])
-    return _Section(title, notes.curve_notes(record), [tables.curve(record)], {"Learning curve": picture})
 
 
 def _score_plot(shown: Mapping[str, tuple[Results, str]], final: Results) -> bytes:

@@ -110,11 +110,9 @@ def learning_curves(
 
 
 @_styled
-def score_plot(
-    scores: Mapping[str, Estimate | None], metric: str, floor: str, warnings: Mapping[str, str] | None = None
-) -> bytes:
+def score_plot(scores: Mapping[str, Estimate | None], metric: str, floor: str, warnings: Mapping[str, str]) -> bytes:
     """A dot and an interval for each label, whose last word picks the colour. Its `warnings` stand under it."""
-    warnings = {label: words for label, words in (warnings or {}).items() if words}
+    warnings = {label: words for label, words in warnings.items() if words}
     axes = _figure(0.8 + (0.35 if warnings else 0.25) * len(scores)).subplots()
     for place, (label, value) in enumerate(scores.items()):
         if value is None:

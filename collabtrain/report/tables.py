@@ -38,8 +38,8 @@ def settings(results: Results) -> Table:
         [
             setting_label(setting, results["floor"]),
             cells.score_cell(results, setting),
-            cells.cut_cell(results, setting),
-            cells.unread_cell(results, setting),
+            cells.percent(details["cut_rate"]),
+            cells.percent(details["unread_rate"]),
             _number(details["invalid_rate"], ".0%"),
             _number(details["messages_per_episode"], ".1f"),
             _number(details["output_tokens_per_episode"], ".0f"),
@@ -116,11 +116,7 @@ def run_tables(summary: Summary) -> list[Table]:
 def curve(record: Curve) -> Table:
     """A row for each checkpoint."""
     rows = [
-        [
-            str(point["step"]),
-            *(cells.point_cell(point, setting) for setting in SETTINGS),
-            show(point["gap"]),
-        ]
+        [str(point["step"]), *(cells.point_cell(point, setting) for setting in SETTINGS), show(point["gap"])]
         for point in record["curve"]
     ]
     return Table(_caption(record), ["step", "solo", "team", record["floor"], "gap"], rows)

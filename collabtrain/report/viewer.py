@@ -46,18 +46,19 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
     groups: list[dict[str, Any]] = []
     left_out = set()
     for name, episodes in settings.items():
+        first = episodes[0]
+        # A game in hand comes first, since the registry cannot load a class that a function or a script defines.
+        in_hand = [game for game in games if is_game_of(game, first.game, first.level, first.game_args)]
         try:
-            game = _game_of(episodes[0], games)
+            game = in_hand[0].alone(first.twin) if in_hand else game_of(first)
         except UsageError as error:
-            cause = f" {error}" if DATA_HASH in episodes[0].game_args else ""
-            left_out.add(
-                f"The episodes of {episodes[0].game} are not shown, as that game cannot be loaded by name.{cause}"
-            )
+            cause = f" {error}" if DATA_HASH in first.game_args else ""
+            left_out.add(f"The episodes of {first.game} are not shown, as that game cannot be loaded by name.{cause}")
             continue
         groups.append(
             {
                 "name": setting_label(name, floor_of(game)),
-                "players": episodes[0].players,
+                "players": first.players,
                 "seats": game.seats,
                 "palette": dict(game.palette),
                 "total": len(episodes),
@@ -71,14 +72,6 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
             f"or about {MAX_BYTES / 1e6:g} MB. The figures cover every episode, and episodes.jsonl has them all."
         )
     return {"strings": list(strings), "groups": groups, "left_out": sorted(left_out)}
-
-
-def _game_of(episode: Episode, games: Sequence[Game]) -> Game:
-    """A game in hand comes first, since the registry cannot load a class that a function or a script defines."""
-    for game in games:
-        if is_game_of(game, episode.game, episode.level, episode.game_args):
-            return game.alone(episode.twin)
-    return game_of(episode)
 
 
 def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings, room: int) -> list[dict[str, Any]]:

@@ -93,11 +93,7 @@ def evaluate_checkpoints(
         }
         processes.on_first(write_json, folder / CURVE, record)
         if report:
-            processes.on_first(_present, record, folder)
+            picture = learning_curve(points, record["metric"], record["floor"], record["warm_start"])
+            processes.on_first((folder / "curve.png").write_bytes, picture)
+            processes.on_first(write_report, [folder], folder / REPORT)
     return record
-
-
-def _present(record: Curve, folder: Path) -> None:
-    picture = learning_curve(record["curve"], record["metric"], record["floor"], record["warm_start"])
-    (folder / "curve.png").write_bytes(picture)
-    write_report([folder], folder / REPORT)
