@@ -532,3 +532,17 @@ def test_an_adapter_that_goes_on_with_its_own_rows_keeps_their_splits(tmp_path):
     trainer.save_adapter(tmp_path / "adapter")
     _, job = load_settings("dataset", dataset_name=rows, init_adapter=str(tmp_path / "adapter"), threads=1)
     assert load_game("dataset", **job.game_args).args["data_hash"] == game.args["data_hash"]
+
+
+@pytest.mark.parametrize(
+    ("given", "credit"),
+    [
+        ({"mix": ["maze/local=2", 'drills{"agents": 3}=0.5']}, "message"),
+        ({"partners": ["self", "scripted:expert"]}, "message"),
+        ({"fixed_seats": ["1=scripted:expert"]}, "message"),
+        ({"hard_skip": 1}, "message"),
+        ({"mix": ["craft/mini"], "partners": ["self", "start"]}, "listener"),
+    ],
+)
+def test_a_presets_listener_credit_gives_way_where_decisions_are_rewarded(given, credit):
+    assert load_settings("drills", "cpu", threads=1, **given)[0].credit == credit

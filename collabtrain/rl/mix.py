@@ -23,7 +23,7 @@ class MixEntry(NamedTuple):
 def read_mix(game: Game, entries: Sequence[str]) -> list[MixEntry]:
     """The run's own game, with weight 1, and then one for each entry like `maze/map{"size": 4}=0.5`."""
     mix: list[MixEntry] = []
-    for member, weight in [(game, 1.0), *map(_read_entry, entries)]:
+    for member, weight in [(game, 1.0), *map(read_entry, entries)]:
         label = re.sub(r"\W+", "-", f"{member.name}-{member.level}")
         taken = any(mixed.label == label for mixed in mix)
         mix.append(MixEntry(f"{label}-{len(mix)}" if taken else label, member, weight))
@@ -36,7 +36,7 @@ def shares(count: int, weights: Sequence[float], offset: float = 0.5) -> list[in
     return [end - start for start, end in itertools.pairwise([0, *ends, count])]
 
 
-def _read_entry(entry: str) -> tuple[Game, float]:
+def read_entry(entry: str) -> tuple[Game, float]:
     found = _ENTRY.fullmatch(entry.strip())
     try:
         settings, weight = (json.loads(found["settings"] or "{}"), float(found["weight"] or 1)) if found else ({}, 0.0)

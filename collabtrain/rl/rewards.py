@@ -34,14 +34,14 @@ class Reward(Protocol):
         ```
     """
 
-    def __call__(self, episode: Episode, /) -> float | Sequence[float]:
+    def __call__(self, episode: Episode, /) -> float | Sequence[float] | None:
         """Called once for each episode or fork that is trained.
 
         Args:
             episode: As far as it was played. With a lead-in or message credit, it may be unfinished.
 
         Returns:
-            A number for the team, or a list with a number for each seat.
+            A number for the team, or a list with a number for each seat. None leaves the episode out.
         """
 
 
@@ -59,6 +59,7 @@ class Rewards:
         if len(self.weights) != len(listed) or not all(map(math.isfinite, self.weights)):
             raise UsageError(f"--reward_weights needs a number for each of the {len(listed)} reward functions.")
         self.addresses = [function for function in listed if isinstance(function, str)]
+        self.columns: list[str] = []  # of a mix's datasets; its other games give None for them
         self.functions: dict[str, RewardFunc] = {}
         for function in map(_resolve, listed):
             name = name_of(function)
@@ -71,7 +72,9 @@ class Rewards:
             return []
         for (name, function), weight in zip(self.functions.items(), self.weights, strict=True):
             if _is_trl_style(function):
-                values = _reward_messages(name, function, game, samples, keywords, play)
+                values = _reward_messages(
+                    name, function, _by_message(game, samples, self.columns), keywords, samples, play
+                )
             else:
                 values = _reward_episodes(name, function, game, samples)
             for sample, value in zip(samples, values, strict=True):
@@ -94,10 +97,11 @@ def _add(group: Group, values: Sequence[float | None], weight: float) -> Group:
 
 
 def _reward_episodes(name: str, function: RewardFunc, game: Game, samples: Sequence[ScoredTurns]) -> list[float | None]:
-    by_seat: dict[int, list[float]] = {}
+    by_seat: dict[int, Sequence[float | None]] = {}
     for episode in {id(sample.episode): sample.episode for sample in samples}.values():  # seats share theirs
         returned = _awaited(function(episode))
-        if (values := one_each(returned, game.seats)) is None:
+        values = [None] * game.seats if returned is None else one_each(returned, game.seats)
+        if values is None:
             expected = f"a list of {game.seats} finite numbers, one for each seat, or one finite number"
             raise wrong_result(f"reward function {name}", expected, plain(returned))
         by_seat[id(episode)] = values
@@ -107,13 +111,12 @@ def _reward_episodes(name: str, function: RewardFunc, game: Game, samples: Seque
 def _reward_messages(
     name: str,
     function: Callable[..., Any],
-    game: Game,
-    samples: Sequence[ScoredTurns],
+    offered: Mapping[str, list[Any]],
     keywords: Mapping[str, object],
+    samples: Sequence[ScoredTurns],
     play: Play,
 ) -> list[float | None]:
     """Each sample's mean over those of its messages that got a number."""
-    offered = _by_message(game, samples)
     count = len(offered["completions"])
 
     def log_metric(name: str, value: float) -> None:
@@ -140,12 +143,12 @@ def _reward_messages(
     return means
 
 
-def _by_message(game: Game, samples: Sequence[ScoredTurns]) -> dict[str, list[Any]]:
+def _by_message(game: Game, samples: Sequence[ScoredTurns], names: Sequence[str]) -> dict[str, list[Any]]:
     """TRL's keywords and ours, each with an entry for every message. A dataset's columns give way to them."""
     messages = [message for sample in samples for message in sample.messages]
     moments = [(sample.episode.at(turn), sample.seat) for sample in samples for turn in sample.turns]
     rows = [game.columns(moment.world.state) for moment, _ in moments if moment.world]
-    columns = {column: [row.get(column) for row in rows] for column in dict.fromkeys(itertools.chain(*rows))}
+    columns = {column: [row.get(column) for row in rows] for column in dict.fromkeys(itertools.chain(names, *rows))}
     return columns | {
         "prompts": [
             game.prompt(view, seat, dialogue_of(game, moment))

@@ -1,11 +1,13 @@
 """Fitting a preset to a job. What the user did not ask for gives way wherever it would be refused."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from collabtrain.games.game import Game
 from collabtrain.games.presets import Flags
+from collabtrain.rl.mix import read_entry
 from collabtrain.rl.starts import RandomStarts
 from collabtrain.training.config import DEFAULTS
 from collabtrain.training.config_checks import ADAM_SETTINGS, idle_settings
@@ -77,6 +79,8 @@ def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
 def fit_given(implied: Flags, given: Flags) -> Flags:
     """Leaves out what has no effect beside the other settings, or contradicts the user's."""
     fitted = dict(implied)
+    if fitted.get("credit") == "listener" and fitted.get("lead_in") and not _suits_listeners(given):
+        fitted["credit"] = "message"  # single decisions are rewarded, which needs no key and no probabilities
     if given.get("warm_start_episodes"):
         fitted.pop("warm_start_curriculum", None)
     if given.get("warm_start_curriculum"):
@@ -96,3 +100,11 @@ def fit_given(implied: Flags, given: Flags) -> Flags:
     while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle
         fitted = {name: value for name, value in fitted.items() if name not in idle}
     return fitted
+
+
+def _suits_listeners(given: Flags) -> bool:
+    players = [*given.get("partners", ()), *given.get("fixed_seats", ())]
+    if given.get("hard_skip") or any(re.search(r"\w\w:", player) for player in players):  # as in scripted:expert
+        return False
+    mixed = [type(read_entry(entry)[0]) for entry in given.get("mix", ())]
+    return all(level.answer_key is not Game.answer_key for level in mixed)

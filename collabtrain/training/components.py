@@ -11,6 +11,7 @@ import torch
 from collabtrain import processes
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.checks import name_of, wrong_result
 from collabtrain.rl.credit import Credit, GroupCredit
@@ -26,6 +27,7 @@ from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.starts import RandomStarts, Starts
 from collabtrain.rl.step import Step
 from collabtrain.rl.values import Outcome, Value
+from collabtrain.rollout import begin
 from collabtrain.training.config import CollabConfig
 
 _BY_PROCESS = "credit.pt"
@@ -47,6 +49,9 @@ def steps_for(
         starts = RefillStarts(starts, args.refill_rounds)
     steps = {}
     for label, game, _ in mix:
+        if len(mix) > 1 and rewards.functions:
+            (first,) = begin(game, draw_tasks(game.env, "train", args.seed, 1))
+            rewards.columns += game.columns(first.world and first.world.state)
         by_flags = credit_for(game, args)
         explore, own_value = _explore_and_value(credit) or _explore_and_value(by_flags) or (Episodes(), Outcome())
         if isinstance(explore, BestFirst):

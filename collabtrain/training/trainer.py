@@ -190,7 +190,8 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.current_gradient_accumulation_steps = 1  # TRL's loss reads this, and a probe runs outside its loop
         longest = max(args.seat_max_tokens or [args.max_completion_length or message_tokens_of(self.game)])
         self.max_completion_length = longest + max(args.thinking_tokens)  # what Dr. GRPO divides by
-        args.ddp_find_unused_parameters |= len(set(args.roles)) > 1 or trains_a_tower(self.model)
+        if len(set(args.roles)) > 1 or trains_a_tower(self.model):  # a pass then leaves some weights unused
+            args.ddp_find_unused_parameters = self.accelerator.ddp_handler.find_unused_parameters = True
 
         self._share_prefixes = args.share_prefixes and use_trees(self.model)
         self._cpu_bf16 = args.cpu_bf16 and args.use_cpu and cpu_has_bf16()

@@ -3,6 +3,7 @@
 import datasets
 import pytest
 
+from collabenvs.dataset.cells import BadRow, view_of
 from collabtrain import UsageError, load_game
 from tests.dataset.rows import ROWS, game_on, rows_of, told
 from tests.toy import Says, play
@@ -157,3 +158,17 @@ def test_a_view_may_not_hold_the_answer(tmp_path):
         game_on(tmp_path / "a.jsonl", [row], answer="question.answer")
     game = game_on(tmp_path / "a.jsonl", [row], answer="question.answer", views=["question.stem", "context"])
     assert rows_of(game)[0].views == ("Where?", "It is cold.")
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        {"snippet": ["x", "y"], "relevance": [1, 0]},
+        '[{"id": 8, "body": "x", "label": 1}]',
+        [{"title": "T", "text": {"body": "x", "gold": True}}],
+        [["x", True], ["y", False]],
+    ],
+)
+def test_a_label_in_any_shape_is_refused_and_never_read(cell):
+    with pytest.raises(BadRow, match='"text"'):
+        view_of(cell, "context")

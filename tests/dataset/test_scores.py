@@ -1,5 +1,6 @@
 """What a final message scores, as the game reads it."""
 
+import itertools
 import json
 import random
 import re
@@ -16,6 +17,7 @@ from collabenvs.dataset import DatasetGame, scoring
 from collabenvs.dataset.choices import choice_of
 from collabenvs.dataset.columns import Row
 from collabenvs.dataset.rules import State, task_of
+from collabenvs.dataset.words import words_of
 from collabtrain import Message, UsageError, evaluate, load_game
 from tests.dataset.rows import ROWS, game_on, write
 from tests.toy import Says, play
@@ -179,7 +181,18 @@ def test_english_words_get_squads_figures():
             ["yes", "no"],
             {"No.": "no", "No, it is red.": "no", "No it is red": "no", "I'd say no": "no", "Yes it is": "yes"},
         ),
-        ("ABCDI", dict.fromkeys(["I need a hint.", "A hint would help.", "I'd like more, e.g. a clue", "A or B"])),
+        (
+            "ABCDI",
+            dict.fromkeys(
+                [
+                    "I need a hint.",
+                    "I need a (small) hint",
+                    "A hint would help.",
+                    "I'd like more, e.g. a clue",
+                    "A or B",
+                ]
+            ),
+        ),
         (
             "ABCDI",
             {
@@ -276,3 +289,14 @@ def test_a_key_in_another_spelling(key, reply, f1):
 )
 def test_an_option_that_is_also_an_everyday_word(options, reply, named):
     assert choice(options, reply) == named
+
+
+FORMULAS = [r"\sqrt{2}", r"-\sqrt{2}", r"\pi", r"-\pi", r"\infty", r"-\infty", "x/2", "x-2", "2/x", "3-x", "3x", "x-3"]
+FORMULAS += ["[0,1)", "(0,1]", "(1, 2)", "(2, 1)", "(x+1)/2", "x+1/2"]
+
+
+def test_formulas_that_differ_in_a_sign_or_its_place_never_match():
+    for key, reply in itertools.permutations(FORMULAS, 2):
+        assert words_of(key).contradicts(words_of(reply)), (key, reply)
+    for key, reply in [("(1,2)", "(1.0, 2)"), ("x^{2}+1", "$x^2 + 1$."), ("(0,1]", r"\left(0, 1\right]")]:
+        assert not words_of(key).contradicts(words_of(reply)), (key, reply)

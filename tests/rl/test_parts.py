@@ -6,6 +6,7 @@ import json
 import math
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,6 +150,8 @@ def test_none_is_left_out_of_a_samples_mean_its_group_and_the_log(tmp_path):
     assert [extra for _, extra in paid(tmp_path, [for_first_messages])] == pytest.approx([3] * 32)
     in_trls_style = [lambda completions, episode: for_some_samples(episode)]
     assert [extra for _, extra in paid(tmp_path, in_trls_style)] == pytest.approx([5] * 32)
+    by_episode = [lambda episode: for_some_samples([episode])[0]]
+    assert [extra for _, extra in paid(tmp_path, by_episode)] == pytest.approx([5] * 32)
     trainer = tiny.trainer(Chorus(), tmp_path, parts={"reward_funcs": in_trls_style})
     trainer.collect(0)
     assert trainer.recorded("rewards/<lambda>/mean") == 5
@@ -169,6 +172,18 @@ def test_a_reward_gets_the_datasets_columns_and_trls_loggers(tmp_path):
     extras = [json.loads(line) for line in (tmp_path / "run" / "rollouts" / "extra-1.jsonl").read_text().splitlines()]
     assert logged(trainer, "cities") == [len({extra["city"] for extra in extras})] == [2]
     assert len(extras) == 2 * 4 * 3
+
+
+def test_in_a_mix_the_other_games_give_none_for_a_datasets_columns(tmp_path):
+    seen = {}
+
+    def by_answer(completions, answer, episode):
+        seen[episode[0].game] = answer[0]
+        return [None] * len(completions)
+
+    game = load_game("dataset", dataset_name=str(Path(__file__).parents[2] / "recipes" / "data" / "ferries.csv"))
+    tiny.trainer(game, tmp_path, parts={"reward_funcs": [by_answer]}, mix=["ask"]).collect(0)
+    assert seen["ask"] is None and seen["dataset"]
 
 
 def test_an_async_reward_keeps_its_event_loop(tmp_path):

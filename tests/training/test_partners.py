@@ -76,5 +76,5 @@ def test_a_users_reward_is_weighted_and_logged_apart(tmp_path):
 def test_a_bad_reward_function_is_named(tmp_path):
     with pytest.raises(UsageError, match="nowhere:reward"):
         with_rewards(tmp_path, ["nowhere:reward"])
-    with pytest.raises(UsageError, match="finite number, not None"):
-        with_rewards(tmp_path, [lambda episode: None]).train()
+    with pytest.raises(UsageError, match="finite number, not 'good'"):
+        with_rewards(tmp_path, [lambda episode: "good"]).train()

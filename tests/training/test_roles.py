@@ -159,3 +159,8 @@ def test_a_warm_start_never_imitates_held_out_tasks(local, tmp_path):
 def test_what_is_impossible_is_refused_with_the_reason(tmp_path, settings, reason):
     with pytest.raises(UsageError, match=reason):
         tiny.trainer(Chorus(), tmp_path, **settings)
+
+
+def test_several_processes_are_told_that_a_pass_trains_one_role(tmp_path):
+    assert tiny.trainer(Chorus(), tmp_path, roles=ROLES).accelerator.ddp_handler.find_unused_parameters
+    assert not tiny.trainer(Chorus(), tmp_path).accelerator.ddp_handler.find_unused_parameters

@@ -16,6 +16,7 @@ TEXT_KEYS = ["text", "paragraph text", "passage text", "sentences", "shard", "co
 TEXT_KEYS += ["contexts", "paragraph", "passage"]
 # An object with one of these is a passage, whatever its text is called.
 _GOLD_KEYS = {"is supporting", "is selected", "is gold", "is relevant", "has answer", "hasanswer"}
+_GOLD_KEYS |= {"label", "gold", "relevance", "relevant", "supporting", "is correct"}
 _ASSISTANTS = ("assistant", "gpt", "model")
 _LISTED = re.compile(
     r"""\[\s*(\{\s*)?["'].*\]|\{\s*["'](text|answer_start|label|aliases|role|content)["'].*\}""", re.DOTALL
@@ -87,6 +88,10 @@ def passages_of(value: object, column: str) -> list[str]:
 def _passage(item: object, column: str) -> str:
     if isinstance(item, list) and list(map(type, item)) == [str, list]:  # as in HotpotQA's own files
         item = {"title": item[0], "sentences": item[1]}
+    if isinstance(item, list) and {str, bool} == set(map(type, item)):
+        raise BadRow(
+            f'its {column!r} pairs a text with true or false, which may be a label. Give objects with a "text"'
+        )
     if not isinstance(item, dict):
         return view_of(item, column)
     text, title = _own_text(item, column), text_of(_by_label(item).get("title"), column)
@@ -147,6 +152,8 @@ def _own_text(item: object, column: str) -> str:
             f'Name the one to read, as in "{column}.KEY"'
         )
     text = members[key]
+    if isinstance(text, dict):
+        return _own_text(text, f"{column}.{key}")
     return " ".join(text_of(part, column) for part in text).strip() if isinstance(text, list) else text_of(text, column)
 
 

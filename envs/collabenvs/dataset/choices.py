@@ -76,4 +76,4 @@ def _mention(option: str) -> str:
     """ "I have no idea" does not say "no", and "I need a hint" names neither "I" nor "A"."""
     if option not in _SMALL_WORDS:
         return phrase(option)
-    return rf"{phrase(option)}(?!-\w| (?!(?:{_SMALL_WORDS[option]})\b)\w)"
+    return rf"{phrase(option)}(?!-\w| \(\w+\) \w| (?!(?:{_SMALL_WORDS[option]})\b)\w)"

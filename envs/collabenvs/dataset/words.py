@@ -29,15 +29,21 @@ _MARKED_NAME = re.compile(
     re.VERBOSE,
 )
 _OPERATORS = "+=<>^"
+# Only symbols, LaTeX's commands and single letters, with a command, a variable in a sum or product, or a tuple.
+_SYMBOLS = re.compile(r"(?:\\[a-z]+(?![a-z])|[a-z](?![a-z])|[\d\s.,+*/×^_=<>|!(){}\[\]∞π√-])+")
+_FORMULA = re.compile(r"\\[a-z]|[∞π√]|[a-z][+*/×^-]|[+*/×^-][a-z(]|[(\[{].*,.*[)\]}]")
 
 
 class Words(NamedTuple):
     tokens: list[str]
     numbers: set[str]
     currencies: set[str]
+    symbols: str  # the whole text without its spacing, if it has no word
 
     def contradicts(self, other: "Words") -> bool:
         """Whether each has a number, or a currency, that the other lacks: "pier 10" is no part of "pier 16"."""
+        if self.symbols and other.symbols and _FORMULA.search(f"{self.symbols} {other.symbols}"):
+            return self.symbols != other.symbols  # in a formula, every sign and its place count
         pairs = ((self.numbers, other.numbers), (self.currencies, other.currencies))
         return any(own - theirs and theirs - own for own, theirs in pairs)
 
@@ -96,7 +102,15 @@ def words_of(text: str) -> Words:
         end = found.end()
     tokens = (bare + _without_punctuation(text, end, len(text))).split()
     tokens = [token for token in tokens if token not in _ARTICLES] or tokens or text.split()
-    return Words(tokens, numbers, {sign for sign in text if unicodedata.category(sign) == "Sc"})
+    return Words(tokens, numbers, {sign for sign in text if unicodedata.category(sign) == "Sc"}, _symbols(text))
+
+
+def _symbols(text: str) -> str:
+    bare = re.sub(r"\\(?:left|right)\b|\$", "", text).strip().rstrip(".")
+    if not _SYMBOLS.fullmatch(bare):
+        return ""
+    apart = re.sub(r",(?!(?:\d\d,)*\d{3}\b)", ", ", bare)  # a comma that separates no thousands
+    return re.sub(r"\{(\w)\}", r"\1", "".join(with_plain_numbers(apart).split()))
 
 
 def _without_punctuation(text: str, start: int, end: int) -> str:

@@ -8,14 +8,14 @@ from collabtrain import Mention, find_mentions
 _REFUSAL = re.compile(
     r"""
       (?:^|(?<=[.!?,;:\u2014-]\s)|(?<=\u2014)|(?<=\bbut\s)|(?<=\bsay\s)|(?<=\bis\s)
-        |(?<=\bhmm\s)|(?<=\boh\s))
-        (?:no|nope|nah|negative|never|wrong|incorrect|pass|stop)
+        |(?<=\bhmm\s)|(?<=\boh\s)|(?<=\bhell\s)|(?<=\bheck\s)|(?<=\bwell\s)|(?<=\buh\s)|(?<=\bum\s))
+        (?:no|nope|nah|nay|negative|never|wrong|incorrect|pass|stop)(?:\s(?:no|nope|nah)\b)*
         (?=\s?[.!,;:\u2014(-]|$|\s(?:way|deal|thanks?|sorry|chance|can\sdo|to|i|we|you|your|that|move\s(?!is))\b)
     | \b(?:absolutely|certainly|definitely|of\scourse|rather|afraid)\snot\b
     | \b(?:disagree|refuse|reject|decline|oppose|veto)(?:s|d|ed|ing)?\b | \bdenied\b | \bunacceptable\b
     | (?:^|(?<=[.!?,]\s))(?:i\s)?(?:can't|cannot|won't|don't)(?:\sdo|\swant\sto|\shelp\swith\sthat)?(?=[.!,]|$)
     | (?:^|(?<=[.!?]\s))not\s(?:that|this|there|with|now|yet|safe|possible)\b
-    | \bi(?:\sobject|(?:'m|\sam)\sagainst)\b
+    | \bi(?:\sobject|\s(?:\w+ly\s)?doubt\s(?:it|that)\b|\sthink\snot|(?:'m|\sam)\sagainst)\b
     | (?:n't|\bnot|\bcannot|\bnever)\s(?:\w+ly\s)?
         (?:agree(?!\smore)|accept|approve|confirm|support|think\s(?:so|that's\s(?:wise|safe|a\sgood))|go\salong|happening|a\schance
           |(?:do|doing|like|want)\s(?:that|this|it)\b|(?:go|going)\s(?:there|that\sway))
