@@ -77,7 +77,7 @@ def test_the_viewer_in_a_browser(local, tmp_path):
         assert page.evaluate(MAP_ROW_WIDTHS) == 1
         assert page.locator(".heat th").nth(1).text_content() == HOSTILE
         assert page.locator("#panels figcaption").all_text_contents() == ["True maze", "Seat 0", "Seat 1"]
-        assert page.locator("#told pre").first.text_content().startswith("Goal:")
+        assert page.locator("#told pre").first.text_content().startswith("The goal lies this way")
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
         start = page.inner_html("#panels")
