@@ -193,7 +193,7 @@ def test_a_setting_that_a_later_release_adds_does_not_stop_a_resume(unbroken, ll
     job = read(folder / "job.json")
     del job["settings"]["window"]
     (folder / "job.json").write_text(json.dumps(job))
-    main(chorus(llama_folder, folder, "--resume_from_checkpoint"))
+    main(chorus(llama_folder, folder, "--resume_from_checkpoint", "--max_steps", "5"))
     assert read(folder / "job.json")["settings"]["window"] == 1
 
 

@@ -1,6 +1,5 @@
 """Runs that diverge, do harm, are stopped by a scheduler, lose files, grow longer or move to other hardware."""
 
-import contextlib
 import json
 import math
 import multiprocessing
@@ -8,6 +7,8 @@ import os
 import random
 import shutil
 import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -19,7 +20,6 @@ from collabtrain import CollabTrainer, GapCallback, UsageError, read_episodes, r
 from collabtrain.cli import main
 from collabtrain.players import Failure, Scripted
 from collabtrain.training import warm_start as imitation
-from collabtrain.training.guards import SaveOnSigterm
 from tests import tiny
 from tests.toy import Chorus
 from tests.training.test_runs import chorus, contents, fail_once, read, refusal, weights
@@ -345,21 +345,23 @@ def test_twenty_runs_stopped_at_random_each_end_with_the_same_weights(unbroken, 
     assert stops == 20 and in_saves >= 3 and cuts >= 3
 
 
-def test_a_second_sigterm_ends_a_step_that_hangs():
-    def hang(ready):
-        with SaveOnSigterm().listening():
-            ready.set()
-            while True:
-                with contextlib.suppress(BaseException):  # as a careless scorer would
-                    time.sleep(0.01)
+HANGING_STEP = """
+import contextlib, time
+from collabtrain.training.guards import SaveOnSigterm
 
-    context = multiprocessing.get_context("fork")
-    process = context.Process(target=hang, args=(ready := context.Event(),), daemon=True)
-    process.start()
-    assert ready.wait(30)
-    process.terminate()
-    process.join(0.5)
-    assert process.is_alive()
-    process.terminate()
-    process.join(30)
-    assert process.exitcode == 143
+with SaveOnSigterm().listening():
+    print("ready", flush=True)
+    for _ in range(6000):
+        with contextlib.suppress(BaseException):  # as a careless scorer would
+            time.sleep(0.01)
+"""
+
+
+def test_a_second_sigterm_ends_a_step_that_hangs():
+    with subprocess.Popen([sys.executable, "-c", HANGING_STEP], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.terminate()
+        time.sleep(0.5)
+        assert process.poll() is None
+        process.terminate()
+        assert process.wait(30) == 143
