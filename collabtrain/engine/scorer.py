@@ -18,6 +18,9 @@ class PromptAndReply(NamedTuple):
     prompt: list[int]
     reply: list[int]
 
+    def fits(self, context: int) -> bool:
+        return len(self.prompt) + len(self.reply) <= context
+
 
 class Scorer:
     """Gives the log-probability of a reply under a model as it is now. A `Value` is handed the policy's.
@@ -50,13 +53,9 @@ class Scorer:
             UsageError: If a pair is longer than the model's context.
         """
         encoded = [PromptAndReply(self.encoder.prompt(chat), self.encoder.reply(text)) for chat, text in pairs]
-        if not all(map(self.fits, encoded)):
+        if not all(pair.fits(self.context) for pair in encoded):
             raise UsageError(f"A chat and its reply overflow the model's {self.context} tokens. Score a shorter chat.")
         return self.token_id_logprobs(encoded)
-
-    def fits(self, pair: PromptAndReply) -> bool:
-        """Whether token ids fit the model's context."""
-        return len(pair.prompt) + len(pair.reply) <= self.context
 
     def token_id_logprobs(self, pairs: Sequence[PromptAndReply]) -> list[float]:
         """As `logprobs`, for token ids."""

@@ -13,27 +13,19 @@ from collabtrain.evaluation.lineups import Lineup
 from collabtrain.games.faults import GameError
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import derive_seed, draw_tasks, task_id
-from collabtrain.players import Failure, Player, Request
+from collabtrain.players import Failure, Player, Request, Wrapper
 from collabtrain.rollout import Match, begin, rollout, swap_seat
 
 Task = Any  # a game's own pytree
 ATTEMPTS = 6  # at each message
 
 
-class Retrying(Player):
+class Retrying(Wrapper):
     """A player in an evaluation. It is asked again for the replies that were lost, until each has had `ATTEMPTS`.
 
     An episode goes on from the message that was lost, with the same seed. Starting it anew would favour short episodes,
     which have fewer messages to lose, and another seed would favour the replies that get through.
     """
-
-    def __init__(self, player: Player) -> None:
-        self.player = player
-        self.name = player.name
-
-    @property
-    def cache_tokens(self) -> int | None:
-        return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         requests = [replace(request, evaluated=True) for request in requests]

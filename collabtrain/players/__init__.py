@@ -155,6 +155,18 @@ class Player(ABC):
         return []
 
 
+class Wrapper(Player):
+    """Changes another player's requests or replies, and keeps its name and its cache."""
+
+    def __init__(self, player: Player) -> None:
+        self.player = player
+        self.name = player.name
+
+    @property
+    def cache_tokens(self) -> int | None:
+        return self.player.cache_tokens
+
+
 class Scripted(Player):
     """One of the game's scripts. "assent" is its muted seat."""
 

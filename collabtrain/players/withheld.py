@@ -4,22 +4,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from collabtrain.episode import Message, Turn
-from collabtrain.players import Failure, Player, Request
+from collabtrain.players import Failure, Player, Request, Wrapper
 
 WITHHELD = "(no message)"
 
 
-class Withheld(Player):
+class Withheld(Wrapper):
     """A player who reads `WITHHELD` for whatever those seats say. The referee still gets what it scores."""
 
     def __init__(self, player: Player, seats: Collection[int]) -> None:
-        self.player = player
-        self.name = player.name
+        super().__init__(player)
         self.seats = seats
-
-    @property
-    def cache_tokens(self) -> int | None:
-        return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> Sequence[Turn | Failure]:
         asked = [self._as_heard(request) for request in requests if self._matters(request)]

@@ -12,7 +12,7 @@ from collabtrain.games.game import Game
 from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import derive_seed, split_of_task, task_from_json
 from collabtrain.models.chat import ChatEncoder
-from collabtrain.players import Failure, Player, Request, Sampling, Scripted
+from collabtrain.players import Failure, Player, Request, Sampling, Scripted, Wrapper
 from collabtrain.rl.curriculum import Stage, read_stages
 from collabtrain.rl.mix import MixEntry, shares
 from collabtrain.rl.rows import to_rows
@@ -44,12 +44,11 @@ class SftData:
         return self.solo_share if stage.solo_share is None else stage.solo_share
 
 
-class Demonstrator(Player):
+class Demonstrator(Wrapper):
     """Another player, whose turns carry the tokens that the model would have written."""
 
     def __init__(self, player: Player, encoder: ChatEncoder, sampling: Sampling) -> None:
-        self.player = player
-        self.name = player.name
+        super().__init__(player)
         self.encoder = encoder
         self.sampling = sampling
 

@@ -9,7 +9,7 @@ from collabtrain.episode import Turn
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import derive_seed
-from collabtrain.players import Failure, Player, Request, Scripted
+from collabtrain.players import Failure, Player, Request, Scripted, Wrapper
 from collabtrain.players.loading import load_player, read_fixed_seats
 from collabtrain.rl.types import Start
 
@@ -17,16 +17,8 @@ SELF, START, SNAPSHOTS = OWN = ("self", "start", "snapshots")  # the policy now,
 FROZEN = "frozen"  # the policy in a frozen seat
 
 
-class Untrained(Player):
+class Untrained(Wrapper):
     """A player whose turns carry no tokens, so that nothing it says is trained."""
-
-    def __init__(self, player: Player) -> None:
-        self.player = player
-        self.name = player.name
-
-    @property
-    def cache_tokens(self) -> int | None:
-        return self.player.cache_tokens
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         replies = self.player.reply(requests)

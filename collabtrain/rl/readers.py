@@ -29,7 +29,7 @@ class Reading(NamedTuple):
 
     @property
     def fits(self) -> bool:
-        return len(self.ids.prompt) + len(self.ids.reply) <= self.reader.model.context
+        return self.ids.fits(self.reader.model.context)
 
 
 def readings_of(game: Game, moments: Sequence[tuple[Episode, Sequence[Player]]]) -> list[list[Reading]]:

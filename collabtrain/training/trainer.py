@@ -1,7 +1,6 @@
 """TRL's `GRPOTrainer`, fed by games. `tests/training/test_trainer.py` guards the private names that it overrides."""
 
 import copy
-import json
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +25,6 @@ from collabtrain.engine.sampler import Sampler
 from collabtrain.engine.server import ServerSampler
 from collabtrain.engine.tree import use_trees
 from collabtrain.engine.vllm import VllmSampler
-from collabtrain.episode import episode_lines
 from collabtrain.errors import UsageError, first_line
 from collabtrain.evaluation.store import START_FOLDER, SUMMARY
 from collabtrain.games.game import Game, message_tokens_of
@@ -40,7 +38,7 @@ from collabtrain.players import Player
 from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
 from collabtrain.players.trained_levels import levels_trained
 from collabtrain.records import TrainedWith
-from collabtrain.records.files import whole_folder, write_json, write_text
+from collabtrain.records.files import whole_folder, write_json
 from collabtrain.rl.checks import name_of
 from collabtrain.rl.credit import Credit
 from collabtrain.rl.demonstrations import demonstrations
@@ -48,7 +46,7 @@ from collabtrain.rl.mix import read_mix, shares
 from collabtrain.rl.partners import SNAPSHOTS, START
 from collabtrain.rl.rewards import RewardFunc, Rewards
 from collabtrain.rl.starts import Starts
-from collabtrain.rl.types import Play, Row
+from collabtrain.rl.types import Row
 from collabtrain.rl.values import Value
 from collabtrain.training import resuming, warm_start
 from collabtrain.training.checkpoints import WEIGHTS, disk_errors, keep_if_whole, state_of
@@ -72,6 +70,7 @@ from collabtrain.training.progress import show_progress
 from collabtrain.training.pushing import check_push, push
 from collabtrain.training.reuse import take_over_accelerate
 from collabtrain.training.roles import Roles, seat_roles
+from collabtrain.training.rollouts import write_rollout
 from collabtrain.training.saving import WholeCheckpoints
 from collabtrain.training.supervision import Supervision
 
@@ -311,7 +310,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         if number == 0:
             check_states(self.steps)
         if args.log_completions and not args.probe:
-            _write_rollout(plays, Path(args.output_dir, "rollouts"), self.state.global_step + 1)
+            write_rollout(plays, Path(args.output_dir, "rollouts"), self.state.global_step + 1)
         rows = [row for play in plays for row in play.rows]
         return [replace(row, seat=0) for row in rows] if args.mix else rows  # games differ in their seats
 
@@ -450,14 +449,6 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             for group, peak, factor in zip(groups, schedule.base_lrs, schedule.lr_lambdas, strict=True):
                 group["lr"] = peak * factor(schedule.last_epoch)
             schedule._last_lr = [group["lr"] for group in groups]  # which is what is logged
-
-
-def _write_rollout(plays: Sequence[Play], folder: Path, step: int) -> None:
-    episodes = episode_lines(episode for play in plays for episode in play.episodes)
-    extras = "".join(json.dumps(extra, default=str) + "\n" for play in plays for extra in play.extras)
-    processes.on_first(write_text, folder / f"step-{step}.jsonl", "".join(processes.from_all(episodes)))
-    if extras := "".join(processes.from_all(extras)):
-        processes.on_first(write_text, folder / f"extra-{step}.jsonl", extras)
 
 
 def _from_the_rows(**unused: Any) -> None:
