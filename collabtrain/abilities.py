@@ -86,11 +86,23 @@ class Training:
     interim_rewards: ClassVar[bool] = False
     """Whether a decision's reward is enough to judge its messages. A lead-in needs that."""
 
+    def private_text(self, view: Any, seat: int) -> str:
+        """For twin credit: what only this seat knows, as text. Quotes are cut from it."""
+        raise NotImplementedError
+
+    def twin_prompt(self, view: Any, texts: Sequence[str]) -> list[dict[str, str]]:
+        """For twin credit: the solo twin's prompt for its `view`, with `texts` in place of each seat's `private_text`.
+
+        It must show nothing else of what the seats know. A text may be empty.
+        """
+        raise NotImplementedError
+
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
-        """For listener credit: what a seat that is about to speak should now be able to say, or None.
+        """What a seat that is about to speak should now be able to say, or None. Twin credit asks only the solo twin.
 
         Word it as the seat would, since a bare word is so unlikely as a whole reply that its probability is mostly
-        noise. A key is supervised only where the referee would act on it. Any other only scores the message before it.
+        noise. A key is supervised only where the referee would act on it. Listener credit uses any other to score the
+        message before it.
         """
         return None
 

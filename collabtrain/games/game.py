@@ -179,6 +179,12 @@ def checked_range(game: Game) -> tuple[float, float]:
     )
 
 
+def has_twin_prompt(level: type[Game]) -> bool:
+    """Whether twin credit can read it. A subclass with views of its own does not inherit that."""
+    author = next(kind for kind in level.__mro__ if {"view", "twin_prompt"} & vars(kind).keys())
+    return "solo" in level.twins and "twin_prompt" in vars(author)
+
+
 def has_assent(game: Game) -> bool:
     return type(game).assent is not Game.assent
 

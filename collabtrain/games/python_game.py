@@ -132,6 +132,12 @@ class PythonGame(Game):
         told = [message if message.seat == seat else labelled(message) for message in dialogue]
         return as_chat(self.say("rules") if "rules" in self.wording else "", view, seat, told, label="")
 
+    def private_text(self, view: View, seat: int) -> str:
+        return view
+
+    def twin_prompt(self, view: View, texts: Sequence[str]) -> Chat:
+        return self.prompt(self.view(list(filter(None, texts)), 0), 0, ())
+
     def features(self, state: State, dialogue: Sequence[Message]) -> Sequence[float]:
         seen = " ".join(str(self.observe(state, seat)) for seat in range(self.team_size))
         return [float(self.score(state)), *hashed_words(seen).tolist()]

@@ -88,6 +88,14 @@ class DirectAsk(Game):
         places = asserted(PLACES, messages[-1].text)
         return [PLACES.words.index(places[0]) if len(places) == 1 else UNKNOWN]
 
+    def private_text(self, view: Briefing, seat: int) -> str:
+        question = [language.THING_IN_PLACE.question.format(source=view.thing)] if view.thing else []
+        return " ".join([*question, *map(view.sentence, view.notes)])
+
+    def twin_prompt(self, view: Briefing, texts: Sequence[str]) -> Chat:
+        notes = self.say("notes", notes=" ".join(filter(None, texts[1:])))
+        return as_chat(self.say("solo"), f"{notes}\nQuestion: {texts[0]}", 0, ())
+
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         """The answer at the end. Before that, the note that the seat has been asked for, or has just been told."""
         thing = THINGS.words[state.task.question]

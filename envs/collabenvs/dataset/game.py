@@ -155,6 +155,18 @@ class DatasetGame(DatasetSettings):
             place = self.env.stock.place(key_of(state.task.row))
             raise UsageError(f"{place}: {fault}. Mend the scorer or the row.") from fault
 
+    def private_text(self, view: Briefing, seat: int) -> str:
+        return view.sections[-1][1] if seat < view.seats else ""
+
+    def twin_prompt(self, view: Briefing, texts: Sequence[str]) -> Chat:
+        if len(self._columns.views) == 1:
+            private = ["\n".join(filter(None, texts))]
+        else:
+            private = [*texts[1 : view.seats], texts[0]]
+        shared, replaced = view.sections[: -len(private)], view.sections[-len(private) :]
+        sections = [(column, text) for (column, _), text in zip(replaced, private, strict=True)]
+        return self.prompt(view._replace(sections=(*shared, *sections)), 0, ())
+
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         """The first accepted answer, worded as the seat would say it. Only seat 0's final one is supervised."""
         if not dialogue and not self.twin:
