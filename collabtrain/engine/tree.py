@@ -7,12 +7,14 @@ of neighbouring nodes, each over the ancestors of its own nodes only, which keep
 import functools
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from peft import PeftModel
+from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface, PretrainedConfig, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
@@ -137,28 +139,17 @@ def _attention(
     group = heads // key_heads
 
     # Query heads that share a key head go in as extra queries, so that the keys are not copied for each.
-    query = torch.nn.functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
+    query = functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
 
-    product = functools.partial(
-        torch.nn.functional.scaled_dot_product_attention,
-        dropout_p=options.get("dropout", 0.0),
-        scale=options.get("scaling"),
-    )
+    dropout, scale = options.get("dropout", 0.0), options.get("scaling") or dim**-0.5
 
     def attend(queries: torch.Tensor, keys: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
         tile_key, tile_value = (
             states.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
             for states in (key, value)
         )
-        parts = (queries, tile_key, tile_value, bias)
-        if queries.device.type == "cuda":  # cuDNN's kernel would build a graph for each new shape
-            with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
-                return product(*parts)
-        if not (queries.device.type == "cpu" and queries.dtype == torch.bfloat16 and torch.is_grad_enabled()):
-            return product(*parts)
-        with torch.autocast("cpu", enabled=False):  # this kernel's backward pass is slower in bf16
-            return product(*(part.float() for part in parts)).bfloat16()
+        return _product(queries, tile_key, tile_value, bias, dropout, scale)
 
     # Sampling on a CPU is bound by copying keys, which is far quicker in pieces that stay in its cache.
     in_pieces = tiles.store is not None and query.device.type == "cpu"
@@ -170,6 +161,17 @@ def _attention(
     output = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
     output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
     return output[:, :nodes], None
+
+
+def _product(
+    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, bias: torch.Tensor, dropout: float, scale: float
+) -> torch.Tensor:
+    if query.device.type == "cpu" and query.dtype == torch.bfloat16:  # the fused kernel is no quicker than in fp32
+        weights = ((query * scale) @ key.mT).add_(bias).softmax(-1)
+        return functional.dropout(weights, dropout) @ value
+    # On a GPU, cuDNN's kernel would build a graph for each new shape.
+    with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]) if query.is_cuda else nullcontext():
+        return functional.scaled_dot_product_attention(query, key, value, bias, dropout, scale=scale)
 
 
 AttentionInterface.register(ATTENTION, _attention)
