@@ -1,6 +1,8 @@
 """Sharing work among the processes of a launch. With one process, none of this imports torch."""
 
+import ctypes
 import os
+import platform
 import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -63,6 +65,7 @@ def join_launch() -> None:
 
 def prepare_process(threads: int | None = None) -> None:
     """Settings for a command's process, to be made before JAX computes anything."""
+    _keep_freed_memory()
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     import jax
 
@@ -82,3 +85,12 @@ def prepare_process(threads: int | None = None) -> None:
         import torch
 
         torch.set_num_threads(threads)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc hands large blocks back to the system, so every pass pays for their page faults again."""
+    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        if libc.mallopt(mmap_threshold, 256 << 20):  # older versions refuse this much
+            libc.mallopt(trim_threshold, 2000 << 20)
