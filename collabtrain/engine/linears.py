@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from peft import PeftModel
@@ -24,6 +25,8 @@ MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
 Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
 Factors = tuple[torch.Tensor, torch.Tensor]
 
+_packed_bases = WeakKeyDictionary[torch.nn.Linear, tuple[torch.Tensor, torch.Tensor]]()
+
 
 def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
     """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
@@ -34,12 +37,15 @@ def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> F
     dtype = torch.bfloat16 if bf16 else torch.float32
     forwards: Forwards = {}
     for layer, base in plain_linears(model):
-        weight = base.weight
         factors = lora_factors(layer, dtype)
-        if factors and not bf16:
+        if bf16:
+            packed = _packed_base(base)
+            factors = factors and (_pack(factors[0]), _pack(factors[1]))
+        elif factors:
             down, up = factors
-            weight, factors = weight.addmm(up, down), None
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), 16)
+            packed, factors = _pack(base.weight.addmm(up, down)), None
+        else:
+            packed = _pack(base.weight)
         bias = None if base.bias is None else base.bias.to(dtype)
         forwards[layer] = functools.partial(_packed, packed, bias, factors)
     return forwards
@@ -66,6 +72,18 @@ def lora_factors(layer: Any, dtype: torch.dtype) -> Factors | None:
     return down.to(dtype), up.to(dtype)
 
 
+def _pack(weight: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 16)
+
+
+def _packed_base(base: torch.nn.Linear) -> torch.Tensor:
+    """The layer's weight in bf16. All steps and adapters share one copy, until the weight changes."""
+    checksum = base.weight.detach().sum(0)  # PEFT writes to weights in ways that their version counter misses
+    if base not in _packed_bases or not torch.equal(_packed_bases[base][0], checksum):
+        _packed_bases[base] = checksum, _pack(base.weight.bfloat16())
+    return _packed_bases[base][1]
+
+
 def _packed(weight: torch.Tensor, bias: torch.Tensor | None, factors: Factors | None, inputs: torch.Tensor) -> Any:
     if not inputs.numel():
         return inputs.new_empty(*inputs.shape[:-1], weight.shape[0], dtype=weight.dtype)
@@ -73,7 +91,7 @@ def _packed(weight: torch.Tensor, bias: torch.Tensor | None, factors: Factors | 
     if factors is None:
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     down, up = factors
-    update = functional.linear(functional.linear(inputs, down), up)
+    update = _packed(up, None, None, _packed(down, None, None, inputs))
     return torch.ops.mkldnn._linear_pointwise.binary(inputs, update, weight, bias, "add")
 
 

@@ -52,7 +52,7 @@ class ModelRunner:
 
     @functools.cached_property
     def cache(self) -> PrefixCache:
-        return PrefixCache(self.cache_tokens or _tokens_that_fit(self.model))
+        return PrefixCache(self.cache_tokens or _tokens_that_fit(self.model, self.cpu_bf16))
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
@@ -107,16 +107,17 @@ class ModelRunner:
 
     @functools.cached_property
     def _forwards(self) -> Forwards:
-        # One of several adapters is not packed, so that they all share one copy of the base model.
-        packed = {} if self.adapter else packed_forwards(self.model, self.cpu_bf16)
+        # In fp32 packing merges the adapter, so each of several would need its own copy of the base model.
+        packed = {} if self.adapter and not self.cpu_bf16 else packed_forwards(self.model, self.cpu_bf16)
         return packed or lean_forwards(self.model)
 
 
-def _tokens_that_fit(model: PreTrainedModel | PeftModel) -> int:
+def _tokens_that_fit(model: PreTrainedModel | PeftModel, bf16: bool) -> int:
     device = model.device
     room = GPU_CACHE_SHARE * _free_gpu_bytes(device) if device.type == "cuda" else CPU_CACHE_BYTES
     values = sum(map(_cached_values, model.config.get_text_config().per_layer_config))
-    return min(1 << 20, int(room) // (values * model.dtype.itemsize))
+    dtype = torch.bfloat16 if bf16 else model.dtype
+    return min(1 << 20, int(room) // (values * dtype.itemsize))
 
 
 def _cached_values(layer: PretrainedConfig) -> int:

@@ -15,6 +15,7 @@ from collabtrain.engine.linears import replaced_forwards
 from collabtrain.engine.logprobs import token_logprobs
 from collabtrain.engine.prefixes import new_tokens
 from collabtrain.engine.sampler import Continuation
+from collabtrain.models.adapters import active_adapter
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.players import Sampling
 from collabtrain.players.local import LocalModel
@@ -252,3 +253,19 @@ def test_the_sampler_moves_as_far_as_the_trainer_after_a_small_update(bf16_on_an
     in_fp32, trainer, sampler = (means() - before).tolist()
     assert sampler == pytest.approx(trainer, rel=0.1)
     assert sampler == pytest.approx(in_fp32, rel=0.1)
+
+
+def test_bf16_samplers_follow_their_own_adapter_and_a_changed_base(bf16_on_any_cpu):
+    model, ids = tiny.adapted(), branching()[0]
+    model.add_adapter("other", tiny.lora())
+
+    def checked(adapter):
+        sampler = ModelSampler(model, adapter=adapter, cpu_bf16=True)
+        found = torch.tensor(sampler.reply_logprobs([(ids[:1], ids[1:])], 1.0)[0])
+        with active_adapter(model, adapter):
+            torch.testing.assert_close(found, plain_logprobs(model, ids).detach(), atol=0.1, rtol=0)
+        return found
+
+    default, other = checked("default"), checked("other")
+    model.get_output_embeddings().weight.data *= -1  # through `data`, as PEFT merges
+    assert (default - other).abs().max() > 0.2 and (default - checked("default")).abs().max() > 0.2
