@@ -61,6 +61,19 @@ def closed_share_interval(
     return np.minimum(*lows), np.minimum(*highs)
 
 
+def reached_share(solo: Floats, team: Floats, floor: Floats) -> Floats:
+    """From mean scores: the team's share of the solo score, above the floor."""
+    return (team - floor) / (solo - floor)
+
+
+def reached_share_interval(solo: Floats, team: Floats, floor: Floats, bounds: Range) -> Interval:
+    """For `reached_share`. The interval of solo minus floor must lie above zero, or this one would have no ends."""
+    scores = np.stack([solo, floor, team], axis=-2)
+    worst, best = widened(bounds, solo, team, floor)
+    lead = np.array([0.0, -1, 1])
+    return _lower_ratio(scores, lead, best - worst), -_lower_ratio(scores, -lead, best - worst)
+
+
 def has_gap(solo: Floats, team: Floats, bounds: Range) -> NDArray[np.bool_]:
     """Whether the interval of solo minus team lies above zero, by more than rounding."""
     return difference_interval(solo, team, bounds)[0] > 1e-6
@@ -79,6 +92,13 @@ def runs_closed_share_interval(scores: Floats, bounds: Range) -> Interval:
     solo, team, solo_later, team_later = scores.mean(-2)
     over_tasks = closed_share_interval(solo, team, solo_later, team_later, bounds)
     return _with_runs(closed_share(*scores.mean(-1)), closed_share(*scores.mean((-2, -1))), over_tasks)
+
+
+def runs_reached_share_interval(scores: Floats, bounds: Range) -> Interval:
+    """For the runs' mean `reached_share`. The first axis has its three settings, and the last two runs and tasks."""
+    solo, team, floor = scores.mean(-2)
+    over_tasks = reached_share_interval(solo, team, floor, bounds)
+    return _with_runs(reached_share(*scores.mean(-1)), reached_share(*scores.mean((-2, -1))), over_tasks)
 
 
 def groups_interval(first: Floats, second: Floats, bounds: Range) -> Interval:
@@ -129,9 +149,10 @@ def _lower_end(values: Floats, worst: Floats) -> Floats:
 def _lower_ratio(scores: Floats, gain: Floats, width: Floats) -> Floats:
     """Fieller's method: the least ratio at which the interval of (gain - ratio * gap) reaches down to zero.
 
-    `gain` weighs the four settings of `scores`. The search is over the ratio's arc tangent, which has ends.
+    `gain` weighs the settings of `scores`, and the gap is the first less the second. The search is over the ratio's
+    arc tangent, which has ends.
     """
-    gap = np.array([1.0, -1, 0, 0])
+    gap = np.pad([1.0, -1], (0, len(gain) - 2))
     samples = scores.reshape(-1, *scores.shape[-2:])
 
     def lower_end(angle: Floats, index: NDArray[np.intp]) -> Floats:

@@ -75,7 +75,7 @@ def stage_figures(runs: Sequence[Finished], tasks: Sequence[str], stage: str = "
 
 
 def gain_figures(runs: Sequence[Finished], tasks: Sequence[str]) -> dict[str, AggregateFigure]:
-    """The gains of reinforcement learning, and its share of the gap closed if there was a gap."""
+    """The gains of reinforcement learning, and the shares closed and reached where every run has them."""
     before, after = (_scores(runs, tasks, stage) for stage in list(runs[0].stages)[-2:])
     figures = {"team_gain": after["team"].minus(before["team"]).figure()}
     if "solo" not in before or "solo" not in after:
@@ -84,10 +84,23 @@ def gain_figures(runs: Sequence[Finished], tasks: Sequence[str]) -> dict[str, Ag
     solo, team = before["solo"].values, before["team"].values
     around = np.array([solo, team, after["solo"].values, after["team"].values])
     bounds = range_of(after["team"].bounds, around.ravel())
-    if intervals.has_gap(solo, team, bounds).all() and intervals.has_gap(solo.mean(0), team.mean(0), bounds):
+    if _is_clearly_above(solo, team, bounds):
         shares = intervals.closed_share(*around.mean(-1))
         figures["gap_closed"] = _figure(shares, intervals.runs_closed_share_interval(around, bounds))
+    if "silent" in after:
+        final = np.array([after[setting].values for setting in SETTINGS])
+        solo, _, floor = final
+        bounds = range_of(after["team"].bounds, final.ravel())
+        if _is_clearly_above(solo, floor, bounds):
+            shares = intervals.reached_share(*final.mean(-1))
+            figures["reached"] = _figure(shares, intervals.runs_reached_share_interval(final, bounds))
     return figures
+
+
+def _is_clearly_above(first: Floats, second: Floats, bounds: Range) -> bool:
+    """In every run, and in their mean."""
+    in_each = intervals.has_gap(first, second, bounds).all()
+    return bool(in_each and intervals.has_gap(first.mean(0), second.mean(0), bounds))
 
 
 def group_differences(

@@ -1,4 +1,4 @@
-"""Means, paired differences and the closed share, each with a 95% interval over tasks."""
+"""Means, paired differences and the shares closed and reached, each with a 95% interval over tasks."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -102,6 +102,40 @@ def gap_closed(
         return None, "the gap when reinforcement learning began was not clearly above zero"
     interval = intervals.closed_share_interval(solo, team, solo_later, team_later, bounds)
     return as_estimate(intervals.closed_share(*table.mean(1)), interval), None
+
+
+def reached(
+    solo: ByTask, team: ByTask, floor: ByTask, bounds: Range | None = None
+) -> tuple[Estimate | None, str | None]:
+    """The team's share of the solo score, above the floor: (team - floor) / (solo - floor).
+
+    Args:
+        solo: Each task's solo score.
+        team: Its team score.
+        floor: Its score with nothing told, the setting `silent`. Tasks that any of the three lacks are left out.
+        bounds: The worst and the best score, as for `estimate`.
+
+    Returns:
+        The share with its interval and None, or else None and why there is no share to give.
+
+    Example:
+        >>> solo, team, floor = ({str(task): score for task in range(200)} for score in (0.9, 0.7, 0.1))
+        >>> round(reached(solo, team, floor)[0]["mean"], 2)
+        0.75
+    """
+    if not solo:
+        return None, "there is no solo score"
+    if not floor:
+        return None, "there is no score for the floor"
+    table = paired(solo, team, floor)
+    if not table.size:
+        return None, "no task was scored alone, as a team and at the floor"
+    alone, together, silent = table
+    bounds = range_of(bounds, table.ravel())
+    if not intervals.has_gap(alone, silent, bounds):
+        return None, "the solo score is not clearly above the floor"
+    interval = intervals.reached_share_interval(alone, together, silent, bounds)
+    return as_estimate(intervals.reached_share(*table.mean(1)), interval), None
 
 
 def paired(*samples: ByTask) -> Floats:
