@@ -4,6 +4,8 @@ from .engine.scorer import Scorer
 from .episode import Episode, Finding, Message, Turn, read_episodes
 from .errors import UsageError
 from .evaluation.conversation import converse
+from .evaluation.team import Team, TeamResult
+from .evaluation.team_loading import load_team
 from .games.environment import Environment, choose
 from .games.game import Chat, Game, Script, View, as_chat
 from .games.pettingzoo_game import PettingZooGame
@@ -73,6 +75,8 @@ __all__ = [
     "Simulator",
     "Start",
     "Starts",
+    "Team",
+    "TeamResult",
     "Turn",
     "UsageError",
     "Value",
@@ -90,6 +94,7 @@ __all__ = [
     "load_game",
     "load_player",
     "load_settings",
+    "load_team",
     "make_presets",
     "parse_arguments",
     "plot",

@@ -9,6 +9,7 @@ import numpy as np
 from collabtrain.episode import Finding, Message, Turn
 from collabtrain.errors import UsageError
 from collabtrain.games.environment import Environment, State, Task
+from collabtrain.games.intake import Intake
 from collabtrain.games.presets import make_presets
 
 
@@ -184,3 +185,12 @@ class TaskFiles:
     def score_record(cls, record: Mapping[str, Any]) -> dict[str, Any]:
         """Scores one input line of `collabtrain score`. Raises `UsageError` for a malformed one."""
         raise UsageError(f"The game {cls.name} has no format for play recorded elsewhere.")
+
+
+class Use:
+    """Playing a trained level on a caller's own rows, through `load_team`."""
+
+    @classmethod
+    def intake(cls, settings: Mapping[str, Any], seats: int | None) -> Intake | None:
+        """From the `args` that an adapter records, and its number of seats if known. None if it takes no rows."""
+        return None

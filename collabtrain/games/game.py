@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
-from collabtrain.abilities import Judging, Pictures, Reporting, Talk, TaskFiles, Training
+from collabtrain.abilities import Judging, Pictures, Reporting, Talk, TaskFiles, Training, Use
 from collabtrain.episode import Message
 from collabtrain.errors import UsageError, unknown
 from collabtrain.games.environment import Environment, Observation, State
@@ -25,7 +25,7 @@ Script = Callable[[View, int, Sequence[Message], random.Random], str]
 
 
 @dataclass(frozen=True)
-class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, ABC):
+class Game(Talk, Training, Judging, Reporting, Pictures, TaskFiles, Use, ABC):
     """One level of a game. Subclass as a frozen dataclass; its fields are what `--game_args` sets.
 
     Play goes in rounds: the `speakers` each answer their `prompt` at once, then the `referee` rules. A ruling with

@@ -14,7 +14,7 @@ from collabtrain.players.trained_levels import Level, levels_trained
 
 DATA_NAMES = ("dataset_name", "dataset_config", "splits")
 
-_SUMMARY = ("gap_closed_reason", "warm_start", "gap_origin", "curve", "algo", "hardware_changes")
+_SUMMARY = ("gap_closed_reason", "reached_reason", "warm_start", "gap_origin", "curve", "algo", "hardware_changes")
 _RESULTS = (
     *("game", "level", "prompts_hash", "game_digest", "split", "wording", "settings", "cross_play", "judge", "referee"),
     *("metric", "floor", "scores", "losses", "unmeasured", "versions", "hardware"),
@@ -88,6 +88,8 @@ def trained_with(record: Mapping[str, Any]) -> dict[str, Any]:
         kept["game_args"] = game_args(record["game"], record["level"], record["game_args"])
     if record.get("mix"):
         kept["mix"] = list(map(mix_entry, record["mix"]))
+    if record.get("fixed_seats"):
+        kept["fixed_seats"] = [f"{entry.partition('=')[0].strip()}={WITHHELD}" for entry in record["fixed_seats"]]
     if "earlier" in record:
         kept["earlier"] = list(map(_earlier_level, record["earlier"]))
     return kept

@@ -7,24 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import DatasetCardData, EvalResult, ModelCardData
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.statistics import show
 from collabtrain.evaluation.store import EPISODES
+from collabtrain.hub.allowed import is_shipped
 from collabtrain.hub.evidence import Adapter
 from collabtrain.hub.recipe import Recipe, eval_command, train_command
-from collabtrain.hub.usage import Usage, public_usage
+from collabtrain.hub.usage import first_prompt, public_usage
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.loading import load_tokenizer
 from collabtrain.records import Results
 from collabtrain.report import cells, notes, tables
-from collabtrain.report.markup import as_markdown, markdown_text
-from collabtrain.terminal import plain
+from collabtrain.report.card import TAGS, known_intake, render, scores, team_call
+from collabtrain.report.markup import as_markdown
 
 _Measured = tuple[str, Results, str]  # a value, and the results and the setting that it comes from
-TAGS = ["collabtrain", "multi-agent", "collaboration"]
 
 
 def model_card(
@@ -50,7 +49,12 @@ def model_card(
     )
     trained = adapter.trained
     usage = public_usage(trained)
-    return _render(
+    intake = known_intake(trained) if "game" in trained and is_shipped(trained["game"]) else None
+    chat = [{"role": "user", "content": "Hello"}]
+    if prompt := first_prompt(intake, usage):
+        chat = ChatEncoder(load_tokenizer(str(folder))).fitted(prompt)
+    return render(
+        "collabtrain.hub",
         "model_card.md",
         metadata,
         repo_id=repo_id,
@@ -58,7 +62,7 @@ def model_card(
         merged=merged,
         trained=trained,
         hashes=adapter.hashes,
-        scores=list(map(_scores, evidence)),
+        scores=[scores(outcome.final, outcome.summary) for outcome in evidence],
         measures=Markup(as_markdown(_measures(self_play, every, base["id"]))),
         first=every[0] if every else None,
         eval_command=eval_command(repo_id, self_play[0], trained) if self_play else None,
@@ -66,9 +70,10 @@ def model_card(
         recipe=recipe,
         origin=notes.origin_note(trained.get("gap_origin")),
         seed=recipe and recipe.config.get("seed", 42),
-        chat=json.dumps(_example_chat(usage, folder), indent=4),
+        chat=json.dumps(chat, indent=4),
         usage=usage,
-        blank_views="dataset_name" in trained.get("game_args", {}),
+        call=intake and team_call(repo_id, trained),
+        withheld=intake and intake.withheld,
         max_new_tokens=int(trained.get("max_new_tokens", [None])[0] or 64),
     )
 
@@ -79,37 +84,9 @@ def dataset_card(repo_id: str, outcome: Finished, count: int) -> str:
     files = [{"split": split, "path": EPISODES}]
     metadata = DatasetCardData(tags=TAGS, configs=[{"config_name": "default", "data_files": files}])
     values = {"repo_id": repo_id, "count": count, "split": split, "results": outcome.final}
-    return _render("dataset_card.md", metadata, scores=_scores(outcome), **values)
-
-
-def _render(template: str, metadata: ModelCardData | DatasetCardData, **values: Any) -> str:
-    loader = PackageLoader("collabtrain.hub", ".")
-    cards = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, finalize=_as_text, trim_blocks=True)
-    # Inside a fenced block nothing is markup, so only a fence could break out.
-    cards.filters["code"] = lambda text: Markup(plain(text).replace("`", "\\u0060"))
-    cards.filters["literal"] = lambda value: cards.filters["code"](repr(value))
-    return f"---\n{metadata.to_yaml()}\n---\n\n{cards.get_template(template).render(values)}\n"
-
-
-def _as_text(value: object) -> object:
-    """Autoescaping deals with HTML, and this with Markdown."""
-    if isinstance(value, Markup) or not isinstance(value, str):
-        return value
-    return markdown_text(value)
-
-
-def _scores(outcome: Finished) -> Markup:
-    """Its tables, with the notes under the last."""
-    if outcome.summary:
-        shown = tables.run_tables(outcome.summary)
-        sentences = notes.run_notes(outcome.summary)
-    else:
-        shown = [tables.settings(outcome.final)]
-        sentences = notes.evaluation_notes(outcome.final)
-    team = outcome.final["settings"]["team"]
-    if len(set(team)) > 1:
-        sentences.append(f"The team's seats: {', '.join(team)}.")
-    return Markup("\n\n".join([*map(as_markdown, shown[:-1]), as_markdown(shown[-1], sentences)]))
+    return render(
+        "collabtrain.hub", "dataset_card.md", metadata, scores=scores(outcome.final, outcome.summary), **values
+    )
 
 
 def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str) -> tables.Table:
@@ -130,7 +107,7 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
         ]
         return [label, value, cells.cut_cell(results, setting), *beside, where]
 
-    def scores(setting: str) -> Iterator[_Measured]:
+    def of_setting(setting: str) -> Iterator[_Measured]:
         for results in self_play:
             if setting in results["scores"]:
                 yield cells.score_cell(results, setting), results, setting
@@ -155,8 +132,8 @@ def _measures(self_play: Sequence[Results], every: Sequence[Results], base: str)
                 yield f"{(team['output_tokens_per_episode'] or 0) / team['messages_per_episode']:.1f}", results, "team"
 
     rows = [
-        row("Score with the less needed seat muted", scores("muted")),
-        row("Score with the less needed seat swapped", scores("swapped")),
+        row("Score with the less needed seat muted", of_setting("muted")),
+        row("Score with the less needed seat swapped", of_setting("swapped")),
         row("Score in seat 0, beside the base model", with_base(first=True)),
         row("Score with the base model in seat 0", with_base(first=False)),
         row("KL from the base model, in nats a token", drift()),
@@ -180,10 +157,3 @@ def _eval_results(results: Results) -> list[EvalResult]:
         for name, label in (("solo", "solo"), ("team", "team"), ("silent", results["floor"]))
         if (score := results["scores"][name])
     ]
-
-
-def _example_chat(usage: Usage | None, folder: Path) -> list[dict[str, str]]:
-    """The team's first prompt."""
-    if usage is None:
-        return [{"role": "user", "content": "Hello"}]
-    return ChatEncoder(load_tokenizer(str(folder))).fitted(usage.setting.prompt(usage.setting.turns[0][0], ()))

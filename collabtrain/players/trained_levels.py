@@ -9,7 +9,7 @@ from typing import Any
 from collabtrain.games.game import Game
 from collabtrain.games.registry import address_of, game_levels
 
-Level = dict[str, Any]  # "game", "level" (None for its first) and "prompts"
+Level = dict[str, Any]  # "game", "level" (None for its first) and "prompts"; from `last_levels`, also "settings"
 
 _MIX_ENTRY = re.compile(r"(?P<game>[\w.:-]+)(?:/(?P<level>[\w-]+))?\s*(?P<settings>\{.*\})?", re.DOTALL)
 
@@ -17,7 +17,7 @@ _MIX_ENTRY = re.compile(r"(?P<game>[\w.:-]+)(?:/(?P<level>[\w-]+))?\s*(?P<settin
 def levels_trained(record: Mapping[str, Any]) -> list[Level]:
     """Those of the runs that it went on from, and then those of its last run."""
     earlier = [_level(level["game"], level["level"], level) for level in record.get("earlier") or []]
-    return earlier + _last_levels(record)
+    return earlier + [_level(level["game"], level["level"], level["settings"]) for level in last_levels(record)]
 
 
 def wordings_learnt(record: Mapping[str, Any], game: Game) -> set[str]:
@@ -32,18 +32,18 @@ def wordings_learnt(record: Mapping[str, Any], game: Game) -> set[str]:
 
 def has_limits_for(record: Mapping[str, Any], game: Game) -> bool:
     """Whether the record's `max_new_tokens` held on this level. They are those of the last run alone."""
-    return any(_is_level_of(game, level) for level in _last_levels(record))
+    return any(_is_level_of(game, level) for level in last_levels(record))
 
 
-def _last_levels(record: Mapping[str, Any]) -> list[Level]:
+def last_levels(record: Mapping[str, Any]) -> list[Level]:
     """The last run's own, and those mixed in."""
     levels = []
     if record.get("game"):
-        levels.append(_level(record["game"], record.get("level"), record.get("game_args") or {}))
+        levels.append((record["game"], record.get("level"), record.get("game_args") or {}))
     for entry in record.get("mix") or []:
         if found := _MIX_ENTRY.match(entry.strip()):
-            levels.append(_level(found["game"], found["level"], json.loads(found["settings"] or "{}")))
-    return levels
+            levels.append((found["game"], found["level"], json.loads(found["settings"] or "{}")))
+    return [_level(game, level, settings) | {"settings": settings} for game, level, settings in levels]
 
 
 def _level(game: str, level: str | None, settings: Mapping[str, Any]) -> Level:

@@ -216,6 +216,8 @@ class Summary(TypedDict):
     mix: dict[str, MixedGame]
     gap_closed: Estimate | None
     gap_closed_reason: str | None  # why there is no share to give
+    reached: Estimate | None  # (team - floor) / (solo - floor), in the final test
+    reached_reason: str | None  # why there is none
     team_gain: Estimate | None
     solo_gain: Estimate | None
     warm_start: str | None
@@ -347,6 +349,7 @@ class TrainedWith(TypedDict, total=False):
     game_args: dict[str, Any]
     mix: Any  # as `--mix` gave it
     roles: list[str]  # by seat
+    fixed_seats: list[str]  # as `--fixed_seats` gave them
     max_new_tokens: list[int | None]  # by seat
     thinking_tokens: list[int]
     warm_start: str | None

@@ -101,7 +101,8 @@ def _unscored(details: Record, score: Record | None, score_range: list[float]) -
 
 def _summary(summary: Record) -> Record:
     mix = {label: _with_stages(game) for label, game in summary.get("mix", {}).items()}
-    return {"gap_origin": None, "hardware_changes": []} | _with_stages(summary) | {"mix": mix}
+    unrecorded = {"reached": None, "reached_reason": "an earlier release did not record it"}
+    return unrecorded | {"gap_origin": None, "hardware_changes": []} | _with_stages(summary) | {"mix": mix}
 
 
 def _with_stages(record: Record) -> Record:

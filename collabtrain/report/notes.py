@@ -131,9 +131,13 @@ def run_notes(summary: Summary) -> list[str]:
     closed = show(summary["gap_closed"]) if summary["gap_closed"] else f"none, as {summary['gap_closed_reason']}"
     if any(unscored_in(results, setting) for results in (start, final) for setting in ("solo", "team")):
         closed += " (without the tasks that were lost)"
+    reached = show(summary["reached"]) if summary["reached"] else f"none, as {summary['reached_reason']}"
+    if any(unscored_in(final, setting) for setting in ("solo", "team", "silent")):
+        reached += " (without the tasks that were lost)"
     notes: list[str | None] = [
         f"Reinforcement learning: team gain {team_gain}, solo gain {solo_gain}.",
         f"Share of the gap closed: {closed}. Remaining gap: {cells.gap_cell(final)}.",
+        f"Share of the solo score reached, (team - floor) / (solo - floor): {reached}.",
     ]
     if summary["adapter_step"] == 0:
         notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")

@@ -1,6 +1,7 @@
 """Writing up a finished run, and showing it."""
 
 import shlex
+import textwrap
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import torch
 from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.evaluation.lineups import floor_of
 from collabtrain.evaluation.results import by_setting, scores_of
-from collabtrain.evaluation.statistics import difference, gap_closed
+from collabtrain.evaluation.statistics import difference, gap_closed, reached
 from collabtrain.evaluation.store import EPISODES, SUMMARY
+from collabtrain.evaluation.team_loading import training_record
 from collabtrain.records import Results, Summary
 from collabtrain.records.files import FORMAT, write_json, write_text
+from collabtrain.report.card import team_call, write_card
 from collabtrain.report.display import show_dialogues, show_summary
 from collabtrain.report.page import REPORT, write_report
 from collabtrain.report.plots import learning_curve
@@ -35,6 +38,8 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
     )
     bounds = stages["final"][0].get("score_range")
     closed, reason = gap_closed(solo_before, team_before, solo_after, team_after, bounds)
+    floor = scores_of(stages["final"][0], played["final"], "silent")
+    share, share_reason = reached(solo_after, team_after, floor, bounds)
     summary: Summary = {
         "format": FORMAT,
         "stages": {stage: results[0] for stage, results in stages.items()},
@@ -45,6 +50,8 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
         },
         "gap_closed": closed,
         "gap_closed_reason": reason,
+        "reached": share,
+        "reached_reason": share_reason,
         "team_gain": difference(team_after, team_before, bounds),
         "solo_gain": difference(solo_after, solo_before, bounds),
         "warm_start": trainer.taught,
@@ -64,6 +71,8 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
         for episode in episodes
     ]
     write_text(folder / EPISODES, episode_lines(labelled))
+    adapter = folder / "adapter"
+    write_card(adapter, training_record(str(adapter)), trainer.model.config.name_or_path, summary)
     write_json(folder / SUMMARY, dict(summary))
     log_tests(trainer, summary, by_setting(played["final"])["team"])
 
@@ -84,6 +93,8 @@ def present(trainer: CollabTrainer, summary: Summary) -> None:
         say(f"Learning curve: {folder / 'curve.png'}")
     write_report([folder], folder / REPORT, [game])
     say(f"Report: {folder / REPORT}")
+    if (folder / "adapter").is_dir() and (call := team_call(str(folder), training_record(str(folder)))):
+        say("Use the team:\n" + textwrap.indent(call, "  "))
     if not game.informants or summary["stages"]["final"]["losses"]:
         return
     say("Next, check that talking did it:")

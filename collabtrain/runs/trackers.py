@@ -45,6 +45,8 @@ def log_tests(trainer: Trainer, summary: Summary, episodes: Sequence[Episode]) -
         logs |= _stage_logs(mixed["stages"], f"test_{label}")
     if summary["gap_closed"]:
         logs["test_gap_closed"] = summary["gap_closed"]["mean"]
+    if summary["reached"]:
+        logs["test_reached"] = summary["reached"]["mean"]
     trainer.callback_handler.on_log(trainer.args, trainer.state, trainer.control, logs)
 
     metric = summary["stages"]["final"]["metric"]

@@ -39,6 +39,7 @@ from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
 from collabtrain.players.trained_levels import levels_trained
 from collabtrain.records import TrainedWith
 from collabtrain.records.files import whole_folder, write_json
+from collabtrain.report.card import write_card
 from collabtrain.rl.checks import name_of
 from collabtrain.rl.credit import Credit
 from collabtrain.rl.demonstrations import demonstrations
@@ -357,8 +358,6 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         if not self.args.should_save:
             return
         folder = Path(output_dir or self.args.output_dir)
-        self.roles.save(folder)
-        self.processing_class.save_pretrained(folder)
         trained: TrainedWith = {
             "game": address_of(self.game),
             "level": self.game.level,
@@ -371,6 +370,9 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             "gap_origin": self.supervision.gap_origin,
             "earlier": self._earlier_levels,
         }
+        write_card(folder, trained, self.model.config.name_or_path)  # first, or PEFT would write its blank one
+        self.roles.save(folder)
+        self.processing_class.save_pretrained(folder)
         write_json(folder / TRAINED_WITH, dict(trained))
 
     def save_extras(self, folder: Path) -> None:

@@ -92,10 +92,9 @@ def test_a_published_adapter_has_its_prompts_and_no_local_path(llama_folder, tmp
     main(["publish", run, "--repo_id", "user/name", "--base_model", "some/base", "--dry_run", str(out)])
     assert read(out / "collabtrain.json")["game_args"]["dataset_name"] == "withheld"
     card = (out / "README.md").read_text()
-    assert "These are the prompts that it was trained on." in card
     variables = {}
-    exec(re.findall(r"```python\n(.*?)```", card, re.DOTALL)[1].replace("user/name", run), variables)
-    assert [message.seat for message in variables["messages"]] == [0, 1, 0]
+    exec(re.findall(r"```python\n(.*?)```", card, re.DOTALL)[0].replace("user/name", run), variables)
+    assert [message.seat for message in variables["result"].messages] == [0, 1, 0]
 
 
 @pytest.mark.skipif(not DATA.exists(), reason="the benchmarks' own files are not here")

@@ -15,9 +15,10 @@ from ruamel.yaml import YAML
 from collabtrain import PythonGame, load_game, publish, read_episodes, run
 from collabtrain.cli import main
 from collabtrain.episode import Finding, Turn
-from collabtrain.hub.usage import public_usage, usage_of
+from collabtrain.hub.usage import first_prompt
 from collabtrain.players.local import LocalModel
 from collabtrain.records.files import read_json
+from collabtrain.report.card import known_intake
 from tests import tiny
 from tests.dataset.rows import told, write
 
@@ -195,17 +196,11 @@ def test_episodes_go_up_when_asked_for_but_not_the_name_of_their_file(monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("settings", "views"),
-    [
-        ({}, ["Question: <question>", "Context: <context>"]),
-        (
-            {"views": ["b", "c", "id"], "shared": "a", "messages": 4},
-            [f"A: <a>\n{n.title()}: <{n}>" for n in ("b", "c", "id")],
-        ),
-    ],
+    ("settings", "view"),
+    [({}, "Question: <question>"), ({"views": ["b", "c", "id"], "shared": "a", "messages": 4}, "A: <a>\nB: <b>")],
 )
-def test_a_card_has_the_prompts_of_training_around_blank_views(settings, views):
+def test_a_card_has_the_first_prompt_of_training_around_a_blank_view(settings, view):
     game = load_game("dataset", dataset_name=secret_file(".", random.Random(0), ".csv")[0], **settings)
-    blank, real = public_usage({"game": "dataset", "level": "rows", "game_args": game.args}), usage_of(game)
-    assert [view[: len(start)] for view, start in zip(blank.setting.views, views, strict=True)] == views
-    assert blank.setting._replace(views=()) == real.setting._replace(views=()) and blank.exact == real.exact
+    rules, told = first_prompt(known_intake({"game": "dataset", "level": "rows", "game_args": game.args}), None)
+    assert rules["content"] == game.say("peer" if settings else "asker", theirs="context")
+    assert told["content"] == f"{view}\n{game.say('first')}"

@@ -13,6 +13,7 @@ from collabenvs.dataset import scoring
 from collabenvs.dataset.cells import BadRow
 from collabenvs.dataset.choices import choice_of
 from collabenvs.dataset.columns import Row
+from collabenvs.dataset.intake import RowIntake
 from collabenvs.dataset.presets import PRESETS
 from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
 from collabenvs.dataset.settings import DatasetSettings
@@ -195,6 +196,10 @@ class DatasetGame(DatasetSettings):
             for seat in range(self.seats):
                 view = self.view(observations, seat)
                 yield name, self.prompt(view, seat, ()), self._talk(view.seats) + 1
+
+    @classmethod
+    def intake(cls, settings: Mapping[str, Any], seats: int | None) -> RowIntake:
+        return RowIntake(cls, settings, seats)
 
     def caveat(self, job: Mapping[str, Any]) -> str:
         """It goes on a model card, so it holds neither the data's name nor any of its text."""
