@@ -11,6 +11,7 @@ from pydantic import FiniteFloat, SkipValidation, TypeAdapter, ValidationError
 from collabtrain.errors import UsageError, misspelt
 from collabtrain.records import EpisodeRecord, TurnRecord
 from collabtrain.records.files import FORMAT, PathLike, check_format, read_lines
+from collabtrain.records.migrate import with_game_args
 
 
 class Message(NamedTuple):
@@ -174,7 +175,7 @@ class Episode:
         for turn in record["turns"] if isinstance(record["turns"], list) else ():
             _require_keys(turn, TurnRecord.__required_keys__)
         try:
-            return _episode_reader().validate_python(record)
+            return _episode_reader().validate_python(with_game_args(record))
         except ValidationError as error:
             fault = error.errors()[0]
             key = ".".join(map(str, fault["loc"]))

@@ -457,7 +457,9 @@ def test_eval_and_play_take_views_and_answer(tickets, llama_folder, monkeypatch,
         ("ask", "--answer a", "--answer is for a game that reads rows"),
         ("dataset", """--answer a --game_args '{"answer": "b"}'""", "--answer is 'a', but in --game_args it is 'b'"),
         ("dataset", """--views a b --game_args '{"views": ["b", "a"]}'""", "Give only one"),
-        ("dataset", "--answer None", "--answer none is not supported"),
+        ("dataset", "--teacher some/model", "Add --answer none, or leave out --teacher"),
+        ("ask", "--teacher some/model", "--teacher is for a game that reads rows"),
+        ("dataset", """--game_args '{"holder_key": "sentence"}'""", "holder_key is gone. Use --credit twin"),
     ],
 )
 def test_views_and_answer_are_refused_where_they_cannot_hold(tickets, command, game, flags, named, capsys):

@@ -61,7 +61,6 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
 
     from collabtrain.games.tasks import listed_tasks
     from collabtrain.players.context import check_context
-    from collabtrain.players.loading import trained_with
     from collabtrain.records.fingerprint import source_digest
     from collabtrain.report.display import show_curve, show_results
     from collabtrain.report.page import REPORT
@@ -70,12 +69,12 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
     processes.prepare_process(flags.threads)
     processes.join_launch()
     source = str(max(checkpoints_of(flags.player).items())[1]) if flags.checkpoints else flags.player
-    game = options.game_from(flags, trained_with(source))
     split = "validation" if flags.checkpoints else flags.split or "test"
-    if not flags.tasks:
-        listed_tasks(game.env, split, flags.seed, flags.episodes or 1)  # too few are refused before a model loads
+    game = options.game_from(flags, source, split)
     for name in filter(None, [source, flags.partner, flags.relay, *flags.cross_play]):
         check_context(game, name, flags.max_new_tokens, flags.base_model)
+    if not flags.tasks:
+        listed_tasks(game.env, split, flags.seed, flags.episodes or 1)  # too few are refused before a player loads
     if flags.output_dir is None:
         command = hashlib.sha256(repr((list(argv), game.args, source_digest(type(game)))).encode()).hexdigest()[:8]
         flags.output_dir = Path("runs", f"eval-{game.name}-{command}")

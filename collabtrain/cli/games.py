@@ -47,11 +47,10 @@ def play(parser: Parser, argv: Sequence[str]) -> None:
     from collabtrain.players import Player
     from collabtrain.players.context import check_context
     from collabtrain.players.human import Human
-    from collabtrain.players.loading import trained_with
     from collabtrain.rollout import Match, begin, rollout
 
     prepare_process(flags.threads)
-    game = options.game_from(flags, trained_with(flags.partner))
+    game = options.game_from(flags, flags.partner, flags.split)
     if not 0 <= flags.seat < game.seats:
         raise UsageError(f"--seat must be from 0 to {game.seats - 1}.")
     check_grader(game, bool(flags.grader))

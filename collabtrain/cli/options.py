@@ -4,14 +4,13 @@ import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from collabtrain.errors import UsageError, refuse_unread
 
 if TYPE_CHECKING:
     from collabtrain.games.game import Game
     from collabtrain.players import Player
-    from collabtrain.records import TrainedWith
 
 SPLITS = ("validation", "test", "train", "all")
 _PLAYER_OPTIONS = (
@@ -63,7 +62,8 @@ def add_game_flags(parser: Parser) -> None:
     parser.add_argument("--dataset_name", metavar="FILE_OR_HUB_ID", help="the rows of a game that reads a dataset")
     parser.add_argument("--dataset_config", metavar="NAME", help="one of that dataset's configs")
     parser.add_argument("--views", nargs="+", metavar="COLUMN", help="the column that each agent sees")
-    parser.add_argument("--answer", metavar="COLUMN", help="the column with the right answer")
+    parser.add_argument("--answer", metavar="COLUMN|none", help="the column with the right answer, or none")
+    parser.add_argument("--teacher", metavar="PLAYER", help="answers for --answer none; default: the base model")
     parser.add_argument("--prompts", metavar="FILE", help="YAML that replaces the game's wording")
     parser.add_argument(
         "--wording",
@@ -90,11 +90,36 @@ def add_player_flags(parser: Parser) -> None:
     parser.add_argument("--threads", type=int, help="CPU threads of each process; default: all cores")
 
 
-def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
-    """The game that the flags name. What they leave open is as the adapter was trained."""
-    from collabtrain.games.registry import DATA_HASH, load_game
-    from collabtrain.runs.game_flags import read_game_args
+def game_from(flags: argparse.Namespace, player: str, split: str) -> "Game":
+    """The game that the flags name, to be played on that split. What they leave open is as the player was trained."""
+    from collabtrain.games.registry import load_game
+    from collabtrain.runs.game_flags import has_no_labels
 
+    name, level, settings = _game_named(flags, player)
+    if has_no_labels(settings) and not settings.get("teacher_answers"):
+        settings = _with_teacher(settings, flags, player, split)
+    return load_game(name, level, **settings)
+
+
+def _with_teacher(settings: dict[str, Any], flags: argparse.Namespace, player: str, split: str) -> dict[str, Any]:
+    from collabtrain.players.loading import recorded_base
+    from collabtrain.runs.game_flags import with_default_teacher
+
+    settings = with_default_teacher(settings, flags.base_model or recorded_base(player) or player)
+    if str(settings.get("teacher")).lower().startswith("openai:"):
+        settings["teacher"] = assistant_from(settings["teacher"], flags)  # with --timeout and the like
+    limits = settings.get("teacher_rows") or {}
+    if split != "all" and isinstance(limits, dict):  # no other split is worth paying for
+        settings["teacher_rows"] = limits | {other: 0 for other in SPLITS if other not in (split, "all")}
+    return settings
+
+
+def _game_named(flags: argparse.Namespace, player: str) -> tuple[str, str | None, dict[str, Any]]:
+    from collabtrain.games.registry import DATA_HASH
+    from collabtrain.players.loading import trained_with
+    from collabtrain.runs.game_flags import inherited, read_game_args
+
+    trained = trained_with(player)
     name = flags.game or trained.get("game")
     if not name:
         raise UsageError(
@@ -103,14 +128,14 @@ def game_from(flags: argparse.Namespace, trained: "TrainedWith") -> "Game":
     given = read_game_args(name, vars(flags))
     address = name if ":" in name else name.lower()
     if address != trained.get("game") or (flags.level or trained["level"]).lower() != trained["level"]:
-        return load_game(name, flags.level, **given)
+        return name, flags.level, given
 
-    settings = dict(trained["game_args"])
+    settings = inherited(player, trained["game_args"], given)
     settings.pop(DATA_HASH, None)  # an adapter may be played on other data
     if given.get("dataset_name") not in (None, settings.get("dataset_name")):
         for setting in ("dataset_config", "dataset_revision", "field", "splits"):  # they belong to the old data
             settings.pop(setting, None)
-    return load_game(name, trained["level"], **settings | given)
+    return name, trained["level"], settings | given
 
 
 def player_from(name: str, flags: argparse.Namespace, temperature: float) -> "Player":

@@ -11,6 +11,7 @@ from collabtrain.episode import Episode, episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.registry import address_of
+from collabtrain.records import answers
 from collabtrain.records.files import PathLike, read_json, write_text
 from collabtrain.records.folders import JOB
 from collabtrain.rollout import OVERFLOW
@@ -35,6 +36,7 @@ def read_outcome(folder: Path, *names: str) -> tuple[str, dict[str, Any]]:
             record = read_json(folder / name)
             if missing := [key for key in _NEEDED[name] if key not in record]:
                 raise UsageError(f"{folder / name} has no {missing[0]!r}. Run the command that wrote it again.")
+            answers.recover_from(folder)  # its episodes cannot be replayed without them
             return name, record
     lacks = f"{folder} has no {' or '.join(names)}"
     if (folder / JOB).exists() and not any((folder / name).exists() for name in _NEEDED):

@@ -27,8 +27,8 @@ _DETAILS = ("players", "failures")
 _TRAINED = ("game", "level", "roles", "warm_start", "gap_origin")
 # The settings that say how a table is read and scored. They name columns and code, and hold no cell.
 _TABLE_SETTINGS = (
-    *("views", "answer", "shared", "choices", "group", "field", "delimiter", "first_choice", "holder_key"),
-    *("scorer", "scorer_digest", "dataset_revision", DATA_HASH),
+    *("views", "answer", "shared", "choices", "group", "field", "delimiter", "first_choice"),
+    *("scorer", "scorer_digest", "teacher_rows", "dataset_revision", DATA_HASH),
 )
 _FIGURE_PARTS = {"mean", "low", "high", "count", "total"}
 
@@ -76,6 +76,8 @@ def results(record: Mapping[str, Any]) -> dict[str, Any]:
         kept["regraded_by"] = _player(record["regraded_by"])
     kept["details"] = {setting: _details(details, record) for setting, details in record["details"].items()}
     kept["caveat"] = record.get("caveat", "")
+    if teacher := record["game_args"].get("labelled_by"):
+        kept["caveat"] = kept["caveat"].replace(str(teacher), _public_teacher(teacher))
     has_only_counts = is_shipped(record["game"]) and kept["caveat"].startswith("Rows: ")
     if kept["caveat"] and not (has_only_counts or is_generated(record["game"])):
         kept["caveat"] = "The game's own note on these scores is withheld, since it may name or quote the data."
@@ -112,11 +114,20 @@ def game_args(game: str, level: str | None, settings: Mapping[str, Any]) -> dict
     kept: dict[str, Any] = {}
     for name, value in settings.items():
         # A list of numbers may be the rows themselves, or their ids.
-        if name in listed or not value or isinstance(value, int | float):
+        if listed and name == "teacher_answers" and value:  # nobody else has the file
+            continue
+        if listed and name == "labelled_by" and value:
+            kept[name] = _public_teacher(value)
+        elif name in listed or not value or isinstance(value, int | float):
             kept[name] = value
         elif json.dumps(value) != defaults.get(name):
             kept[name] = WITHHELD
     return kept
+
+
+def _public_teacher(name: object) -> str:
+    """The name of a folder or a function stands in brackets."""
+    return str(name).partition(" (")[0]
 
 
 def mix_entry(entry: str) -> str:

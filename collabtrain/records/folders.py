@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from collabtrain.errors import UsageError
 from collabtrain.processes import on_first
+from collabtrain.records import answers
 from collabtrain.records.files import read_json, write_json
 from collabtrain.records.migrate import may_be_unrecorded
 
@@ -25,6 +26,7 @@ def claim(folder: Path, job: Mapping[str, Any], resume: bool = True, rewrite: bo
         on_first(_claim, folder, json.loads(json.dumps(job)), resume, lock)
         if rewrite or not on_first((folder / JOB).exists):
             on_first(write_json, folder / JOB, dict(job))
+        on_first(answers.copy_into, folder, job.get("game_args") or {})
         yield
     finally:
         lock.release()

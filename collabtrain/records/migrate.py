@@ -14,6 +14,9 @@ REPLACEMENTS = {
     "seat_temperatures": "All seats sample at --temperature.",
     "listener_outcome_weight": "Pass credit=ListenerCredit(outcome_weight=...) to the trainer.",
 }
+# The same two, for the settings of a game that reads rows.
+_REMOVED_GAME_ARGS: Record = {"holder_key": "answer"}
+GAME_REPLACEMENTS = {"holder_key": "Use --credit twin, which finds by itself what a holder should say."}
 _NEWER_JOB_KEYS = ("fingerprint", "gap_origin", "quantization", "thinking_switch", "wording")
 # Where a run kept its weights at step 0 before it had a folder for them.
 FORMER_START = "warm_start/adapter"
@@ -22,7 +25,8 @@ FORMER_START = "warm_start/adapter"
 def migrate(file_name: str, record: Record) -> Record:
     """A stored record, as this release would have written it, as far as that can be known."""
     if file_name == "job.json" and isinstance(record.get("settings"), dict) and "adapter" in record:
-        return _run_job(record)
+        return with_game_args(_run_job(record))
+    record = with_game_args(record)
     if file_name == "collabtrain.json":
         return _trained_with(record)
     if _is_results(record):
@@ -32,6 +36,18 @@ def migrate(file_name: str, record: Record) -> Record:
     if {"curve", "metric"} <= record.keys():
         return _curve(record)
     return record
+
+
+def with_game_args(record: Record) -> Record:
+    """A record or an episode, with the settings of its dataset as this release takes them."""
+    stored = record.get("game_args")
+    if not isinstance(stored, dict) or "dataset_name" not in stored:
+        return record
+    # No release records a teacher, and a downloaded file must not get one called.
+    game_args = {name: value for name, value in stored.items() if name not in (*_REMOVED_GAME_ARGS, "teacher")}
+    if str(stored.get("answer")).strip().lower() == "none" and stored.get("answer") and "labelled_by" not in stored:
+        game_args["answer"] = [stored["answer"]]  # it was a column's name
+    return record | {"game_args": game_args}
 
 
 def may_be_unrecorded(key: object) -> bool:
@@ -50,7 +66,11 @@ def _run_job(job: Record) -> Record:
     if settings.get("warm_start_team_script") == "careless" and not _may_show_scripted_teams(settings):
         del settings["warm_start_team_script"]  # it was the default, also in games that have no such script
     used = [name for name, idle in _REMOVED_SETTINGS.items() if stored.get(name, idle) != idle]
-    return {"removed_settings": used} | job | {"settings": settings}
+    game_args = job.get("game_args") or {}
+    if "dataset_name" in game_args:
+        used += [name for name, idle in _REMOVED_GAME_ARGS.items() if game_args.get(name, idle) != idle]
+    removed = [*job.get("removed_settings", []), *used]
+    return job | {"settings": settings, "removed_settings": list(dict.fromkeys(removed))}
 
 
 def _may_show_scripted_teams(settings: Record) -> bool:
@@ -70,7 +90,7 @@ def _is_results(record: object) -> bool:
 
 
 def _results(results: Record) -> Record:
-    results = {"referee": None, "wording": None, "unmeasured": {}, "training_tasks": None} | results
+    results = {"referee": None, "wording": None, "unmeasured": {}, "training_tasks": None} | with_game_args(results)
     if "score_range" not in results:
         results |= _bootstrapped(list(results["scores"].values()))
     uncounted = {"cut_rate": None, "unread_rate": None, "failures": None, "overflowed": 0}

@@ -36,7 +36,8 @@ game:
   --prompts FILE.yaml            replaces the game's wording
   --dataset_name FILE_OR_HUB_ID  the rows of a game that reads a dataset
   --views COLUMN...              the column that each agent sees
-  --answer COLUMN                the column with the right answer
+  --answer COLUMN|none           the column with the right answer, or none to learn a teacher's answers
+  --teacher PLAYER               with --answer none: a model, an endpoint or a function; default: the base model
 
 reinforcement learning:
   --algo grpo|ppo                group baselines, or a critic

@@ -18,7 +18,7 @@ from collabtrain.training.config import TYPES, CollabConfig
 from collabtrain.training.setting_types import as_switch, read_as
 from collabtrain.training.unsupported import UNSUPPORTED
 
-_TYPES = TYPES | get_type_hints(JobArguments, include_extras=True) | {"game_args": dict | str}
+_TYPES = TYPES | get_type_hints(JobArguments, include_extras=True) | {"game_args": dict | str, "teacher": Any}
 _MAY_BE_NONE = ("lead_in", "resume_from_checkpoint")
 _ALWAYS_SET = ("level", "model_name_or_path", "num_iterations")  # for these, None leaves the choice to the preset
 _REFUSED = {*UNSUPPORTED, *FIXED}

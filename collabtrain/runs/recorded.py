@@ -9,6 +9,7 @@ from typing import Any
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Game
 from collabtrain.games.presets import Flags
+from collabtrain.records import answers
 from collabtrain.runs.job_arguments import LORA_FLAGS
 from collabtrain.training.config import DEFAULTS, recorded_job
 from collabtrain.training.resuming import FREE_SETTINGS, HARDWARE_SETTINGS
@@ -28,6 +29,7 @@ def recorded_settings(folder: str, levels: Mapping[str, type[Game]], preset: Fla
         raise UsageError(
             f"{folder} holds a run of the preset {began_with}, not {asked_for}. Choose another --output_dir."
         )
+    answers.recover_from(folder)
     settings = {
         name: job["settings"].get(name, copy.copy(default))
         for name, default in DEFAULTS.items()

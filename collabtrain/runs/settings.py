@@ -22,11 +22,13 @@ from collabtrain.games.registry import game_levels, load_game
 from collabtrain.games.tasks import at_most, listed_tasks
 from collabtrain.models.loading import adapter_config, is_adapter
 from collabtrain.models.precision import gpu_has_bf16
+from collabtrain.players.context import check_context
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.processes import prepare_process
 from collabtrain.records.files import PathLike
 from collabtrain.runs.fitting import fit_given, fit_level, fit_scripts, override, without_token_limits
 from collabtrain.runs.flags import read_given
+from collabtrain.runs.game_flags import has_no_labels, inherited, with_default_teacher
 from collabtrain.runs.job_arguments import JobArguments, job_faults
 from collabtrain.runs.recorded import recorded_settings
 from collabtrain.terminal import say
@@ -92,11 +94,13 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     wording = given.get("wording") if recorded else values.get("wording")  # a run has recorded its prompts
     if wording == "full":
         values["game_args"] |= {"prompts": dict(_load_game(game, values).explained().prompts)}
-    if "dataset_name" in values["game_args"]:
-        values |= _split_sizes(_load_game(game, values), values, given)
     for name in CADENCES:
         steps = values.get(name, DEFAULTS[name])
         values[name] = whole_rollouts(name, steps, values["num_iterations"], tell=name in given)
+    if has_no_labels(values["game_args"]):
+        values["game_args"] = _with_teachers_answers(game, values)
+    if "dataset_name" in values["game_args"]:
+        values |= _split_sizes(_load_game(game, values), values, given)
     args, job = _build(values)
 
     prepare_process(job.threads)
@@ -163,6 +167,7 @@ def _from_adapter(adapter: str, game_args: Flags) -> Flags:
     data = game_args.get("dataset_name")
     recorded = trained_with(adapter).get("game_args", {}) if data else {}
     if data and Path(recorded.get("dataset_name", "")).resolve() == Path(data).resolve():
+        recorded = inherited(adapter, recorded, game_args)
         # The same rows must fall into the same splits, or its training rows would be tested.
         implied["game_args"] = {key: value for key, value in recorded.items() if not key.endswith(("_hash", "_digest"))}
     return implied
@@ -174,6 +179,17 @@ def _level(name: str | None, levels: Levels) -> type[Game] | None:
 
 def _load_game(game: str, values: Flags) -> Game:
     return load_game(game, values.get("level"), **values["game_args"])
+
+
+def _with_teachers_answers(game: str, values: Flags) -> Flags:
+    """Has the rows labelled, once all that is quick to refuse has been. The settings then name the answers."""
+    args, job = _build(values)  # this also joins the launch, whose first process does the asking
+    prepare_process(job.threads)
+    disable_progress_bar()
+    game_args = with_default_teacher(values["game_args"], job.model_name_or_path)
+    unlabelled = _load_game(game, values | {"game_args": game_args})
+    check_context(unlabelled, job.model_name_or_path, args.max_completion_length)
+    return game_args | {"teacher": None} | {name: unlabelled.args[name] for name in ("labelled_by", "teacher_answers")}
 
 
 def _split_sizes(game: Game, values: Flags, given: Flags) -> Flags:

@@ -65,13 +65,15 @@ def test_fewer_seats_share_all_the_items(twin, shown, tmp_path):
     assert [re.findall(r"fact-1-(\d)", told(request)) for request in speaker.requests] == shown
 
 
-@pytest.mark.parametrize(("holder_key", "key"), [("answer", "The answer is Oslo."), ("sentence", "J. Li is in Oslo.")])
-def test_the_keys_come_from_the_answer_column(holder_key, key, tmp_path):
+def test_the_keys_come_from_the_answer_column(tmp_path):
     row = {"question": "Where?", "context": "It rains. J. Li is in Oslo. It is cold.", "answer": "Oslo"}
-    game = game_on(tmp_path / "one.csv", [row], holder_key=holder_key)
+    game = game_on(tmp_path / "one.csv", [row])
     state = play(game, [Says(lambda request: "Hm.")] * 2, split="all")[0].world.state
     talk = [Message(0, "Where?"), Message(1, "Oslo.")]
-    assert [game.answer_key(state, place % 2, talk[:place]) for place in range(3)] == [None, key, "The answer is Oslo."]
+    assert [game.answer_key(state, place % 2, talk[:place]) for place in range(3)] == [
+        None,
+        *["The answer is Oslo."] * 2,
+    ]
 
 
 @pytest.mark.parametrize(

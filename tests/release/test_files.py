@@ -56,9 +56,23 @@ def test_episodes_open_whole_and_get_a_report(stored, name):
     lines = (stored / name / "episodes.jsonl").read_text().splitlines()
     for line, episode in zip(lines, read_episodes(stored / name / "episodes.jsonl"), strict=True):
         written = json.loads(json.dumps(episode.to_json()))
-        assert {key: written[key] for key in json.loads(line)} == json.loads(line)
+        old = json.loads(line)
+        old["game_args"].pop("holder_key", None)  # a setting that is gone
+        assert {key: written[key] for key in old} == old
     write_report([name], "page.html")
     assert " floor" in (stored / "page.html").read_text()
+    assert "cannot be loaded by name" not in (stored / "page.html").read_text() or name != "rows"
+
+
+@pytest.mark.parametrize("name", ["rows"])
+def test_a_run_with_a_holder_key_is_evaluated_and_goes_on_without_it(stored, name, capsys):
+    assert read(stored / name / "adapter" / "collabtrain.json")["game_args"]["holder_key"] == "answer"
+    main(["eval", name, "--episodes", "2", "--threads", "1", "--output_dir", "check"])
+    assert "holder_key" not in read(stored / "check" / "results.json")["game_args"]
+    job = stored / "rows-interrupted" / "job.json"
+    job.write_text(job.read_text().replace('"holder_key": "answer"', '"holder_key": "sentence"'))
+    resume(name, "rows-interrupted")
+    assert "holder_key, which is gone" in capsys.readouterr().out
 
 
 def test_a_finished_run_is_shown_again_and_left_as_it_is(stored, capsys):

@@ -9,6 +9,7 @@ from collabenvs.dataset.cells import BadRow, answers_of, cell_of, label, options
 from collabtrain import UsageError
 
 SPLIT = "split"  # a column of this name assigns rows to splits
+NONE = "none"  # in place of the answer column
 _DECORATED_MARK = re.compile(r"\(?([A-Za-z]|\d+)(?:[.)]|\.0)")  # "(B)", "B.", and the 1.0 that pandas writes for 1
 _REFERS_TO_OTHERS = re.compile(
     r"""\b(?:the|listed|options?|choices?|answers?|all|none|both)\ (?:of\ )?
@@ -39,7 +40,7 @@ class Columns:
     """The labels of the columns that are read."""
 
     views: tuple[str, ...]
-    answer: tuple[str, ...]  # the first of these that exists
+    answer: tuple[str, ...]  # the first of these that exists; none for rows with no answers
     shared: tuple[str, ...]
     choices: tuple[str, ...]
     group: tuple[str, ...]  # one, or none
@@ -47,7 +48,7 @@ class Columns:
 
     @property
     def used(self) -> tuple[str, ...]:
-        return (*self.views, self.answer[0], *self.shared, *self.choices, *self.group)
+        return (*self.views, *self.answer[:1], *self.shared, *self.choices, *self.group)
 
     @property
     def aliases(self) -> str:
@@ -55,11 +56,13 @@ class Columns:
         return f"{self.answer[0]} aliases"
 
     def reads(self, column: str) -> bool:
-        return any(_is_in(name, [column]) for name in (*self.used, self.aliases, SPLIT))
+        optional = (self.aliases, SPLIT) if self.answer else (SPLIT,)
+        return any(_is_in(name, [column]) for name in (*self.used, *optional))
 
     def among(self, header: Sequence[str]) -> Self:
         """With the answer column that this header has."""
-        return replace(self, answer=(next((name for name in self.answer if _is_in(name, header)), self.answer[0]),))
+        present = tuple(name for name in self.answer if _is_in(name, header))
+        return replace(self, answer=(present or self.answer)[:1])
 
     def missing_from(self, header: Sequence[str]) -> list[str]:
         return [name for name in dict.fromkeys(self.among(header).used) if not _is_in(name, header)]
@@ -68,9 +71,15 @@ class Columns:
         """As `among`, but refuses a header that lacks a column, or has it twice."""
         if missing := self.missing_from(header):
             shown = [repr(name[:40]) for name in header[:30]] + (["..."] if len(header) > 30 else [])
+            unlabelled = " For rows with no answers, give --answer none." if set(missing) & set(self.answer) else ""
             raise UsageError(
                 f"{source} has no column {' or '.join(map(repr, missing))}. Its columns are {', '.join(shown)}. Name "
-                "yours with --views and --answer, or in --game_args."
+                f"yours with --views and --answer, or in --game_args.{unlabelled}"
+            )
+        if not self.answer and _is_in(NONE, header) and NONE not in self.used:
+            raise UsageError(
+                f"{source} has a column called none, so --answer none is ambiguous. If that has the answers, give "
+                """--game_args '{"answer": ["none"]}' instead. Otherwise rename it."""
             )
         found = self.among(header)
         for name in found.used:
@@ -82,12 +91,12 @@ class Columns:
         """`record` has labels for keys."""
         views = self._views(record)
         shared = tuple([view_of(cell_of(record, name), name) for name in self.shared])
-        answers = answers_of(cell_of(record, self.answer[0]), self.answer[0])
-        if not answers:
+        answers = answers_of(cell_of(record, self.answer[0]), self.answer[0]) if self.answer else []
+        if self.answer and not answers:
             raise BadRow(f"its {self.answer[0]!r} is empty")
         group = _filled(record, self.group[0]) if self.group else ""
         if not self.choices:
-            if record.get(self.aliases) not in (None, "[]"):
+            if self.answer and record.get(self.aliases) not in (None, "[]"):
                 answers += [alias for alias in answers_of(record[self.aliases], self.aliases) if alias not in answers]
             return Row(views, shared, (), tuple(answers), group)
 

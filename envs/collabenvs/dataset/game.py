@@ -5,19 +5,23 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from collabenvs.dataset import scoring
-from collabenvs.dataset.cells import BadRow
+from collabenvs.dataset.cells import BadRow, label
 from collabenvs.dataset.choices import choice_of
-from collabenvs.dataset.columns import Row
+from collabenvs.dataset.columns import NONE, Row
 from collabenvs.dataset.intake import RowIntake
+from collabenvs.dataset.labelling import Labelling
 from collabenvs.dataset.presets import PRESETS
-from collabenvs.dataset.rules import Observation, Rules, State, key_of, task_of
-from collabenvs.dataset.settings import DatasetSettings
-from collabtrain import Chat, Message, UsageError, as_chat
+from collabenvs.dataset.rules import ORDERS, Observation, Rules, State, key_of, task_of
+from collabenvs.dataset.settings import ANSWERS, DatasetSettings
+from collabtrain import Chat, Message, Request, UsageError, as_chat
+
+if TYPE_CHECKING:  # `datasets` is slow to import
+    from collabenvs.dataset.stock import Stock
 
 LONGEST_ROWS = 32  # that are measured against a model's context
 NOBODY = -1  # the seat of all that a player is told
@@ -65,7 +69,8 @@ class DatasetGame(DatasetSettings):
     @cached_property
     def _scoring(self) -> scoring.Scoring:
         by_data = scoring.BY_CHOICE if self._columns.choices else scoring.BY_WORDS
-        return scoring.by_function(self.scorer) if self.scorer else by_data
+        chosen = scoring.by_function(self.scorer) if self.scorer else by_data
+        return scoring.as_agreement(chosen) if self._is_unlabelled else chosen
 
     @cached_property
     def env(self) -> Rules:
@@ -75,7 +80,19 @@ class DatasetGame(DatasetSettings):
         if metric not in names:
             raise UsageError(f"The metric {metric!r} would not be rewarded. Name one of {names}, or give a scorer.")
         stock = self._load_stock()
-        return Rules(stock, self._table_size(stock.most_views), names, metric)
+        labelling = self._labelling(stock) if self._is_unlabelled else None
+        return Rules(stock, self._table_size(stock.most_views), names, metric, labelling)
+
+    def _labelling(self, stock: "Stock") -> Labelling:
+        teachers = (self.teacher, self.labelled_by, self.teacher_answers)
+        reading = (self.say("lead_in"), bool(self.scorer))
+        return Labelling(stock, self._teacher_limits(), *teachers, self._solo_request, *reading)
+
+    def _solo_request(self, key: int) -> Request:
+        solo = self.alone()
+        task = task_of(key, order=key % ORDERS)  # or a teacher that favours the first choice would teach the alphabet
+        view = solo.view([Observation(task, task.row)] * self.env.seats, 0)
+        return Request(solo, 0, view, (), seed=0, evaluated=True)
 
     @property
     def metric(self) -> str:  # type: ignore[override]
@@ -84,8 +101,14 @@ class DatasetGame(DatasetSettings):
     @property
     def args(self) -> dict[str, Any]:
         stock = self.env.stock
-        found = {"data_hash": stock.hash, "dataset_revision": stock.revision, "scorer_digest": self._scoring.digest}
-        return super().args | {"seats": self._seats_setting} | found
+        found: dict[str, Any] = {"data_hash": stock.hash, "dataset_revision": stock.revision}
+        found["scorer_digest"] = self._scoring.digest
+        if labelling := self.env.labelling:
+            done = labelling.done
+            found |= {"answer": NONE, "labelled_by": done.teacher, "teacher_answers": done.name}
+            found |= {"splits_ignore_answers": True}
+        settings = {name: value for name, value in super().args.items() if name != "teacher"}
+        return settings | {"seats": self._seats_setting} | found
 
     @property
     def advisers(self) -> Sequence[int]:
@@ -173,15 +196,15 @@ class DatasetGame(DatasetSettings):
         if not dialogue and not self.twin:
             return None
         row = self._row(state)
-        if seat and self.holder_key == "sentence":
-            _, view = self._private(row, seat, self._seats_at(row))
-            if sentence := scoring.sentence_with(row.answers[0], view):
-                return sentence
         return f"{self.say('lead_in')} {row.answers[0].removesuffix('.')}.".strip()
 
     def columns(self, state: State) -> Mapping[str, object]:
         """The user's own row, with the columns that the game does not read."""
-        return self.env.stock.original(key_of(state.task.row))
+        row = self.env.stock.original(key_of(state.task.row))
+        if not self._is_unlabelled:
+            return row
+        unread = [name for name in (*ANSWERS, "answer aliases") if not self._columns.reads(name)]
+        return {column: cell for column, cell in row.items() if label(column) not in unread}
 
     def features(self, state: State, dialogue: Sequence[Message]) -> list[float]:
         """The state is only hashes, which would tell a critic nothing."""
@@ -205,6 +228,8 @@ class DatasetGame(DatasetSettings):
         """It goes on a model card, so it holds neither the data's name nor any of its text."""
         stock = self.env.stock
         sentences = [f"Rows: {stock.counts} (hash {stock.hash})."]
+        if self.env.labelling:
+            sentences.append(self.env.labelling.note)
         if stock.revision:
             sentences.append(f"Revision: {stock.revision}.")
         if stock.skipped:
@@ -220,7 +245,9 @@ class DatasetGame(DatasetSettings):
         return self.say("choices", choices="\n".join(lines))
 
     def _row(self, state: State) -> Row:
-        return self.env.stock.row(key_of(state.task.row))
+        key = key_of(state.task.row)
+        row = self.env.stock.row(key)
+        return row._replace(answers=(self.env.labelling.done.answers[key],)) if self.env.labelling else row
 
     def _seats_at(self, row: Row) -> int:
         """A seat that would be dealt nothing sits the row out."""

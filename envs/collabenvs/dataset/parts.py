@@ -22,7 +22,7 @@ from collabenvs.dataset.columns import SPLIT, Columns
 from collabtrain import UsageError
 
 HEAD = 100  # rows in which a file's columns are looked for
-VERSION = 4  # raise it when a file or a row is read in another way, so that nothing cached is used
+VERSION = 5  # raise it when a file or a row is read in another way, so that nothing cached is used
 
 Record = dict[str, Any]
 

@@ -15,6 +15,7 @@ from jax.typing import ArrayLike
 from collabtrain import Environment, choose
 
 if TYPE_CHECKING:  # `datasets` is slow to import
+    from collabenvs.dataset.labelling import Labelling
     from collabenvs.dataset.stock import Stock
 
 ORDERS = 1 << 20
@@ -61,18 +62,27 @@ class Rules(Environment[Task, State]):
     seats: int  # type: ignore[misc]
     score_names: tuple[str, ...]
     metric: str
+    labelling: "Labelling | None" = None  # only rows that got an answer from it are played
 
     def __str__(self) -> str:
-        return str(self.stock)
+        return f"the labelled part of {self.stock}" if self.labelling else str(self.stock)
 
     def listed_tasks(self, split: str, seed: int, count: int) -> list[Task]:
         numbers = range(len(self.stock.keys)) if split == "all" else self.stock.by_split[split]
+        if self.labelling:
+            numbers = self.labelling.chosen(split)
         rng = random.Random(seed)
-        places = itertools.islice(_shuffled(len(numbers), rng), count)
-        return [task_of(int(self.stock.keys[numbers[place]]), int(rng.random() * ORDERS)) for place in places]
+        keys = (int(self.stock.keys[numbers[place]]) for place in _shuffled(len(numbers), rng))
+        drawn = ((key, int(rng.random() * ORDERS)) for key in keys)
+        playable = (task_of(key, order) for key, order in drawn if self._has_answer(key))
+        return list(itertools.islice(playable, count))
+
+    def _has_answer(self, key: int) -> bool:
+        return not self.labelling or key in self.labelling.done.answers
 
     def draw(self, key: Array) -> Task:
-        rows = np.stack(divmod(self.stock.keys, np.uint64(1 << 32)), -1).astype(np.uint32)
+        keys = np.array(sorted(self.labelling.done.answers), np.uint64) if self.labelling else self.stock.keys
+        rows = np.stack(divmod(keys, np.uint64(1 << 32)), -1).astype(np.uint32)
         row_key, order_key = jax.random.split(key)
         return Task(jnp.asarray(rows)[choose(row_key, len(rows))], choose(order_key, ORDERS))
 

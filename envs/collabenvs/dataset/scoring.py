@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from collabenvs.dataset.cells import BadRow
-from collabenvs.dataset.choices import choice_of, phrase
+from collabenvs.dataset.choices import choice_of
 from collabenvs.dataset.columns import Row
 from collabenvs.dataset.words import respelt, words_of
 from collabtrain import UsageError, unwrap
@@ -19,7 +19,6 @@ from collabtrain.records.fingerprint import source_digest
 
 _MARKER = r"\banswer\**(?: is\b\**:?|:)\**"
 _BOX = re.compile(r"\\boxed ?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)\s+(?![a-z])|\n")  # but not after an initial
 
 
 class Scoring(NamedTuple):
@@ -63,16 +62,6 @@ def _bare_answer(reply: str, lead_in: str) -> str:
     return stated_answer(unwrap(respelt(reply)), lead_in)
 
 
-def sentence_with(answer: str, text: str) -> str | None:
-    """The first sentence of a text that holds the answer."""
-    if not (found := re.search(phrase(answer), text, re.IGNORECASE)):
-        return None
-    breaks = list(_SENTENCE_BREAK.finditer(text))
-    start = max((gap.end() for gap in breaks if gap.end() <= found.start()), default=0)
-    end = min((gap.start() for gap in breaks if gap.start() >= found.end()), default=len(text))
-    return text[start:end]
-
-
 def _by_words(reply: str, row: Row) -> tuple[float, float, float]:
     # A key that is a whole message, such as "The answer is 42.", is read as a reply is.
     messages = [key for key in row.answers if _BOX.search(key) or re.search(_MARKER, key, re.IGNORECASE)]
@@ -92,6 +81,12 @@ def _by_choice(reply: str, row: Row) -> tuple[float, float]:
 
 BY_WORDS = Scoring(("f1", "exact_match", "contains_answer"), _by_words)
 BY_CHOICE = Scoring(("correct", "named_one_choice"), _by_choice)
+
+
+def as_agreement(scoring: Scoring) -> Scoring:
+    """Against a teacher's answers, no score may pass for accuracy."""
+    others = {"exact_match": "exact_agreement", "contains_answer": "contains_teacher_answer"}
+    return scoring._replace(names=("agreement", *(others.get(name, name) for name in scoring.names[1:])))
 
 
 def by_function(address: str) -> Scoring:

@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from collabenvs.dataset.cells import label
-from collabenvs.dataset.columns import Columns
+from collabenvs.dataset.columns import NONE, Columns
 from collabenvs.dataset.splits import SPLITS, Division
 from collabtrain import Game, UsageError
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 MAX_SEATS = 16
 MAX_MESSAGES = 200
-HOLDER_KEYS = ("answer", "sentence")
+TEACHER_ROWS = {"train": 2000, "validation": 200, "test": 500}
 BY_CONTEXT = "auto"  # in place of a column, as the setting `group`
 ANSWERS = ("answer", "answers", "answerkey", "answer key")
 
@@ -30,7 +30,7 @@ class DatasetSettings(Game):
     dataset_name: str = ""
     dataset_config: str | None = None
     views: Names = ("question", "context")
-    answer: str | None = None
+    answer: Names = None  # "none" for a teacher's answers
     shared: Names = None
     choices: Names = None
     group: str | None = BY_CONTEXT
@@ -39,7 +39,6 @@ class DatasetSettings(Game):
     messages: int | None = None
     first_choice: int | str | None = None
     scorer: str | None = None
-    holder_key: str = "answer"
     validation_share: float | None = None
     test_share: float = 0.2
     max_bytes: int | None = None
@@ -49,6 +48,12 @@ class DatasetSettings(Game):
     field: str | None = None
     splits: Mapping[str, Names] | None = None
     scorer_digest: str | None = None  # only recorded, so that a folder's job is told from one with an edited scorer
+    teacher: Any = None  # any player. It is never recorded, so that no stored file can have one called.
+    teacher_rows: Mapping[str, int] | None = None
+    # A job with no labels records these three. It then gets the same answers again, and true ones the same splits.
+    labelled_by: str | None = None
+    teacher_answers: str | None = None
+    splits_ignore_answers: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,8 +71,8 @@ class DatasetSettings(Game):
             )
         if self.first_choice is not None and (repr(self.first_choice) not in ("0", "1", "'A'") or not self.choices):
             raise UsageError('first_choice goes with choices, and says what answers call the first: 0, 1 or "A".')
-        if self.holder_key not in HOLDER_KEYS:
-            raise UsageError(f"holder_key must be {' or '.join(HOLDER_KEYS)}, not {self.holder_key!r:.60}.")
+        if not self._is_unlabelled and (self.teacher is not None or self.teacher_rows is not None):
+            raise UsageError("A teacher labels rows that have no answers. Add --answer none, or leave out --teacher.")
         if self.validation_share is not None:
             self.check_range("validation_share", 0.0, 0.5)
         self.check_range("test_share", 0.0, 0.5)
@@ -75,17 +80,30 @@ class DatasetSettings(Game):
             if getattr(self, name) is not None:
                 self.check_range(name, low, high)
 
+    @property
+    def _is_unlabelled(self) -> bool:
+        return isinstance(self.answer, str) and label(self.answer) == NONE
+
+    def _teacher_limits(self) -> dict[str, int]:
+        given = {} if self.teacher_rows is None else self.teacher_rows
+        is_by_split = isinstance(given, Mapping) and given.keys() <= TEACHER_ROWS.keys()
+        if not is_by_split or not all(type(count) is int and count >= 0 for count in given.values()):
+            raise UsageError("""teacher_rows gives the most rows of each split to label, as in {"train": 5000}.""")
+        return {**TEACHER_ROWS, **given}
+
     @cached_property
     def _columns(self) -> Columns:
         views, shared, choices = (self._labels(name) for name in ("views", "shared", "choices"))
-        answer = self._labels("answer") or ANSWERS
+        if len(self._labels("answer")) > 1:
+            raise UsageError("The setting answer of dataset names one column.")
+        answer = () if self._is_unlabelled else self._labels("answer") or ANSWERS
         if not 1 <= len(views) <= MAX_SEATS:
             raise UsageError(f"views takes a column for each of 2 to {MAX_SEATS} seats, or one column of lists.")
-        told = [*views, *shared, answer[0]]
+        told = [*views, *shared, *answer[:1]]
         if twice := [name for name in told if told.count(name) > 1]:
             raise UsageError(f"The column {twice[0]!r} is named twice among views, shared and answer. Name it once.")
         for name in (*views, *shared):
-            if answer[0].startswith(f"{name}."):
+            if answer and answer[0].startswith(f"{name}."):
                 raise UsageError(f'A seat would read the answer within {name!r}. Name its part, as in "{name}.KEY".')
         group = () if self.group == BY_CONTEXT else self._labels("group")
         return Columns(views, answer, shared, choices, group, self.first_choice)
@@ -130,7 +148,8 @@ class DatasetSettings(Game):
         from collabenvs.dataset.stock import load_stock
 
         origin = (self.dataset_name, self.dataset_config, self.dataset_revision)
-        division = Division(self._chosen_splits(), self.validation_share, self.test_share, self.group == BY_CONTEXT)
+        shares = (self.validation_share, self.test_share)
+        division = Division(self._chosen_splits(), *shares, self.group == BY_CONTEXT, self.splits_ignore_answers)
         layout = (self.delimiter, self.field, self._columns)
         stock = load_stock(Source(*origin, *layout, division, self.max_bytes, self.skip_bad_rows))
         if self.data_hash not in (None, stock.hash):

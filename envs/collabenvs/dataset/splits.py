@@ -32,6 +32,7 @@ class Division:
     validation_share: float | None
     test_share: float
     by_context: bool
+    ignores_answers: bool = False
 
 
 class Name(NamedTuple):

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -42,15 +43,24 @@ class Stock:
         texts = survey["contexts"].take(self._places)
         contexts = Contexts(pc.list_flatten(texts).to_numpy(), pc.list_value_length(texts).to_numpy())
         lacks = {VALIDATION, TEST} - set(np.unique(named[kept]).tolist())
+        order_of_play = np.arange(len(self.keys))
+        if source.division.ignores_answers and source.columns.answer:
+            # Rows that differ only in their answer, or that lack one, would change the counts that the draw goes by.
+            unlabelled = load_stock(replace(source, columns=replace(source.columns, answer=())))
+            twins = np.searchsorted(unlabelled.keys, survey["unlabelled_key"].to_numpy()[self._places])
+            self.splits: np.ndarray = unlabelled.splits[twins]
+            order_of_play = np.argsort(twins, kind="stable")  # so that a seed picks the same rows
         # Of equal rows, one that is held out decides, so that none of them is trained on.
-        if source.columns.group:  # they may be in different groups
+        elif source.columns.group:  # they may be in different groups
             drawn = divide(named[order], found["lot"][order], contexts, source.division, lacks)
             self.splits = np.maximum.reduceat(drawn, firsts)
         else:
             own = np.maximum.reduceat(named[order], firsts)
             self.splits = divide(own, found["lot"][self._places], contexts, source.division, lacks)
         self.overlap = contexts.overlap(self.splits, TEST)
-        self.by_split = {split: np.flatnonzero(self.splits == number) for number, split in enumerate(SPLITS)}
+        self.by_split = {
+            split: order_of_play[self.splits[order_of_play] == number] for number, split in enumerate(SPLITS)
+        }
         self.hash = hashlib.sha256(self.keys.tobytes() + self.splits.tobytes()).hexdigest()[:16]
         self.row = functools.lru_cache(maxsize=4096)(self._read)
 

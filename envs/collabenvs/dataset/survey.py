@@ -12,12 +12,13 @@ from collabenvs.dataset.columns import SPLIT, Columns, Row
 from collabenvs.dataset.parts import VERSION, Part, Record
 
 GOOD, BLANK, BAD = range(3)
-_UNMEASURED: tuple[int, int, int, int, list[int]] = (0, 0, 0, 0, [])
+_UNMEASURED: tuple[int, int, int, int, int, list[int]] = (0, 0, 0, 0, 0, [])
 _MEASURES = pa.schema(
     {
         "state": pa.int8(),
         "split": pa.string(),
         "key": pa.uint64(),
+        "unlabelled_key": pa.uint64(),
         "lot": pa.uint32(),
         "bytes": pa.int64(),
         "views": pa.int32(),
@@ -66,14 +67,15 @@ def _measure_batch(
     return pa.table(list(map(list, zip(*measures, strict=True))), schema=_MEASURES)
 
 
-def _measure(row: Row, columns: Columns) -> tuple[int, int, int, int, list[int]]:
-    """Its key, the lot that draws its split, its size, its number of views, and the hashes of its context."""
-    content = "\x1e".join(map("\x1f".join, (row.views, row.shared, row.choices, row.answers)))
+def _measure(row: Row, columns: Columns) -> tuple[int, int, int, int, int, list[int]]:
+    """Its key with and without answers, the lot that draws its split, its size, its views, and its context's hashes."""
+    unlabelled = "\x1e".join(map("\x1f".join, (row.views, row.shared, row.choices, ())))
+    content = unlabelled + "\x1f".join(row.answers)
     # By what is told alone, so that neither another answer nor another order of the seats moves a row.
     told = "\x1f".join(sorted(row.views + row.shared))
     size = len(told.encode(errors="replace")) + len("".join(row.choices).encode(errors="replace"))
     contexts = [_hash(" ".join(text.casefold().split()), 8) for text in _context(row, columns)]
-    return _hash(content, 8), _hash(row.group or told, 4), size, len(row.views), contexts
+    return _hash(content, 8), _hash(unlabelled, 8), _hash(row.group or told, 4), size, len(row.views), contexts
 
 
 def _context(row: Row, columns: Columns) -> list[str]:
