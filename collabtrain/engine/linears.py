@@ -28,24 +28,27 @@ Factors = tuple[torch.Tensor, torch.Tensor]
 _packed_bases = WeakKeyDictionary[torch.nn.Linear, tuple[torch.Tensor, torch.Tensor]]()
 
 
-def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
-    """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
+def can_pack(model: PreTrainedModel | PeftModel) -> bool:
     has_kernel = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
     on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    if not (has_kernel and on_x86) or model.dtype != torch.float32 or 4 * model.num_parameters() > MAX_BYTES:
+    return has_kernel and on_x86 and model.dtype == torch.float32 and 4 * model.num_parameters() <= MAX_BYTES
+
+
+def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
+    """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
+    if not can_pack(model):
         return {}
     dtype = torch.bfloat16 if bf16 else torch.float32
     forwards: Forwards = {}
     for layer, base in plain_linears(model):
         factors = lora_factors(layer, dtype)
         if bf16:
-            packed = _packed_base(base)
-            factors = factors and (_pack(factors[0]), _pack(factors[1]))
+            packed = packed_base(base)
         elif factors:
             down, up = factors
-            packed, factors = _pack(base.weight.addmm(up, down)), None
+            packed, factors = pack(base.weight.addmm(up, down)), None
         else:
-            packed = _pack(base.weight)
+            packed = pack(base.weight)
         bias = None if base.bias is None else base.bias.to(dtype)
         forwards[layer] = functools.partial(_packed, packed, bias, factors)
     return forwards
@@ -72,27 +75,40 @@ def lora_factors(layer: Any, dtype: torch.dtype) -> Factors | None:
     return down.to(dtype), up.to(dtype)
 
 
-def _pack(weight: torch.Tensor) -> torch.Tensor:
+def pack(weight: torch.Tensor) -> torch.Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 16)
 
 
-def _packed_base(base: torch.nn.Linear) -> torch.Tensor:
+def packed_base(base: torch.nn.Linear) -> torch.Tensor:
     """The layer's weight in bf16. All steps and adapters share one copy, until the weight changes."""
     checksum = base.weight.detach().sum(0)  # PEFT writes to weights in ways that their version counter misses
     if base not in _packed_bases or not torch.equal(_packed_bases[base][0], checksum):
-        _packed_bases[base] = checksum, _pack(base.weight.bfloat16())
+        _packed_bases[base] = checksum, pack(base.weight.bfloat16())
     return _packed_bases[base][1]
 
 
-def _packed(weight: torch.Tensor, bias: torch.Tensor | None, factors: Factors | None, inputs: torch.Tensor) -> Any:
+def product(
+    inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, addend: torch.Tensor | None = None
+) -> Any:
+    """inputs @ weight.T + bias + addend. The weight may be packed, and `addend` may be overwritten."""
     if not inputs.numel():
-        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0], dtype=weight.dtype)
+        return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
+    if weight.is_mkldnn and addend is None:
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    if weight.is_mkldnn:
+        return torch.ops.mkldnn._linear_pointwise.binary(inputs, addend, weight, bias, "add")
+    if addend is None:
+        return functional.linear(inputs, weight, bias)
+    outputs = addend.addmm_(inputs, weight.T)
+    return outputs if bias is None else outputs + bias.to(outputs.dtype)
+
+
+def _packed(weight: torch.Tensor, bias: torch.Tensor | None, factors: Factors | None, inputs: torch.Tensor) -> Any:
     inputs = inputs.to(weight.dtype)
     if factors is None:
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+        return product(inputs, weight, bias)
     down, up = factors
-    update = _packed(up, None, None, _packed(down, None, None, inputs))
-    return torch.ops.mkldnn._linear_pointwise.binary(inputs, update, weight, bias, "add")
+    return product(inputs, weight, bias, addend=functional.linear(functional.linear(inputs, down), up))
 
 
 def _adapted(base: torch.nn.Linear, factors: Factors, inputs: torch.Tensor) -> torch.Tensor:

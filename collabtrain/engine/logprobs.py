@@ -1,7 +1,7 @@
 """Log-probabilities of given tokens, with gradients. Only the positions asked for reach the vocabulary."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from peft import PeftModel
 from torch.nn.utils.rnn import pad_sequence
 
 from collabtrain.engine.prefixes import PrefixTree
-from collabtrain.engine.tree import tree_inputs, use_trees
+from collabtrain.engine.tree import last_mlp_only_at, tree_inputs, use_trees
 from collabtrain.episode import Tokens
 from collabtrain.errors import UsageError
 from collabtrain.models.methods import base_change
@@ -74,7 +74,7 @@ def _predictions(
     else:
         inputs = {"input_ids": ids, "attention_mask": present, "use_cache": False} | without_router_loss(model)
         places, place_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
-    with _projecting_only(model, places):
+    with _projecting_only(model, places), last_mlp_only_at(model, places) if tree else nullcontext():
         logits = model(**inputs).logits[0]
     scaled = logits if temperature == 1 else logits.float() / temperature
     return scaled.log_softmax(-1, dtype=torch.float32), place_of_token

@@ -13,7 +13,8 @@ from transformers import PretrainedConfig, PreTrainedModel
 from collabtrain.engine.batching import batches
 from collabtrain.engine.cache import PrefixCache
 from collabtrain.engine.linears import Forwards, lean_forwards, packed_forwards, replaced_forwards
-from collabtrain.engine.tree import tree_inputs, use_trees
+from collabtrain.engine.norms import bf16_forwards
+from collabtrain.engine.tree import last_mlp_only_at, tree_inputs, use_trees
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 
@@ -102,14 +103,17 @@ class ModelRunner:
             part = nodes[start : start + chunk]
             inputs = tree_inputs(self.cache.tree, [places[node] for node in part], paths.nodes, device, self.cache)
             kept = [index for index, node in enumerate(part) if node in wanted]
-            logits = self.model(**inputs, logits_to_keep=torch.tensor(kept, dtype=torch.long, device=device)).logits
+            lines = torch.tensor(kept, dtype=torch.long, device=device)
+            with last_mlp_only_at(self.model, lines):
+                logits = self.model(**inputs, logits_to_keep=lines).logits
             yield [part[index] for index in kept], logits[0]
 
     @functools.cached_property
     def _forwards(self) -> Forwards:
         # In fp32 packing merges the adapter, so each of several would need its own copy of the base model.
         packed = {} if self.adapter and not self.cpu_bf16 else packed_forwards(self.model, self.cpu_bf16)
-        return packed or lean_forwards(self.model)
+        norms = bf16_forwards(self.model) if self.cpu_bf16 else {}
+        return (packed or lean_forwards(self.model)) | norms
 
 
 def _tokens_that_fit(model: PreTrainedModel | PeftModel, bf16: bool) -> int:

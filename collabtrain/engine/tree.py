@@ -6,10 +6,10 @@ of neighbouring nodes, each over the ancestors of its own nodes only, which keep
 
 import functools
 import logging
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -26,9 +26,16 @@ from collabtrain.engine.prefixes import PrefixTree
 ATTENTION = "collabtrain_tree"
 # Architectures in which tokens meet only in plain causal attention, unless their config asks for a window.
 FAMILIES = ("llama", "qwen2", "qwen3", "gemma", "mistral", "smollm3", "granite", "olmo2")
-CPU_GATHER_BYTES = 1 << 20
+CPU_PIECE_BYTES = 1 << 20
 
 logger = logging.getLogger(__name__)
+
+
+class _Piece(NamedTuple):
+    """Neighbouring tiles that attend in one call."""
+
+    rows: torch.Tensor  # (tiles, key heads, keys): where their keys are, among those of all nodes and heads
+    bias: torch.Tensor  # (tiles, 1, queries per key head, keys)
 
 
 @dataclass
@@ -39,13 +46,29 @@ class Tiles:
     keys: torch.Tensor  # (tiles, keys): the ancestors of each tile's nodes
     allowed: torch.Tensor  # (tiles, nodes per tile, keys)
     store: PrefixCache | None  # without one, `nodes` must be the whole tree
-    _bias: torch.Tensor | None = None
+    _pieces: list[_Piece] = field(default_factory=list)
 
-    def bias(self, query: torch.Tensor, group: int) -> torch.Tensor:
-        if self._bias is None:
-            bias = query.new_zeros(self.allowed.shape).masked_fill_(~self.allowed, -torch.inf)
-            self._bias = bias.repeat(1, group, 1)[:, None]
-        return self._bias
+    def pieces(self, key: torch.Tensor, group: int) -> list[_Piece]:
+        """The same for all layers. On a CPU, each fits the cache and is no wider than it must be."""
+        if self._pieces:
+            return self._pieces
+        count, size, width = self.allowed.shape
+        _, key_heads, dim = key.shape
+        rows = self.keys[:, None] * key_heads + torch.arange(key_heads, device=key.device)[:, None]
+        bias = key.new_zeros(self.allowed.shape).masked_fill_(~self.allowed, -torch.inf)
+        if key.is_cpu:
+            count = max(1, CPU_PIECE_BYTES // (width * key_heads * (dim + group * size) * key.itemsize))
+        for start in range(0, len(rows), count):
+            tiles = slice(start, start + count)
+            if key.is_cpu:
+                width = _padded(int(self.allowed[tiles].nonzero()[:, 2].max()) + 1)
+            piece = _Piece(rows[tiles, :, :width].contiguous(), bias[tiles, None, :, :width].repeat(1, 1, group, 1))
+            self._pieces.append(piece)
+        return self._pieces
+
+
+def _padded(width: int) -> int:
+    return -(-width // 16) * 16
 
 
 def tree_inputs(
@@ -72,7 +95,7 @@ def tree_inputs(
             on_path[index, np.searchsorted(keys, path)] = True
         tiles.append((keys, on_path[row_of_node] & (keys <= nodes[tile, None])))
 
-    width = -(-max(len(keys) for keys, _ in tiles) // 16) * 16
+    width = _padded(max(len(keys) for keys, _ in tiles))
     all_keys = np.zeros((len(tiles), width), np.int64)
     allowed = np.zeros((len(tiles), size, width), bool)
     for index, (keys, mask) in enumerate(tiles):
@@ -99,7 +122,7 @@ def leaf_inputs(tokens: torch.Tensor, paths: torch.Tensor, store: PrefixCache) -
     tile, row, position = first_seen.nonzero(as_tuple=True)
     counts = first_seen.sum((1, 2))
     slot = torch.arange(len(tile), device=device) - (counts.cumsum(0) - counts)[tile]
-    width = -(-int(counts.max()) // 16) * 16
+    width = _padded(int(counts.max()))
     ancestors = tiled[tile, row, position]
     keys = paths.new_zeros(len(tiled), width).index_put((tile, slot), ancestors)
     allowed = torch.zeros(len(tiled), width, size, dtype=torch.bool, device=device)
@@ -133,7 +156,7 @@ def _attention(
     query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, their rotation has widened them
     if tiles.store is not None:
         key, value = tiles.store.update(module.layer_idx, tiles.nodes, key, value)
-    count, size, width = tiles.allowed.shape
+    count, size, _ = tiles.allowed.shape
     nodes, heads, dim = query.shape
     key_heads = key.shape[1]
     group = heads // key_heads
@@ -142,25 +165,28 @@ def _attention(
     query = functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
 
+    pieces = tiles.pieces(key, group)
+    queries = query.split(len(pieces[0].rows))
     dropout, scale = options.get("dropout", 0.0), options.get("scaling") or dim**-0.5
-
-    def attend(queries: torch.Tensor, keys: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        tile_key, tile_value = (
-            states.index_select(0, keys.flatten()).view(*keys.shape, key_heads, -1).transpose(1, 2)
-            for states in (key, value)
-        )
-        return _product(queries, tile_key, tile_value, bias, dropout, scale)
-
-    # Sampling on a CPU is bound by copying keys, which is far quicker in pieces that stay in its cache.
-    in_pieces = tiles.store is not None and query.device.type == "cpu"
-    piece = max(1, CPU_GATHER_BYTES // (width * key[0].nbytes)) if in_pieces else count
-    pieces = [
-        attend(*parts)
-        for parts in zip(*(part.split(piece) for part in (query, tiles.keys, tiles.bias(query, group))), strict=True)
+    outputs = [
+        _product(*parts, piece.bias, dropout, scale)
+        for piece, *parts in zip(pieces, queries, _gathered(key, pieces), _gathered(value, pieces), strict=True)
     ]
-    output = torch.cat(pieces) if len(pieces) > 1 else pieces[0]
+    output = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
     output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
     return output[:, :nodes], None
+
+
+def _gathered(states: torch.Tensor, pieces: Sequence[_Piece]) -> Iterator[torch.Tensor]:
+    """Each piece's keys or values, as (tiles, key heads, keys, dim)."""
+    states = states.flatten(0, 1)
+    rows = [piece.rows.flatten() for piece in pieces]
+    parts: Iterable[torch.Tensor]
+    if states.requires_grad:  # at once, since each gather's gradient is as large as all the states
+        parts = states.index_select(0, torch.cat(rows)).split(list(map(len, rows)))
+    else:
+        parts = (states.index_select(0, each) for each in rows)
+    return (part.unflatten(0, piece.rows.shape) for part, piece in zip(parts, pieces, strict=True))
 
 
 def _product(
@@ -196,6 +222,29 @@ def use_trees(model: PreTrainedModel | PeftModel) -> bool:
             if type(getattr(module, "config", None)) is type(config):
                 module.config._attn_implementation = ATTENTION
     return config._attn_implementation == ATTENTION
+
+
+@contextmanager
+def last_mlp_only_at(model: torch.nn.Module, places: torch.Tensor) -> Iterator[None]:
+    """For a tree's pass that needs logits only at these places. After the last attention, no token reads another."""
+    unwrapped: PeftModel = getattr(model, "module", model)
+    layer = unwrapped.get_decoder().layers[-1]
+    if layer.gradient_checkpointing and torch.is_grad_enabled():
+        yield  # the backward pass would compute the layer again, and outside this block
+        return
+    if not len(places):  # not every adapter takes an empty input
+        places = places.new_zeros(1)
+    shapes = []
+
+    def select(_: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+        shapes.append(inputs[0].shape)
+        return inputs[0][:, places]
+
+    def spread(_: Any, inputs: Any, outputs: torch.Tensor) -> torch.Tensor:
+        return outputs.new_zeros(shapes.pop()).index_copy(1, places, outputs)
+
+    with layer.mlp.register_forward_pre_hook(select), layer.mlp.register_forward_hook(spread):
+        yield
 
 
 def _rope_depends_on_length(config: PretrainedConfig) -> bool:

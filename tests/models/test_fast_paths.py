@@ -13,6 +13,7 @@ from collabtrain.engine.decoding import ModelSampler
 from collabtrain.engine.fused import fused_forwards
 from collabtrain.engine.linears import replaced_forwards
 from collabtrain.engine.logprobs import token_logprobs
+from collabtrain.engine.norms import bf16_forwards
 from collabtrain.engine.prefixes import new_tokens
 from collabtrain.engine.sampler import Continuation
 from collabtrain.models.adapters import active_adapter
@@ -44,6 +45,12 @@ def gradient(model, loss):
     return torch.cat(
         [each.flatten() for each in torch.autograd.grad(loss, [p for p in model.parameters() if p.requires_grad])]
     )
+
+
+@pytest.fixture(autouse=True)
+def several_pieces(monkeypatch):
+    """Even a tiny model's attention then runs in pieces of different widths."""
+    monkeypatch.setattr(tree, "CPU_PIECE_BYTES", 1 << 15)
 
 
 def count_tokens(model):
@@ -211,16 +218,28 @@ def bf16_on_any_cpu(monkeypatch):
         monkeypatch.setattr("collabtrain.engine.runner.packed_forwards", lambda model, bf16: {})
 
 
-def test_bf16_products_stay_close_to_fp32(bf16_on_any_cpu):
-    model, ids = tiny.adapted("qwen2"), branching()[0]
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("family", [*tree.FAMILIES, *FALLING_BACK])
+def test_bf16_products_stay_close_to_fp32(bf16_on_any_cpu, family, checkpointing):
+    model, ids = tiny.adapted(family).train(), branching()[0]
+    for name, weight in model.named_parameters():
+        if "layernorm" in name:
+            weight.data += 0.3 * torch.randn(weight.shape, generator=torch.Generator().manual_seed(0))
     expected = plain_logprobs(model, ids)
     (rounded,) = ModelSampler(model, cpu_bf16=True).reply_logprobs([(ids[:1], ids[1:])], 1.0)
     assert 1e-4 < (torch.tensor(rounded) - expected).abs().max() < 0.1
     row, wanted = torch.tensor([ids]), torch.arange(len(ids))[None] > 0
-    with replaced_forwards(fused_forwards(model, bf16=True)), cpu_autocast(True):
-        logprobs = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree=True)
-    fused, plain = gradient(model, logprobs.sum()), gradient(model, expected.sum())
-    assert 0 < (fused - plain).norm() < 0.05 * plain.norm()
+    plain = gradient(model, expected.sum())
+    with cpu_autocast(True):
+        by_autocast = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree=False)
+    rounding = (gradient(model, by_autocast.sum()) - plain).norm()
+    if checkpointing:
+        model.activation_checkpointing_enable()
+    with replaced_forwards(fused_forwards(model, bf16=True)):
+        with cpu_autocast(True):
+            logprobs = token_logprobs(model, row, torch.ones_like(row), wanted, 1.0, tree.use_trees(model))
+        fused = gradient(model, logprobs.sum())
+    assert 0 < (fused - plain).norm() < 1.5 * rounding < 0.1 * plain.norm()
 
 
 @pytest.mark.parametrize("family", ["llama", "qwen2"])  # without and with biases
@@ -269,3 +288,21 @@ def test_bf16_samplers_follow_their_own_adapter_and_a_changed_base(bf16_on_any_c
     default, other = checked("default"), checked("other")
     model.get_output_embeddings().weight.data *= -1  # through `data`, as PEFT merges
     assert (default - other).abs().max() > 0.2 and (default - checked("default")).abs().max() > 0.2
+
+
+def test_the_bf16_norm_has_the_plain_ones_value_and_gradient():
+    model = tiny.adapted()
+    norm = model.get_decoder().layers[0].input_layernorm
+    vars(norm).pop("forward", None)  # Transformers' kernels may have put one there
+    norm.weight.data.uniform_(0.5, 2)
+    sizes = torch.tensor([[0.0], [1e-3], [1.0], [1e3]])  # epsilon matters in the first two
+    inputs = (sizes * torch.randn(4, len(norm.weight))).requires_grad_()
+    expected, found = norm(inputs), bf16_forwards(model)[norm](inputs)
+    torch.testing.assert_close(found, expected.bfloat16())
+    by_outputs = torch.randn_like(found)
+    torch.testing.assert_close(
+        torch.autograd.grad(found, inputs, by_outputs),
+        torch.autograd.grad(expected, inputs, by_outputs.float()),
+        atol=1e-4,
+        rtol=1e-3,
+    )
