@@ -14,6 +14,7 @@ from collabtrain import Failure, Team, Turn, UsageError, evaluate, load_team, pu
 from collabtrain.cli import main
 from collabtrain.evaluation.team_loading import intake_of
 from collabtrain.games.simulators import worlds
+from collabtrain.hub import allowed
 from collabtrain.players.local import LocalModel
 from collabtrain.records.files import read_json
 from collabtrain.report.card import team_call, write_card
@@ -100,6 +101,7 @@ def lists(number):
         ({"views": ["a", "b", "c"], "shared": "s"}, lambda n: {"a": n, "b": n + 0.5, "c": True, "s": "x" * (n % 2)}),
         ({"views": "facts", "shared": "goal"}, lists),
         ({"views": "facts", "seats": 2}, lists),
+        ({"views": ["question", "answer"], "answer": "context"}, lambda n: ROWS[n]),
         ({"views": ["My-Query", "doc.Body"]}, lambda n: {"my_query": f"q{n}", "Doc": {"body": f"b{n}", "gold": 1}}),
         ({"choices": "options"}, lambda n: ROWS[n] | {"options": [f"w{n}", "v", "Both A and B"]}),
     ],
@@ -114,6 +116,15 @@ def test_every_layout_gets_the_prompts_of_an_evaluation(settings, make, tmp_path
     chats = [request.chat for request in evaluated.requests]
     assert all(request.chat in chats for request in used.requests)
     assert len(used.requests) == sum(len(result.messages) for result in results) >= 18
+
+
+def test_a_teachers_team_needs_neither_teacher_nor_data(tmp_path):
+    rows = [{"question": row["question"], "context": row["context"]} for row in ROWS]
+    game = game_on(tmp_path / "my.csv", rows, answer="none", teacher=Says(ask_and_tell))
+    recorded = record_of(**game.args)
+    (tmp_path / "my.csv").unlink()
+    for trained in (recorded, allowed.trained_with(recorded)):
+        assert Team(intake_of(trained), [Says(ask_and_tell)] * 2)(ROW).answer == "w99"
 
 
 def test_answers_come_in_the_order_of_the_rows(monkeypatch):

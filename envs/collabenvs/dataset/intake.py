@@ -10,7 +10,7 @@ import numpy as np
 from collabenvs.dataset import scoring
 from collabenvs.dataset.cells import BadRow, label
 from collabenvs.dataset.choices import choice_of
-from collabenvs.dataset.columns import Columns, Row
+from collabenvs.dataset.columns import NONE, Columns, Row
 from collabenvs.dataset.rules import Rules, State, Task, key_of, task_of
 from collabenvs.dataset.settings import MAX_SEATS, DatasetSettings, Names
 from collabtrain import UsageError
@@ -68,14 +68,14 @@ class RowIntake:
         # It must be of the very class that was trained, whose constructor loads these two unless they are there.
         game = object.__new__(self._level)
         vars(game).update(env=rules, _scoring=scoring.Scoring((metric,), lambda answer, row: (0.0,)))
-        self._level.__init__(game, dataset_name="the caller's rows", **self._settings)
+        self._level.__init__(game, dataset_name="the caller's rows", answer=NONE, **self._settings)
         return game
 
     def reads(self, column: str) -> bool:
         return any(_is_within(label(name), label(column)) for name in self.example)
 
     def tasks(self, rows: Mapping[str, Mapping[str, Any]]) -> list[Task]:
-        columns = replace(self.game._columns, answer=("",), group=(), first_choice=0)  # any key will do
+        columns = replace(self.game._columns, group=())
         self._stock.rows = [self._read(columns, name, row) for name, row in rows.items()]
         return [task_of(key) for key in range(len(rows))]
 
@@ -101,13 +101,13 @@ class RowIntake:
                 needed = ", ".join(map(repr, self.example))
                 raise UsageError(f"{name} has no column {column!r}.{hint} This team reads {needed}.")
         try:
-            read = columns.read({known: _as_json(row[column]) for known, column in given.items()} | {"": "0"})
+            read = columns.read({known: _as_json(row[column]) for known, column in given.items()})
             "".join([*read.views, *read.shared, *read.choices]).encode()
         except BadRow as fault:
             raise UsageError(f"{name}: {fault}.") from fault
         except UnicodeEncodeError as error:
             raise UsageError(f"{name} holds a lone surrogate, which is no text. Decode it as UTF-8.") from error
-        return read._replace(answers=())
+        return read
 
 
 def _names(columns: Names) -> Sequence[str]:
