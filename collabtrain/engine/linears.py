@@ -22,7 +22,7 @@ from transformers import PreTrainedModel
 
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
 
-Forwards = dict[torch.nn.Module, Callable[[torch.Tensor], torch.Tensor]]
+Forwards = dict[torch.nn.Module, Callable[..., Any]]
 Factors = tuple[torch.Tensor, torch.Tensor]
 
 _packed_bases = WeakKeyDictionary[torch.nn.Linear, tuple[torch.Tensor, torch.Tensor]]()

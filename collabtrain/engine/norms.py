@@ -37,18 +37,24 @@ def _rotary(forward: Any, *arguments: Any, **options: Any) -> tuple[torch.Tensor
 
 
 def _norm(module: Any, inputs: torch.Tensor) -> Any:
-    return _RMSNorm.apply(inputs.float(), module.weight, module.variance_epsilon)
+    inputs = inputs.float()
+    length = torch.linalg.vector_norm(inputs.detach(), dim=-1, keepdim=True)
+    scale = length.square_().div_(inputs.shape[-1]).add_(module.variance_epsilon).rsqrt_()
+    normalize = _RMSNorm.apply if inputs.requires_grad else _normalized  # `apply` is slow beside a decoding step
+    return normalize(inputs, module.weight, scale)
+
+
+def _normalized(inputs: torch.Tensor, weight: torch.Tensor, scale: torch.Tensor) -> torch.Tensor:
+    return (inputs * scale).mul_(weight).bfloat16()
 
 
 class _RMSNorm(torch.autograd.Function):
-    """For a frozen weight, in fewer passes over the input than autograd would make."""
+    """For a frozen weight, in fewer passes than autograd would make. The inputs' gradient includes the scale's."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: torch.Tensor, weight: torch.Tensor, epsilon: float) -> Any:
-        length = torch.linalg.vector_norm(inputs, dim=-1, keepdim=True)
-        scale = (length.square() / len(weight) + epsilon).rsqrt()
+    def forward(ctx: Any, inputs: torch.Tensor, weight: torch.Tensor, scale: torch.Tensor) -> Any:
         ctx.save_for_backward(inputs, weight, scale)
-        return (inputs * scale).mul_(weight).bfloat16()
+        return _normalized(inputs, weight, scale)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> Any:

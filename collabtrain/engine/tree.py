@@ -166,12 +166,9 @@ def _attention(
     query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
 
     pieces = tiles.pieces(key, group)
-    queries = query.split(len(pieces[0].rows))
+    parts = zip(pieces, query.split(len(pieces[0].rows)), _gathered(key, pieces), _gathered(value, pieces), strict=True)
     dropout, scale = options.get("dropout", 0.0), options.get("scaling") or dim**-0.5
-    outputs = [
-        _product(*parts, piece.bias, dropout, scale)
-        for piece, *parts in zip(pieces, queries, _gathered(key, pieces), _gathered(value, pieces), strict=True)
-    ]
+    outputs = [_product(queries, keys, values, piece.bias, dropout, scale) for piece, queries, keys, values in parts]
     output = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
     output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
     return output[:, :nodes], None
