@@ -27,6 +27,7 @@ from .rl.listener import ListenerCredit
 from .rl.refill import RefillStarts
 from .rl.rewards import Reward
 from .rl.starts import RandomStarts, Starts
+from .rl.twin_credit import TwinCredit
 from .rl.types import Group, ScoredTurns, Start
 from .rl.values import Value
 from .runs.arguments import parse_arguments
@@ -78,6 +79,7 @@ __all__ = [
     "Team",
     "TeamResult",
     "Turn",
+    "TwinCredit",
     "UsageError",
     "Value",
     "View",

@@ -60,6 +60,7 @@ class Turn:
     facts: int = 0  # statements that the referee could check
     true_facts: int = 0
     reading: str = ""  # a model referee's restatement of a text that the rules could not read
+    source: str = ""  # in a training rollout, "quote" or "key" for a text that the policy was made to say
 
 
 @dataclass(frozen=True)
@@ -164,8 +165,9 @@ class Episode:
         record: Any = {"format": FORMAT} | {key.name: getattr(self, key.name) for key in fields(self) if key.compare}
         record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
         for turn in record["turns"]:
-            if not turn["reading"]:  # few have one
-                del turn["reading"]
+            for rare in ("reading", "source"):
+                if not turn[rare]:
+                    del turn[rare]
         return record | {"findings": [vars(finding) for finding in self.findings]}
 
     @classmethod

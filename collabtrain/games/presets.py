@@ -31,6 +31,25 @@ _GPU = {
     "eval_steps": 20,
     "save_steps": 20,
 }
+# Twin credit has one recipe for every game. Token limits come from the tasks, and validation ends the run.
+_TWIN = {
+    "max_completion_length": None,
+    "hard_share": 0.0,
+    "warm_start_batch_size": 8,
+    "warm_start_optim": "muon",
+    "warm_start_learning_rate": 1e-3,
+    "num_generations": 4,
+    "tasks_per_step": 8,
+    "solo_share": 0.25,  # or a seat that has learnt to ask also asks when it is alone
+    "optim": "muon",
+    "learning_rate": 7e-4,
+    "lr_scheduler_type": "constant",
+    "max_steps": 96,
+    "patience": 2,
+    "validation_episodes": 48,
+    "eval_steps": 8,
+    "save_steps": 8,
+}
 _SMOKE = {
     "warm_start_steps": 10,
     "warm_start_batch_size": 8,
@@ -49,7 +68,8 @@ def make_presets(cpu: Flags | None = None, gpu: Flags | None = None, smoke: Flag
     """The presets `smoke`, `cpu` and `gpu`, with these flags changed. `smoke` is `cpu` cut down to a few minutes.
 
     Each argument maps flags of `collabtrain train`, without their dashes, to values. Under the key "ppo" it may hold
-    the flags that differ for PPO. Flags that only GRPO has need no such entry, since PPO leaves them out.
+    the flags that differ for PPO. Flags that only GRPO has need no such entry, since PPO leaves them out. Twin
+    credit has its own recipe of rates and steps, which beats those flags. Change that under the key "twin".
 
     Args:
         cpu: Changes to the budget for a CPU, which warm-starts SmolLM2-135M.
@@ -67,5 +87,9 @@ def make_presets(cpu: Flags | None = None, gpu: Flags | None = None, smoke: Flag
     cpu = _CPU | (cpu or {})
     if "warm_start_team_script" not in cpu:  # team play is demonstrated only when asked for
         cpu.setdefault("warm_start_solo_share", 1.0)
-    cut_down = {name: value for name, value in cpu.items() if name != "ppo"} | _SMOKE
-    return {"smoke": cut_down | (smoke or {}), "cpu": cpu, "gpu": _GPU | (gpu or {})}
+    gpu, smoke = _GPU | (gpu or {}), _SMOKE | (smoke or {})
+    cpu["twin"] = _TWIN | {"cpu_bf16": True} | cpu.get("twin", {})
+    gpu["twin"] = _TWIN | {"warm_start_batch_size": 16, "tasks_per_step": 16} | gpu.get("twin", {})
+    brief = {"cpu_bf16": False, "twin_steps": 2} | {name: smoke[name] for name in smoke.keys() & _TWIN}
+    smoke["twin"] = cpu["twin"] | brief | smoke.get("twin", {})
+    return {"smoke": {name: value for name, value in cpu.items() if name != "ppo"} | smoke, "cpu": cpu, "gpu": gpu}

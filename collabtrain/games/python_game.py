@@ -15,6 +15,7 @@ from collabtrain.errors import UsageError, first_line
 from collabtrain.games.environment import Environment, Observation, State
 from collabtrain.games.faults import game_error
 from collabtrain.games.game import Chat, Game, View, as_chat
+from collabtrain.games.presets import make_presets
 from collabtrain.games.reading.counts import hashed_words
 from collabtrain.games.simulators import Simulator
 from collabtrain.games.simulators.objects import ObjectSimulator, Seeded
@@ -63,6 +64,7 @@ class PythonGame(Game):
     message_limit = 20
     message_tokens = 64
     untrained_tokens = 512
+    presets = make_presets(cpu={"credit": "twin"}, gpu={"credit": "twin"})
     wording: ClassVar[Mapping[str, str]] = {"rules": ""}
     """`rules` is the system prompt."""
     team_size: ClassVar[int] = 2

@@ -19,18 +19,18 @@ def most_tokens(player: Player, sampling: Sampling, request: Request) -> int:
         return budget
     if game.limit_is_rule(request.view, request.seat, request.dialogue):
         return budget
-    return max(budget, _untrained_tokens(game))
+    return max(budget, untrained_tokens_of(game))
 
 
 def limit_for_untrained(game: Game, players: Iterable[Player]) -> int | None:
     """For an evaluation's record. None if each of these players has the level's limit, or one of its own."""
-    if _untrained_tokens(game) <= message_tokens_of(game):
+    if untrained_tokens_of(game) <= message_tokens_of(game):
         return None
     for player in players:
         description = player.describe_in(game)
         sampling = description.get("seats", [description])[0].get("sampling")
         if sampling and not sampling.get("max_new_tokens") and not player.learnt(game):
-            return _untrained_tokens(game)
+            return untrained_tokens_of(game)
     return None
 
 
@@ -40,7 +40,7 @@ def cut_to(turn: Turn, limit: int) -> Turn:
     return replace(turn, text=turn.text[: ends[limit - 1]], cut=True) if len(ends) > limit else turn
 
 
-def _untrained_tokens(game: Game) -> int:
+def untrained_tokens_of(game: Game) -> int:
     """A subclass that sets a limit of its own does not inherit the larger one: its author may mean it as a rule."""
     author = next(kind for kind in type(game).__mro__ if _LIMITS & vars(kind).keys())
     return vars(author).get("untrained_tokens", 0)

@@ -11,7 +11,7 @@ from collabtrain.engine.decoding import ModelSampler
 from collabtrain.engine.logprobs import kl_from_base
 from collabtrain.engine.sampler import Continuation, Sampler
 from collabtrain.episode import Tokens, Turn
-from collabtrain.games.game import Game
+from collabtrain.games.game import Game, message_tokens_of
 from collabtrain.games.tasks import derive_seed
 from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import ChatEncoder
@@ -84,6 +84,10 @@ class LocalModel(Player):
         if self.limit_is_recorded and not (is_turn and has_limits_for(self.trained or {}, game)):
             return replace(self.sampling, max_new_tokens=None)
         return self.sampling
+
+    def limit_in(self, game: Game) -> int:
+        """The most tokens of a message in training."""
+        return self.sampling.max_new_tokens or message_tokens_of(game)
 
     def learnt(self, game: Game) -> set[str]:
         if self.trained is not None:

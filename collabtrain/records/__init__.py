@@ -300,6 +300,7 @@ class TurnRecord(TypedDict):
     facts: int
     true_facts: int
     reading: NotRequired[str]  # a model referee's restatement, which the rules then read in place of the text
+    source: NotRequired[str]  # in a training rollout, "quote" or "key" for a text that the policy was made to say
 
 
 class FindingRecord(TypedDict):

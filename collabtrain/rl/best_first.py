@@ -74,7 +74,7 @@ class BestFirst(Explore):
         taught = []
         for spec, moment, weight in moments:
             opens_round = moment.round_start == len(moment.turns)  # or else its keys were taught when it opened
-            if not (self.key_weight and weight >= LEAST_WEIGHT and opens_round and _goes_on(spec, moment)):
+            if not (self.key_weight and weight >= LEAST_WEIGHT and opens_round and spec.goes_on(moment)):
                 continue
             if game.twin or is_answering(game, moment):
                 taught.append((spec, moment, self.key_weight * weight))
@@ -92,15 +92,11 @@ class BestFirst(Explore):
                     play.supervised.append(ScoredTurns(episode, [len(moment.turns)], weight, "key"))
 
 
-def _goes_on(spec: GroupSpec, episode: Episode) -> bool:
-    return bool(spec.start.match(spec.players, spec.seed).speakers(episode))
-
-
 def _unfinished(game: Game, played: Sequence[tuple[GroupSpec, Episode]], play: Play) -> list[GroupSpec]:
     """A fork at the next message of each episode that has one."""
     forks = []
     for spec, episode in played:
-        if _goes_on(spec, episode):
+        if spec.goes_on(episode):
             forks.append(fork_at(game, spec, episode))
         else:
             _finish(game, spec, episode, play)
@@ -108,7 +104,7 @@ def _unfinished(game: Game, played: Sequence[tuple[GroupSpec, Episode]], play: P
 
 
 def _finish(game: Game, spec: GroupSpec, episode: Episode, play: Play) -> None:
-    trunk = replace(episode, id=f"{spec.seed:x}", parent="", fork_turn=-1, weight=1)
+    trunk = spec.trunk(episode)
     play.episodes.append(trunk)
     measure_rewards(game, spec.start, [trunk], play)
 

@@ -12,6 +12,8 @@ from collabtrain.rl.types import Group
 
 Advantages = Sequence[Sequence[float | Sequence[Advantage]]]  # by group, sample, and optionally message
 
+DAMPING = 0.5  # for values in nats; keeps a group of near ties from being blown up
+
 
 class Credit(Protocol):
     """Turns rewards into advantages. Pass one as `CollabTrainer(..., credit=...)`.

@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 from collabtrain.engine.scorer import Scorer
 from collabtrain.games.game import Game
 from collabtrain.rl.best_first import BestFirst
-from collabtrain.rl.credit import group_advantages
+from collabtrain.rl.credit import DAMPING, group_advantages
 from collabtrain.rl.readers import Reading, is_answering, readings_of, scorer_of
 from collabtrain.rl.types import Group
 from collabtrain.rl.values import Outcome
 from collabtrain.rollout import Match, rollout
-
-DAMPING = 0.5  # in nats; keeps a group of near ties from being blown up
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def readings_of(game: Game, moments: Sequence[tuple[Episode, Sequence[Player]]])
     for episode, players in moments:
         readings.append([])
         for place, seat in enumerate(episode.waiting):
-            if (key := _key(game, episode, seat)) is None:
+            if (key := key_of(game, episode, seat)) is None:
                 continue
             (view,) = views(game, [(episode, seat)])
             request = request_for(game, episode, place, view, seed=0)
@@ -51,7 +51,7 @@ def readings_of(game: Game, moments: Sequence[tuple[Episode, Sequence[Player]]])
 
 def is_answering(game: Game, episode: Episode) -> bool:
     """Whether every seat that speaks next has a key, and those would end the decision."""
-    answers = [Message(seat, key) for seat in episode.waiting if (key := _key(game, episode, seat)) is not None]
+    answers = [Message(seat, key) for seat in episode.waiting if (key := key_of(game, episode, seat)) is not None]
     if not answers or len(answers) < len(episode.waiting):
         return False
     assert episode.world is not None
@@ -67,9 +67,14 @@ def model_behind(player: Player, seat: int = 0) -> Reader:
     if not isinstance(player, LocalModel):
         raise UsageError(
             f"Listener credit needs each reader's probabilities, but {player.name} gives none. "
-            "Seat only local models, or use --credit message."
+            "Seat only local models, or use --credit twin or message."
         )
     return Reader(player, is_trained=True)
+
+
+def trained_model(player: Player, seat: int) -> LocalModel | None:
+    """The policy's model for that seat. None for a partner of any kind."""
+    return None if isinstance(player, Untrained) else model_behind(player, seat).model
 
 
 def scorer_of(model: LocalModel) -> Scorer | None:
@@ -79,7 +84,7 @@ def scorer_of(model: LocalModel) -> Scorer | None:
     return Scorer(model.sampler.runner, model.encoder, model.sampling.temperature, model.context)
 
 
-def _key(game: Game, episode: Episode, seat: int) -> str | None:
+def key_of(game: Game, episode: Episode, seat: int) -> str | None:
     assert episode.world is not None
     key = game.answer_key(episode.world.state, seat, dialogue_of(game, episode))
     if key is not None and not (isinstance(key, str) and key.strip()):

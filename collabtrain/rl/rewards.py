@@ -78,7 +78,7 @@ class Rewards:
             else:
                 values = _reward_episodes(name, function, game, samples)
             for sample, value in zip(samples, values, strict=True):
-                if value is not None:
+                if value is not None and sample.source == "policy":
                     play.measures[f"rewards/{name}/mean"] += [value] * sample.episode.weight
             remaining = iter(values)
             groups = [_add(group, [next(remaining) for _ in group.samples], weight) for group in groups]

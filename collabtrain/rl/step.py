@@ -16,6 +16,7 @@ from collabtrain.rl.partners import Pool
 from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.rows import sample_rows
 from collabtrain.rl.starts import Starts
+from collabtrain.rl.twin import Twin
 from collabtrain.rl.types import Group, GroupSpec, Play, Row, Start
 from collabtrain.rl.values import Value
 
@@ -31,6 +32,7 @@ class Policy:
     seated: Mapping[str, Player]  # it and its earlier selves, by their names in the pool
     end_play: Callable[[], None] = lambda: None  # lets a shared engine serve the processes that are still playing
     keywords: Mapping[str, object] = field(default_factory=dict)  # for TRL-style reward functions
+    twin: Twin | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ class Step:
                 specs = []
                 for index, start in enumerate(starts):
                     group_seed = derive_seed(draw_seed, index)
-                    specs.append(GroupSpec(start, self.pool.seat(game, policy.seated, start, group_seed), group_seed))
+                    players = self.pool.seat(game, policy.seated, start, group_seed)
+                    specs.append(GroupSpec(start, players, group_seed, twin=policy.twin))
                 played_before = len(play.groups)
                 yield game, list(processes.own_share(specs))
                 policy.end_play()
@@ -107,7 +110,7 @@ class Step:
             samples = [replace(sample, reward=value) for sample, value in zip(group.samples, values, strict=True)]
             valued.append(replace(group, samples=samples))
         valued = self.rewards.add_to(game, valued, policy.keywords, play)
-        play.groups += valued
+        play.groups += [group.sampled for group in valued]
         play.measure(getattr(self.value, "measures", {}))
         return valued
 

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
 
 from collabtrain.episode import Episode, Turn
 from collabtrain.games.game import Game
@@ -11,9 +11,12 @@ from collabtrain.games.tasks import derive_seed
 from collabtrain.players import Player
 from collabtrain.rollout import Match
 
+if TYPE_CHECKING:
+    from collabtrain.rl.twin import Twin
+
 TIE = 1e-6  # rewards this close are equal; dividing by the rounding between them would give huge advantages
 
-Source = Literal["policy", "key", "script"]
+Source = Literal["policy", "quote", "key", "script"]
 Loss = Literal["policy_gradient", "cross_entropy"]
 
 
@@ -57,6 +60,7 @@ class GroupSpec:
     players: Sequence[Player]
     seed: int
     fork: Start | None = None  # the later moment at which the samples part, if it is not the start
+    twin: "Twin | None" = None  # under twin credit
 
     @property
     def origin(self) -> Start:
@@ -66,6 +70,19 @@ class GroupSpec:
     @property
     def origin_seed(self) -> int:
         return derive_seed(self.seed, "fork", len(self.fork.episode.turns)) if self.fork else self.seed
+
+    def goes_on(self, episode: Episode) -> bool:
+        return bool(self.start.match(self.players, self.seed).speakers(episode))
+
+    def trunk(self, episode: Episode) -> Episode:
+        """The finished line of play that its forks branch from."""
+        return replace(episode, id=f"{self.seed:x}", parent="", fork_turn=-1, weight=1)
+
+
+def keys_for(game: Game, forks: Sequence[GroupSpec]) -> list[str | None]:
+    """From their twin, which all of a rollout's share."""
+    twin = forks[0].twin if forks else None
+    return twin.keys(game, [fork.origin.episode for fork in forks]) if twin else []
 
 
 @dataclass(frozen=True)
@@ -85,7 +102,7 @@ class ScoredTurns:
     reward: float = 0.0
     """Its value, which is by default the game's return from the group's start, plus your own rewards."""
     source: Source = "policy"
-    """Who wrote the messages. A `Value` and a `Credit` get only the policy's; the others are supervised."""
+    """Who wrote the messages. A `Value` also gets quotes, and a `Credit` only the policy's."""
 
     @property
     def messages(self) -> list[Turn]:
@@ -115,6 +132,11 @@ class Group:
     """At least one. Episodes that an endpoint lost are left out."""
     spec: GroupSpec | None = None
     """Who played it, and where it was forked."""
+
+    @property
+    def sampled(self) -> "Group":
+        """Without its quotes."""
+        return replace(self, samples=[sample for sample in self.samples if sample.source == "policy"])
 
     @property
     def rewards(self) -> list[float]:

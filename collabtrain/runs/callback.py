@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
@@ -21,10 +20,9 @@ from collabtrain.runs.curve import curve_point
 from collabtrain.runs.evaluate import evaluate
 from collabtrain.terminal import say
 from collabtrain.training.config import DEFAULTS
+from collabtrain.training.stopping import Entry, has_stalled, log_keys, validation_score
 
 CURVE = ("solo", "team", "silent", "gap")
-
-Entry = Mapping[str, Any]  # of the trainer's log
 
 
 class GapCallback(TrainerCallback):
@@ -34,7 +32,7 @@ class GapCallback(TrainerCallback):
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
     `best_model_checkpoint`. The later of equals wins, and a step whose solo score has clearly fallen cannot. With a
     `CollabTrainer`, step 0 competes too, as the folder `start`. In a mix it plays every game, and the best step has the
-    highest weighted mean share of the games' top scores.
+    highest weighted mean share of the games' top scores. With `patience`, it stops a run that no longer gains.
 
     Args:
         trainer: The trainer that it is added to.
@@ -79,11 +77,16 @@ class GapCallback(TrainerCallback):
         if state.global_step % (state.eval_steps if every < 1 else every) and state.global_step < state.max_steps:
             return
         self._validate(control)
+        patience = getattr(args, "patience", 0)
+        if state.global_step < state.max_steps and has_stalled(state, self._mix, patience):
+            say(f"The last {patience} validations brought no gain, so training stops. --patience 0 would go on.")
+            control.should_training_stop = True
         if args.save_strategy == "no":
             return
+        control.should_save |= control.should_training_stop
         best = _best(_candidates(args.output_dir, state, self._mix, unsaved=state.global_step), self._mix)
         if best and best["step"] == state.global_step:
-            state.best_metric = _score(best, self._mix, "team")
+            state.best_metric = validation_score(best, self._mix, "team")
             state.best_model_checkpoint = str(_folder(args.output_dir, best["step"]))
             control.should_save = True
 
@@ -147,7 +150,7 @@ class GapCallback(TrainerCallback):
 def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tuple[float | None, str | None]:
     """The best team score among the steps that are still on disk, and its folder."""
     best = _best(_candidates(run, state, mix), mix)
-    return (_score(best, mix, "team"), str(_folder(run, best["step"]))) if best else (None, None)
+    return (validation_score(best, mix, "team"), str(_folder(run, best["step"]))) if best else (None, None)
 
 
 def passed_over(state: TrainerState, mix: Sequence[MixEntry]) -> str | None:
@@ -168,14 +171,14 @@ def _candidates(run: str, state: TrainerState, mix: Sequence[MixEntry], unsaved:
 
 def _best(entries: Sequence[Entry], mix: Sequence[MixEntry]) -> Entry | None:
     """The later of equals."""
-    scored = [(score, entry) for entry in entries if (score := _score(entry, mix, "team")) is not None]
+    scored = [(score, entry) for entry in entries if (score := validation_score(entry, mix, "team")) is not None]
     highest = max((score for score, _ in scored), default=0.0)
     return next((entry for score, entry in reversed(scored) if score >= highest - TIE), None)
 
 
 def _lost_solo(entry: Entry, state: TrainerState, mix: Sequence[MixEntry]) -> bool:
     """Whether, in any game, the whole interval of its solo score lies below the score of step 0."""
-    for key in _keys(mix, "solo"):
+    for key in log_keys(mix, "solo"):
         start = next((first[key] for first in state.log_history if first["step"] == 0 and key in first), None)
         if start is not None and entry.get(f"{key}_high", start) < start - TIE:
             return True
@@ -204,18 +207,3 @@ def _logged_point(entry: Entry) -> CurvePoint:
         if f"{key}_cut_rate" in entry:
             point.setdefault("cut_rates", {})[name] = entry[f"{key}_cut_rate"]
     return point
-
-
-def _keys(mix: Sequence[MixEntry], name: str) -> list[str]:
-    return [f"eval_{member.label}/{name}" for member in mix] if len(mix) > 1 else [f"eval_{name}"]
-
-
-def _score(entry: Entry, mix: Sequence[MixEntry], name: str) -> float | None:
-    keys = _keys(mix, name)
-    if not all(key in entry for key in keys):
-        return None
-    if len(mix) == 1:
-        return entry[keys[0]]
-    # One game's percentages would outvote another's shares.
-    shares = [entry[key] / (abs(member.game.score_range[1]) or 1) for key, member in zip(keys, mix, strict=True)]
-    return fmean(shares, [member.weight for member in mix])

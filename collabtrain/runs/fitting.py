@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from collabtrain.games.game import Game
+from collabtrain.games.game import Game, has_twin_prompt
 from collabtrain.games.presets import Flags
 from collabtrain.rl.mix import read_entry
 from collabtrain.rl.starts import RandomStarts
@@ -25,6 +25,16 @@ def override(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Flags:
 def without_token_limits(implied: Flags) -> Flags:
     """A preset's limits suit only its own level's messages. Without them, each game has its own."""
     return {name: value for name, value in implied.items() if name not in ("max_completion_length", "seat_max_tokens")}
+
+
+def credit_in_place_of_twin(given: Flags, level: type[Game]) -> str | None:
+    """None if the twin can read every game of the job, and the user has set nothing that only another credit takes."""
+    levels = [level, *(type(read_entry(entry)[0]) for entry in given.get("mix", ()))]
+    if any(name.startswith("listener_") for name in given):
+        return "listener"
+    if given.keys() & {"max_forks", "hard_skip"} or not all(map(has_twin_prompt, levels)):
+        return "message"
+    return None
 
 
 def fit_level(implied: Flags, level: type[Game]) -> Flags:

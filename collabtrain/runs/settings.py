@@ -26,7 +26,14 @@ from collabtrain.players.context import check_context
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.processes import prepare_process
 from collabtrain.records.files import PathLike
-from collabtrain.runs.fitting import fit_given, fit_level, fit_scripts, override, without_token_limits
+from collabtrain.runs.fitting import (
+    credit_in_place_of_twin,
+    fit_given,
+    fit_level,
+    fit_scripts,
+    override,
+    without_token_limits,
+)
 from collabtrain.runs.flags import read_given
 from collabtrain.runs.game_flags import has_no_labels, inherited, with_default_teacher
 from collabtrain.runs.job_arguments import JobArguments, job_faults
@@ -120,8 +127,13 @@ def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gp
     """All that lies between the defaults and the user's own settings."""
     algo = (DEFAULTS | recorded | given)["algo"]
     plain = {"algo": algo, "num_iterations": ITERATIONS[algo]}
-    shared = {name: value for name, value in preset.items() if name != "ppo"}
+    shared = {name: value for name, value in preset.items() if name not in ("ppo", "twin")}
     implied = override(shared | plain, preset.get("ppo", {})) if algo == "ppo" else override(plain, shared)
+    level = _level(given.get("level") or (implied | recorded).get("level"), levels)
+    if level and implied.get("credit") == "twin" and not recorded:
+        implied["credit"] = credit_in_place_of_twin(given, level) or "twin"
+    if algo == "grpo" and (implied | recorded | given).get("credit") == "twin":
+        implied = override(implied, preset.get("twin", {}))
     if not on_gpu or not gpu_has_bf16():
         implied |= {"bf16": False, "dtype": "float32"}
     if given.get("init_adapter"):
@@ -129,7 +141,6 @@ def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gp
     if given.get("mix"):
         implied = without_token_limits(implied)
     implied |= recorded
-    level = _level(given.get("level") or implied.get("level"), levels)
     if level and level is not _level(implied.get("level"), levels):
         implied = fit_level(implied, level)
     if level and not recorded:

@@ -10,7 +10,7 @@ import torch
 
 from collabtrain import processes
 from collabtrain.errors import UsageError
-from collabtrain.games.game import Game
+from collabtrain.games.game import Game, has_twin_prompt
 from collabtrain.games.tasks import draw_tasks
 from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.checks import name_of, wrong_result
@@ -21,11 +21,13 @@ from collabtrain.rl.explore import Episodes, Explore, Forks
 from collabtrain.rl.listener import ListenerCredit
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.partners import Pool
+from collabtrain.rl.quoting import Quoting
 from collabtrain.rl.readers import model_behind
 from collabtrain.rl.refill import RefillStarts
 from collabtrain.rl.rewards import Rewards
 from collabtrain.rl.starts import RandomStarts, Starts
 from collabtrain.rl.step import Step
+from collabtrain.rl.twin_credit import TwinCredit
 from collabtrain.rl.values import Outcome, Value
 from collabtrain.rollout import begin
 from collabtrain.training.config import CollabConfig
@@ -56,6 +58,8 @@ def steps_for(
         explore, own_value = _explore_and_value(credit) or _explore_and_value(by_flags) or (Episodes(), Outcome())
         if isinstance(explore, BestFirst):
             _check_listeners(game, pool, needs_key=value is None)
+        if isinstance(explore, Quoting):
+            _check_twin(game)
         steps[label] = Step(
             game,
             starts,
@@ -73,6 +77,8 @@ def steps_for(
 def credit_for(game: Game, args: CollabConfig) -> Credit:
     if args.algo == "ppo":
         return Critic(game, args.seed, args.gamma, args.lam, args.critic_learning_rate, args.critic_steps)
+    if args.credit == "twin":
+        return TwinCredit()
     if args.credit == "listener":
         return ListenerCredit(
             message_weight=args.listener_message_weight,
@@ -84,7 +90,7 @@ def credit_for(game: Game, args: CollabConfig) -> Credit:
 
 def _explore_and_value(credit: Credit | None) -> tuple[Explore, Value] | None:
     """Those that go with a credit. None for one that compares any samples."""
-    if isinstance(credit, ListenerCredit):
+    if isinstance(credit, ListenerCredit | TwinCredit):
         return credit.explore, credit.value
     if isinstance(credit, GroupCredit) and credit.max_forks:
         return Forks(credit.max_forks), Outcome()
@@ -157,3 +163,11 @@ def _check_listeners(game: Game, pool: Pool, needs_key: bool) -> None:
         )
     for player in (*pool.guests.values(), *pool.fixed.values()):
         model_behind(player)
+
+
+def _check_twin(game: Game) -> None:
+    if not has_twin_prompt(type(game)):
+        raise UsageError(
+            f"Twin credit needs a solo twin that reads the seats' views as text, but {game.name}/{game.level} has none. "
+            "Give the game the methods `private_text` and `twin_prompt`, or use --credit message."
+        )

@@ -1,7 +1,7 @@
 """Training settings: TRL's, and those that games add."""
 
 import math
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_type_hints
 
@@ -48,7 +48,7 @@ class CollabConfig(GRPOConfig):
     Args:
         output_dir: The run's folder.
         algo: "grpo", with group baselines, or "ppo", with a critic.
-        credit: Under GRPO, how a message is rewarded: by "episode", by "message" or by its "listener".
+        credit: Under GRPO, how a message is rewarded: by "episode", by "message", by its "listener" or by a "twin".
         max_steps: Steps of reinforcement learning.
         tasks_per_step: Start states in a step, over all processes.
         num_generations: Rollouts from each start state: the size of a group.
@@ -72,11 +72,12 @@ class CollabConfig(GRPOConfig):
     algo: Annotated[Literal["grpo", "ppo"], ANY_CASE] = setting("grpo", "Group baselines, or a critic.")
     tasks_per_step: Count = setting(8, "Start states in a step, over all processes.")
     mix: list[str] = setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
-    credit: Annotated[Literal["episode", "message", "listener"], ANY_CASE] = setting(
+    credit: Annotated[Literal["episode", "message", "listener", "twin"], ANY_CASE] = setting(
         "episode",
         "A message's reward: its episode's return, the return of a fork at that message, "
-        "or its listener's log-probability of the right answer.",
+        "or the log-probability that its listener, or a frozen solo twin, then gives to the right answer.",
     )
+    twin_steps: NonNegativeInt = setting(1000, "With twin credit, the most steps of SFT that first teach the twin.")
     max_forks: Count = setting(2, "With message credit, how many messages of an episode are forked.")
     listener_message_weight: NonNegativeFloat = setting(
         1.0, "With listener credit, the weight of the messages' advantages. 0 trains only the answer."
@@ -129,6 +130,7 @@ class CollabConfig(GRPOConfig):
     warm_start_roles: list[str] = setting([], "The roles that SFT trains. Others stay as they began. Default: all.")
 
     validation_episodes: Episodes = setting(100, "Validation tasks, played every eval_steps.")
+    patience: NonNegativeInt = setting(0, "Stop after this many validations in a row with no gain. 0 never stops.")
     test_episodes: Episodes = setting(200, "Test tasks, played before and after each stage.")
     final_settings: list[Literal["muted", "swapped"]] = setting([], "Controls of the final test: muted, swapped.")
     eval_seed: int = setting(0, "Picks the validation and test tasks, so that runs with other seeds share them.")
@@ -231,11 +233,6 @@ class CollabConfig(GRPOConfig):
     def sampling(self) -> Sampling:
         """How the policy samples in training, where seats do not differ."""
         return Sampling(self.temperature, self.max_completion_length, tuple(self.thinking_tokens))
-
-    def seat_sampling(self, seats: int, temperature: float | None = None) -> list[Sampling]:
-        """How each seat samples. A `temperature` replaces that of training."""
-        sampling = self.sampling if temperature is None else replace(self.sampling, temperature=temperature)
-        return [replace(sampling, max_new_tokens=length) for length in self.seat_max_tokens] or [sampling] * seats
 
 
 DEFAULTS: dict[str, Any] = {

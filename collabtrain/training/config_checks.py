@@ -51,9 +51,9 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         lacking("--algo grpo", "credit", "max_forks", "scale_rewards", "refill_rounds", "hard_skip")
     else:
         lacking("--algo ppo", "gamma", "lam", "critic_learning_rate", "critic_steps")
-    if settings["credit"] == "listener":
+    if settings["credit"] in ("listener", "twin"):
         lacking("episode or message credit", "hard_skip")
-    else:
+    if settings["credit"] != "listener":
         lacking("--credit listener", "listener_message_weight", "listener_answer_weight", "listener_cut_penalty")
     if settings["optim"] == "muon":
         lacking("another --optim than muon", *ADAM_SETTINGS)

@@ -1,6 +1,7 @@
 """The model in training, as players: now, and as it was earlier."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from peft import PeftModel
@@ -11,12 +12,13 @@ from collabtrain.engine.sampler import Sampler
 from collabtrain.engine.server import ServerSampler
 from collabtrain.engine.vllm import VllmSampler
 from collabtrain.games.tasks import derive_seed
-from collabtrain.players import Player
-from collabtrain.players.local import seat_model
+from collabtrain.players import Player, Sampling
+from collabtrain.players.local import LocalModel, seat_model
 from collabtrain.rl.checks import CheckedSampler
 from collabtrain.rl.partners import FROZEN, SELF, SNAPSHOTS, START, Untrained
 from collabtrain.rl.readers import model_behind, scorer_of
 from collabtrain.rl.step import Policy
+from collabtrain.rl.twin import Twin
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.roles import Roles
 
@@ -31,27 +33,46 @@ class Policies:
         roles: Roles,
         args: CollabConfig,
         engine: Sampler | None,
+        limits: Sequence[int],
     ) -> None:
         self.model = model
         self.tokenizer = tokenizer
         self.roles = roles
         self.args = args
         self.engine = engine
+        self.limits = limits  # by seat, if they come from the data
+
+    def sampling(self, temperature: float | None = None) -> list[Sampling]:
+        """By seat. A `temperature` replaces that of training."""
+        sampling = self.args.sampling
+        if temperature is not None:
+            sampling = replace(sampling, temperature=temperature)
+        limits = self.args.seat_max_tokens or self.limits
+        return [replace(sampling, max_new_tokens=limit) for limit in limits] or [sampling] * len(self.roles.names)
+
+    def twin(self, adapters: Sequence[str]) -> Twin:
+        """Seat 0's, which plays solo. It never thinks, since it is asked for its key's probability."""
+        sampler = ModelSampler(
+            self.model, self.args.share_prefixes, self.args.cache_tokens, adapters[0], self.args.cpu_bf16
+        )
+        sampling = Sampling(1.0, self.sampling()[0].max_new_tokens)
+        return Twin(LocalModel(self.model, self.tokenizer, sampling, "twin", sampler))
 
     def player(self, adapters: Sequence[str], name: str, temperature: float | None = None) -> Player:
+        args = self.args
+
         def sampler(adapter: str | None) -> Sampler:
-            bf16 = self.args.cpu_bf16 and temperature is None  # a test is played as `collabtrain eval` plays it
-            return ModelSampler(self.model, self.args.share_prefixes, self.args.cache_tokens, adapter, bf16)
+            return ModelSampler(self.model, args.share_prefixes, args.cache_tokens, adapter, args.cpu_bf16)
 
-        sampling = self.args.seat_sampling(len(adapters), temperature)
-        return seat_model(self.model, self.tokenizer, name, adapters, sampling, sampler)
+        return seat_model(self.model, self.tokenizer, name, adapters, self.sampling(temperature), sampler)
 
-    def for_rollout(self, partners: Sequence[str], state: TrainerState, seed: int) -> Policy:
+    def for_rollout(self, partners: Sequence[str], state: TrainerState, seed: int, with_twin: bool) -> Policy:
         player = self.player(self.roles.adapters, "policy")
         scorer = scorer_of(model_behind(player).model)
         assert scorer
         seated = self._seated(player, partners, state.global_step, seed)
-        return Policy(player, scorer, seated, self._end_play, {"trainer_state": state})
+        twin = self.twin(self.roles.copies(START)) if with_twin else None
+        return Policy(player, scorer, seated, self._end_play, {"trainer_state": state}, twin)
 
     def _seated(self, policy: Player, partners: Sequence[str], step: int, seed: int) -> dict[str, Player]:
         """The policy and those of its earlier selves that are among `partners`, by their names in the pool."""
@@ -81,5 +102,4 @@ class Policies:
             engine = CheckedSampler(engine, self.model.get_input_embeddings().weight.shape[0])
             context = None
         adapters = self.roles.adapters
-        sampling = self.args.seat_sampling(len(adapters))
-        return seat_model(self.model, self.tokenizer, name, adapters, sampling, lambda _: engine, context)
+        return seat_model(self.model, self.tokenizer, name, adapters, self.sampling(), lambda _: engine, context)

@@ -20,6 +20,8 @@ _SHOWN = {
     "loss": "loss",
     "reward": "reward",
     "listener/key_logprob": "log-probability of the key",
+    "twin/key_logprob": "log-probability of the key",
+    "twin/quote_rate": "quotes",
     "frac_reward_zero_std": "zero-variance groups",
     "critic/explained_variance": "explained variance",
     "eval_solo": "solo",

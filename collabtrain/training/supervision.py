@@ -7,13 +7,20 @@ from typing import Self
 from collabtrain.games.game import Game
 from collabtrain.players.loading import trained_with
 from collabtrain.records import GapOrigin, TrainedWith
-from collabtrain.rl.credit import Credit
+from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.demonstrations import shows_team_play
-from collabtrain.rl.listener import ListenerCredit
+from collabtrain.rl.explore import Explore
+from collabtrain.rl.quoting import Quoting
 from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import CollabConfig
 
 ANSWER_STEP = "Listener credit also taught the final answer from the game's key, which is supervised."
+TWIN_SFT = "SFT on the keys first taught solo play."
+TWIN_STEPS_WITHOUT_QUOTES = "Under twin credit, the final answer was supervised with the key."
+TWIN_STEPS = (
+    "Under twin credit, the final answer was supervised with the key, and messages with quotes of their speaker's view, "
+    "chosen with that key."
+)
 _POOR_SCRIPTS = ("careless", "silent", "random")
 
 
@@ -24,17 +31,14 @@ class Supervision:
     args: CollabConfig
     earlier: TrainedWith  # of the adapter that the run begins from
     team_play: bool  # whether this run's warm start shows any
-    answer_step: bool
+    explore: Explore
+    twin_was_taught: bool = False
     left_gap: bool | None = None  # whether a test found a clear gap after the warm start; None if there was no test
 
     @classmethod
-    def of(cls, game: Game, args: CollabConfig, credit: Credit | None) -> Self:
-        if isinstance(credit, ListenerCredit):
-            answer_step = credit.answer_weight > 0
-        else:
-            answer_step = args.credit == "listener" and args.listener_answer_weight > 0
+    def of(cls, game: Game, args: CollabConfig, explore: Explore) -> Self:
         team_play = bool(args.warm_start_steps) and shows_team_play(game, sft_data_for(args))
-        return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, answer_step)
+        return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, explore)
 
     @property
     def _was_warmed(self) -> bool:
@@ -46,7 +50,7 @@ class Supervision:
         earlier = self.earlier.get("gap_origin") or "pretrained"
         if self.team_play or earlier == "demonstrated":
             return "demonstrated"
-        return "solo_taught" if self.args.warm_start_steps else earlier
+        return "solo_taught" if self.args.warm_start_steps or self.twin_was_taught else earlier
 
     @property
     def note(self) -> str | None:
@@ -57,7 +61,11 @@ class Supervision:
             # Or "the warm start" would be said to have shown both no team play and some.
             which = "A further" if self._was_warmed else "The"
             notes.append(f"{which} warm start {_warm_start_note(self.args, self.team_play, self.left_gap)}")
-        if self.answer_step:
+        if self.twin_was_taught:
+            notes.append(TWIN_SFT)
+        if isinstance(self.explore, Quoting):
+            notes.append(TWIN_STEPS if self.explore.quote_weight else TWIN_STEPS_WITHOUT_QUOTES)
+        if isinstance(self.explore, BestFirst) and self.explore.key_weight:
             notes.append(ANSWER_STEP)
         sentences = re.split(r"(?<=\.) ", " ".join(filter(None, notes)))
         return " ".join(dict.fromkeys(sentences)) or None

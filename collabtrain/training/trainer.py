@@ -1,6 +1,7 @@
 """TRL's `GRPOTrainer`, fed by games. `tests/training/test_trainer.py` guards the private names that it overrides."""
 
 import copy
+import functools
 import random
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ import torch
 from datasets import Dataset
 from peft import PeftConfig, PeftModel
 from torch.utils.data import DataLoader
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback, set_seed
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback, TrainerState, set_seed
 from transformers.trainer_utils import TrainOutput
 from trl import GRPOTrainer
 
@@ -45,6 +46,7 @@ from collabtrain.rl.credit import Credit
 from collabtrain.rl.demonstrations import demonstrations
 from collabtrain.rl.mix import read_mix, shares
 from collabtrain.rl.partners import SNAPSHOTS, START
+from collabtrain.rl.quoting import Quoting
 from collabtrain.rl.rewards import RewardFunc, Rewards
 from collabtrain.rl.starts import Starts
 from collabtrain.rl.types import Row
@@ -62,6 +64,7 @@ from collabtrain.training.components import (
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.guards import FiniteGuard, SaveOnSigterm
 from collabtrain.training.job_checks import check_components, check_job, check_lengths
+from collabtrain.training.limits import limits_from_tasks
 from collabtrain.training.loss import Pass, plan_passes
 from collabtrain.training.memory import check_memory
 from collabtrain.training.muon import Muon
@@ -73,7 +76,9 @@ from collabtrain.training.reuse import take_over_accelerate
 from collabtrain.training.roles import Roles, seat_roles
 from collabtrain.training.rollouts import write_rollout
 from collabtrain.training.saving import WholeCheckpoints
+from collabtrain.training.stopping import has_stalled
 from collabtrain.training.supervision import Supervision
+from collabtrain.training.twin_sft import TwinSft
 
 
 class CollabTrainer(WholeCheckpoints, GRPOTrainer):
@@ -91,7 +96,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         credit: A `Credit`, in place of the advantages that `args.credit` and `args.algo` would give.
         starts: A `Starts`, in place of those that `args.hard_share` and `args.lead_in` would draw.
         sampler: A `Sampler`, which draws the policy's tokens in rollouts.
-        value: A `Value`, in place of the game's reward or the listener.
+        value: A `Value`, in place of the game's reward, the listener or the twin.
 
     Example:
         ```python
@@ -137,7 +142,10 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.rewards = Rewards(reward_funcs, args.reward_weights)
         self.steps = steps_for(self.mix, args, self.rewards, credit, starts, value)
         self.pool = self.steps[self.mix[0].label].pool
-        self.supervision = Supervision.of(game, args, credit)
+        self._has_twin = isinstance(self.steps[self.mix[0].label].explore, Quoting)
+        # An adapter with several roles has no one policy to teach.
+        self._teaches_twin = self._has_twin and args.twin_steps > 0 and not self._saved_roles
+        self.supervision = Supervision.of(game, args, self.steps[self.mix[0].label].explore)
         parts = {"credit": credit, "starts": starts, "sampler": sampler, "value": value}
         self._component_names = {kind: name_of(part) for kind, part in parts.items() if part is not None}
 
@@ -159,7 +167,12 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         show_progress(self, "Step")
         engine = VllmSampler(self.vllm_generation) if args.use_vllm else sampler
         self.use_vllm = bool(args.use_vllm or args.rollout_server)  # TRL's loss then corrects for the sampler's drift
-        self._policies = Policies(self.model, self.processing_class, self.roles, args, engine)
+        limits = []
+        if self._has_twin and not (args.mix or args.max_completion_length):
+            limits = limits_from_tasks(game, ChatEncoder(self.processing_class))
+        self._policies = Policies(self.model, self.processing_class, self.roles, args, engine, limits)
+        longest = max(sampling.max_new_tokens or message_tokens_of(game) for sampling in self._policies.sampling())
+        self.max_completion_length = longest + max(args.thinking_tokens)  # what Dr. GRPO divides by
         merged_from = trained_with(self.model.config.name_or_path) if self.model.config.name_or_path else {}
         self._earlier_levels = levels_trained(self.supervision.earlier) + levels_trained(merged_from)
         self._warm = False
@@ -168,7 +181,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             self.roles.load(model_folder(args.init_adapter))
         self._untaught = self.roles.weights() if args.warm_start_roles else {}
         self._fingerprint = resuming.starting_fingerprint(self.model, args)
-        if not args.warm_start_steps or args.probe:
+        if not (args.warm_start_steps or self._teaches_twin) or args.probe:
             self._begin_reinforcement()
 
     def _init_trl(self, model: PreTrainedModel, args: CollabConfig, **options: Any) -> None:
@@ -188,8 +201,6 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.args = args
         self.beta = args.beta
         self.current_gradient_accumulation_steps = 1  # TRL's loss reads this, and a probe runs outside its loop
-        longest = max(args.seat_max_tokens or [args.max_completion_length or message_tokens_of(self.game)])
-        self.max_completion_length = longest + max(args.thinking_tokens)  # what Dr. GRPO divides by
         if len(set(args.roles)) > 1 or trains_a_tower(self.model):  # a pass then leaves some weights unused
             args.ddp_find_unused_parameters = self.accelerator.ddp_handler.find_unused_parameters = True
 
@@ -223,9 +234,16 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
                 self._claimed = claimed
 
     def warm_start(self) -> None:
-        """Runs the supervised stage, or loads its result if the run has one. `train` calls this."""
+        """Runs the supervised stages, or loads their results if the run has them. `train` calls this."""
         if self._warm:
             return
+        if self.args.warm_start_steps:
+            self._imitate()
+        if self._teaches_twin:
+            self.supervision.twin_was_taught = self._teach_twin()
+        self._begin_reinforcement()
+
+    def _imitate(self) -> None:
         adapter = Path(self.args.output_dir, warm_start.FOLDER, "adapter")
         if processes.on_first(keep_if_whole, adapter, [WEIGHTS]):
             self.roles.load(adapter)
@@ -234,7 +252,17 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             rows = demonstrations(self.mix, encoder, sft_data_for(self.args), warm_start.rows_needed(self.args))
             warm_start.imitate(self.model, self.processing_class, rows, self.args, self.save_adapter)
             self.save_adapter(adapter)
-        self._begin_reinforcement()
+
+    def _teach_twin(self) -> bool:
+        def backward(rows: Sequence[Row]) -> None:
+            for each in plan_passes(rows, self.roles.adapters, self.args, self._share_prefixes):
+                if each.loss == "cross_entropy":
+                    with replaced_forwards(self._fused):
+                        (self._loss(self.model, each) * each.scale).backward()
+
+        games = [entry.game for entry in self.mix]
+        twin = functools.partial(self._policies.twin, self.roles.adapters)
+        return TwinSft(games, self.args, self.roles, twin, backward, self.save_adapter).run()
 
     def train(self, resume_from_checkpoint: str | bool | None = None, **options: Any) -> TrainOutput:
         """Warm-starts the model if the settings ask for that, and then trains it by reinforcement learning.
@@ -261,7 +289,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
                 self.save_adapter(folder / START_FOLDER)
             extras = list(stateful_components(self.steps))
             checkpoint = processes.on_first(resuming.find_checkpoint, folder, resume, weights, extras)
-            if checkpoint and state_of(checkpoint).global_step >= self.args.max_steps:  # stopped after its last step
+            if checkpoint and self._is_last(state_of(checkpoint)):
                 self.load_checkpoint(checkpoint)
                 self.state = state_of(checkpoint)
                 output = TrainOutput(self.state.global_step, 0.0, {})
@@ -299,7 +327,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         """Plays this process's share of the rollout with that number, and returns its rows."""
         args = self.args
         seed = derive_seed(args.seed, "rollout", number)
-        policy = self._policies.for_rollout(list(self.pool.weights), self.state, seed)
+        policy = self._policies.for_rollout(list(self.pool.weights), self.state, seed, self._has_twin)
         counts = shares(args.tasks_per_step, [entry.weight for entry in self.mix], random.Random(seed).random())
         plays = []
         for index, (label, step) in enumerate(self.steps.items()):
@@ -364,7 +392,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             "game_args": self.game.args,
             "mix": self.args.mix,
             "roles": self.roles.names,
-            "max_new_tokens": [sampling.max_new_tokens for sampling in self.args.seat_sampling(self.game.seats)],
+            "max_new_tokens": [sampling.max_new_tokens for sampling in self._policies.sampling()],
             "thinking_tokens": self.args.thinking_tokens,
             "warm_start": self.taught,
             "gap_origin": self.supervision.gap_origin,
@@ -384,6 +412,9 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.roles.load(folder)
         load_components(self.steps, folder, self.args.process_index)
 
+    def _is_last(self, state: TrainerState) -> bool:
+        return state.global_step >= self.args.max_steps or has_stalled(state, self.mix, self.args.patience)
+
     def _begin_reinforcement(self) -> None:
         args = self.args
         self.roles.split(seat_roles(args.roles, args.frozen_seats, self.game.seats), args.frozen_seats)
@@ -393,7 +424,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         if args.init_adapter and self._saved_roles:
             self.roles.load(model_folder(args.init_adapter), saved_roles=self._saved_roles)
         for label in (START, SNAPSHOTS):
-            if label in self.pool.weights or (label == START and args.beta):
+            if label in self.pool.weights or (label == START and (args.beta or self._has_twin)):
                 self.roles.keep(label)
         self._warm = True
 

@@ -1,9 +1,9 @@
-"""Training budgets for ask. None has a warm start."""
+"""Training budgets for ask. None has a warm start. Twin credit brings its own rates and steps; these are for the others."""
 
 from collabtrain import make_presets
 
-_FROM_REWARD = {
-    "credit": "listener",
+_SHARED = {
+    "credit": "twin",
     "warm_start_steps": 0,
     "hard_share": 0.0,  # every task needs talk
     "solo_share": 0.2,  # or a seat that has learnt to ask also asks when it is alone
@@ -11,7 +11,7 @@ _FROM_REWARD = {
 
 PRESETS = make_presets(
     cpu={
-        **_FROM_REWARD,
+        **_SHARED,
         "cpu_bf16": True,
         "tasks_per_step": 5,
         "max_steps": 40,
@@ -22,5 +22,5 @@ PRESETS = make_presets(
         "validation_episodes": 30,
     },
     smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
-    gpu={**_FROM_REWARD, "tasks_per_step": 20},
+    gpu={**_SHARED, "tasks_per_step": 20},
 )

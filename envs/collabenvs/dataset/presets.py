@@ -1,12 +1,12 @@
-"""Training budgets for a dataset. None has a warm start, so no talk is ever demonstrated."""
+"""Training budgets for a dataset. Twin credit brings its own rates and steps; these are for the other credits."""
 
 from collabtrain import make_presets
 
-_FROM_REWARD = {"credit": "listener", "warm_start_steps": 0, "hard_share": 0.0}
+_SHARED = {"credit": "twin", "warm_start_steps": 0, "hard_share": 0.0}
 
 PRESETS = make_presets(
     cpu={
-        **_FROM_REWARD,
+        **_SHARED,
         "cpu_bf16": True,
         "max_completion_length": 24,
         "tasks_per_step": 6,
@@ -19,5 +19,5 @@ PRESETS = make_presets(
         "validation_episodes": 30,
     },
     smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
-    gpu={**_FROM_REWARD, "tasks_per_step": 16, "solo_share": 0.25},
+    gpu={**_SHARED, "tasks_per_step": 16, "solo_share": 0.25},
 )

@@ -1,0 +1,99 @@
+"""What a message can add: what its speaker knows, and what the rest of the team will know without it."""
+
+from dataclasses import dataclass
+
+from collabtrain.episode import Episode, Message
+from collabtrain.games.game import Chat, Game, View
+from collabtrain.rl.quotes import one_line, sentences
+from collabtrain.rollout import decision_messages, dialogue_of, views
+
+FILLER = "..."  # stands for the messages to come, since only their order is wanted
+
+
+@dataclass(frozen=True)
+class Audience:
+    """That of the seat which speaks next."""
+
+    game: Game
+    seat: int
+    solo_view: View
+    texts: tuple[str, ...]
+    """By seat: its view if it will speak after this message, and otherwise those of its messages that were read."""
+    own: str
+    """The speaker's view."""
+    news: tuple[str, ...]
+    """The sentences of that view, and the messages that the speaker has heard, which its reader has not read."""
+
+    def twin_chat(self, message: str) -> Chat:
+        """The solo prompt, with this message in place of all that the speaker has kept to itself."""
+        texts = list(self.texts)
+        texts[self.seat] = one_line(f"{texts[self.seat]} {message}")
+        return self.game.alone().twin_prompt(self.solo_view, texts)
+
+
+def private_texts(game: Game, episode: Episode) -> list[str]:
+    """By seat, of the team's game."""
+    seen = views(game, [(episode, seat) for seat in range(game.seats)])
+    return [game.private_text(view, seat) for seat, view in enumerate(seen)]
+
+
+def audience_of(game: Game, episode: Episode) -> Audience:
+    seat = episode.waiting[0]
+    private = private_texts(game, episode)
+    heard = dialogue_of(game, episode)
+    said = (*heard, *(Message(turn.seat, turn.text, turn.valid) for turn in episode.turns[episode.round_start :]))
+    later = _later_turns(game, episode, said)
+    # Those who speak in the same round do not hear this message.
+    readers = [(other, dialogue) for other, dialogue in later if other != seat and len(dialogue) > len(said)]
+    read = _prompt_text(game, episode, *readers[0]) if readers else ""
+
+    texts = []
+    for other in range(game.seats):
+        if other != seat and any(speaker == other for speaker, _ in later):
+            texts.append(private[other])
+        else:
+            texts.append(" ".join(one_line(text) for who, text, _ in said if who == other and one_line(text) in read))
+
+    own_prompt = _prompt_text(game, episode, seat, heard)
+    known = [one_line(text) for who, text, _ in heard if who != seat and one_line(text) in own_prompt]
+    news = [text for text in known if text not in read]
+    told = texts[seat]
+    news = [sentence for sentence in sentences(private[seat]) if sentence not in told] + news
+    (solo_view,) = views(game.alone(), [(episode, 0)])
+    return Audience(game, seat, solo_view, tuple(texts), private[seat], tuple(news))
+
+
+def is_answering(game: Game, episode: Episode, key: str) -> bool:
+    """Whether the key would end the decision, and either any message would or all who know something have spoken."""
+    assert episode.world is not None
+
+    def ends_it(text: str) -> bool:
+        messages = (*decision_messages(episode), *(Message(seat, text) for seat in episode.waiting))
+        return len(game.referee(episode.world.state, messages)) > 0
+
+    spoken = {*episode.waiting, *(message.seat for message in dialogue_of(game, episode))}
+    all_spoke = all(seat in spoken for seat, text in enumerate(private_texts(game, episode)) if text)
+    return ends_it(key) and (all_spoke or ends_it(FILLER))
+
+
+def _later_turns(game: Game, episode: Episode, said: tuple[Message, ...]) -> list[tuple[int, tuple[Message, ...]]]:
+    """Each seat that speaks in this decision from now on, with the dialogue that it then answers."""
+    assert episode.world is not None
+    state = episode.world.state
+    turns = [(seat, dialogue_of(game, episode)) for seat in episode.waiting]
+    coming = [Message(seat, FILLER) for seat in episode.waiting]
+    awaited = set(range(game.seats)) - {episode.waiting[0]}
+    while awaited and len(episode.turns) + len(coming) < game.message_limit:
+        if len(game.referee(state, (*decision_messages(episode), *coming))):
+            break
+        dialogue = (*said, *coming)
+        for seat in game.speakers(state, dialogue):
+            turns.append((seat, dialogue))
+            coming.append(Message(seat, FILLER))
+            awaited.discard(seat)
+    return turns
+
+
+def _prompt_text(game: Game, episode: Episode, seat: int, dialogue: tuple[Message, ...]) -> str:
+    (view,) = views(game, [(episode, seat)])
+    return one_line(" ".join(message["content"] for message in game.prompt(view, seat, dialogue)))

@@ -1,0 +1,162 @@
+"""Exploring with quotes: a message's samples compete with pieces of what its speaker knows, and the best is played on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from collabtrain.episode import Episode, Tokens, Turn
+from collabtrain.games.game import Game
+from collabtrain.players import CONTEXT_FULL, Failure, Player, Request
+from collabtrain.players.local import LocalModel
+from collabtrain.rl.audience import Audience, audience_of, is_answering
+from collabtrain.rl.explore import Explore, branches, fork_at
+from collabtrain.rl.quotes import likeliest, words
+from collabtrain.rl.readers import trained_model
+from collabtrain.rl.types import TIE, Group, GroupSpec, Play, ScoredTurns, Source, keys_for
+from collabtrain.rollout import Match, rollout
+
+
+@dataclass(frozen=True)
+class Quoting(Explore):
+    """A sample is one message. The policy's answers are not sampled: it is made to say the key, and trained on that."""
+
+    quote_weight: float  # at 1, a quote weighs as much as the key, and as a group whose samples all have advantage 1
+
+    def sample(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[Group]:
+        forks = self.play_to_messages(game, specs, size, play)
+        quoted = self._quote(game, forks)
+        groups = []
+        for fork, episodes, quotes in zip(forks, branches(game, forks, size), quoted, strict=True):
+            play.episodes += episodes
+            if samples := [ScoredTurns(episode, [episode.fork_turn]) for episode in episodes if _spoke(episode)]:
+                texts = {sample.messages[0].text for sample in samples if not sample.messages[0].cut}
+                samples += [quote for quote in quotes if quote.messages[0].text not in texts]
+                groups.append(Group(fork.start, samples, fork))
+        return groups
+
+    def go_on(self, game: Game, groups: Sequence[Group], play: Play) -> list[GroupSpec]:
+        played = []
+        for group in groups:
+            assert group.spec
+            # A quote must beat every sample, so quotes fade out as the policy improves.
+            best = max(group.samples, key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
+            play.measures["twin/quote_rate"].append(best.source == "quote")
+            if best.source == "quote":
+                play.supervised.append(replace(best, reward=self.quote_weight * len(group.sampled.rewards)))
+            played.append((group.spec, best.episode))
+        return _unfinished(game, played, play)
+
+    def play_to_messages(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[GroupSpec]:
+        """Plays the keys and the partners' turns, up to where the policy has a message to write."""
+        forks = []
+        waiting = [fork_at(game, spec, spec.origin.episode) for spec in specs]
+        while waiting:
+            partners, answers = [], []
+            for fork, key in zip(waiting, keys_for(game, waiting), strict=True):
+                if _speaker(fork) is None:
+                    partners.append(fork)
+                elif key and (game.twin or is_answering(game, fork.origin.episode, key)):
+                    answers.append((fork, key))
+                else:
+                    forks.append(fork)
+            played = [(fork, branch) for fork, (branch,) in zip(partners, branches(game, partners, 1), strict=True)]
+            for (fork, _), episode in zip(answers, _dictate(game, answers, "key"), strict=True):
+                played.append((fork, episode))
+                if _spoke(episode):
+                    play.supervised.append(ScoredTurns(episode, [episode.fork_turn], size, "key"))
+            waiting = _unfinished(game, played, play)
+        return forks
+
+    def _quote(self, game: Game, forks: Sequence[GroupSpec]) -> list[list[ScoredTurns]]:
+        by_fork = []
+        for fork, key in zip(forks, keys_for(game, forks), strict=True):
+            by_fork.append(
+                _quotes(audience_of(game, fork.origin.episode), key, fork) if key and self.quote_weight else []
+            )
+        offered = [(fork, text) for fork, texts in zip(forks, by_fork, strict=True) for text in texts]
+        played = iter(_dictate(game, offered, "quote"))
+        quoted = []
+        for texts in by_fork:
+            episodes = [next(played) for _ in texts]
+            valid = [episode for episode in episodes if _spoke(episode) and episode.turns[-1].valid]
+            quoted.append([ScoredTurns(episode, [episode.fork_turn], source="quote") for episode in valid])
+        return quoted
+
+
+def whole_news(audience: Audience, fork: GroupSpec) -> str | None:
+    """All that the speaker could tell, if that fits in one message."""
+    model = _speaker(fork)
+    assert model
+    whole = " ".join(audience.news)
+    return whole if whole and len(model.encoder.reply(whole)) <= model.limit_in(audience.game) else None
+
+
+def _quotes(audience: Audience, key: str, fork: GroupSpec) -> list[str]:
+    if whole := whole_news(audience, fork):
+        return [whole]
+    model = _speaker(fork)
+    assert model
+    limit = model.limit_in(audience.game)
+
+    def length(text: str) -> int:
+        return len(model.encoder.reply(text))
+
+    quotes = likeliest(audience.news, " ".join([key, *audience.texts]), limit, length)
+    # The key's own words are those that the twin would not be told anyway, as it is a lead-in or a list of options.
+    blank = replace(audience, texts=("",) * len(audience.texts)).twin_chat("")
+    telling = words(key) - words(" ".join(message["content"] for message in blank))
+    if audience.news and telling and telling <= words(audience.own) and length(key) <= limit:
+        quotes.append(key)
+    return list(dict.fromkeys(quotes))
+
+
+class _Dictated(Player):
+    """Says a given text, in the tokens that a model would have written for it."""
+
+    def __init__(self, model: LocalModel, text: str, source: Source) -> None:
+        self.model = model
+        self.text = text
+        self.source = source
+        self.name = model.name
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
+        return [self._turn(request) for request in requests]
+
+    def _turn(self, request: Request) -> Turn | Failure:
+        prompt = self.model.encoder.prompt(request.chat, previous=request.previous)
+        reply = self.model.encoder.reply(self.text)
+        if len(prompt) + len(reply) > self.model.context:
+            return CONTEXT_FULL
+        tokens = Tokens(prompt, reply, [0.0] * len(reply), [True] * len(reply))
+        return Turn(self.text, input_tokens=len(prompt), output_tokens=len(reply), tokens=tokens, source=self.source)
+
+
+def _dictate(game: Game, texts: Sequence[tuple[GroupSpec, str]], source: Source) -> list[Episode]:
+    matches = []
+    for fork, text in texts:
+        moment, model = fork.origin.episode, _speaker(fork)
+        assert model
+        players = list(fork.players)
+        players[moment.waiting[0]] = _Dictated(model, text, source)
+        matches.append(Match(moment, players, fork.origin_seed, moment.fork_turn + 1))
+    return rollout(game, matches)
+
+
+def _speaker(fork: GroupSpec) -> LocalModel | None:
+    """None if a partner speaks next."""
+    seat = fork.origin.episode.waiting[0]
+    return trained_model(fork.players[seat], seat)
+
+
+def _spoke(episode: Episode) -> bool:
+    return len(episode.turns) > episode.fork_turn and not episode.lost
+
+
+def _unfinished(game: Game, played: Sequence[tuple[GroupSpec, Episode]], play: Play) -> list[GroupSpec]:
+    """A fork at the next message of each episode that has one. No reward is logged, as keys and quotes earned it."""
+    forks = []
+    for spec, episode in played:
+        if spec.goes_on(episode):
+            forks.append(fork_at(game, spec, episode))
+        else:
+            play.episodes.append(spec.trunk(episode))
+    return forks

@@ -1,0 +1,48 @@
+"""Each seat's token limit under twin credit, from what its training tasks give it to say."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from collabtrain.games.game import Game, message_tokens_of
+from collabtrain.games.tasks import at_most, draw_tasks
+from collabtrain.models.chat import ChatEncoder
+from collabtrain.players.limits import untrained_tokens_of
+from collabtrain.rl.audience import private_texts
+from collabtrain.rl.quotes import one_line, sentences
+from collabtrain.rl.readers import key_of
+from collabtrain.rollout import begin, views
+
+TASKS = 200  # measured in a fixed stock. A game that draws its tasks may have few, and they differ less.
+DRAWN_TASKS = 16
+LEAST = 16
+ROOM = 1.25  # beyond the lengths seen, since held-out tasks may be longer
+
+
+def limits_from_tasks(game: Game, encoder: ChatEncoder) -> list[int]:
+    """Room for a key, and for a whole view where views are short, or else for a sentence. Empty if a rule sets them."""
+    is_listed = game.env.listed_tasks("train", 0, 1) is not None
+    tasks = draw_tasks(game.env, "train", 0, at_most(game.env, "train", TASKS) if is_listed else DRAWN_TASKS)
+    episodes = begin(game, tasks)
+    usual, most = message_tokens_of(game), untrained_tokens_of(game)
+    seen = views(game, [(episodes[0], seat) for seat in range(game.seats)])
+    if most <= usual or any(game.limit_is_rule(view, seat, ()) for seat, view in enumerate(seen)):
+        return []
+
+    def length(texts: Sequence[str], share: float) -> float:
+        return float(np.quantile([len(encoder.reply(one_line(text))) for text in texts] or [0], share))
+
+    solo = game.alone()
+    keys = [key for episode in begin(solo, tasks) if (key := key_of(solo, episode, 0))]
+    key_length = length(keys, 0.98) if keys else usual
+    by_seat = list(zip(*(private_texts(game, episode) for episode in episodes), strict=True))
+    wholes = [length(texts, 0.98) for texts in by_seat]
+    limits = []
+    for texts, whole in zip(by_seat, wholes, strict=True):
+        # A view that is much shorter than another is a question, which must not be cut.
+        if whole <= usual or (2 * whole <= max(wholes) and whole <= most):
+            needed = whole
+        else:
+            needed = min(usual, length([sentence for text in texts for sentence in sentences(text)], 0.5))
+        limits.append(min(most, max(LEAST, round(ROOM * max(needed, key_length)))))
+    return limits
