@@ -1,4 +1,4 @@
-"""Exploring with quotes: a message's samples compete with pieces of what its speaker knows, and the best is played on."""
+"""Exploring with quotes: a message's samples compete with pieces of what its speaker knows, for being played on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ class Quoting(Explore):
             for fork, key in zip(waiting, keys_for(game, waiting), strict=True):
                 if _speaker(fork) is None:
                     partners.append(fork)
-                elif key and (game.twin or is_answering(game, fork.origin.episode, key)):
+                elif key and self.is_answer(game, fork.origin.episode, key):
                     answers.append((fork, key))
                 else:
                     forks.append(fork)
@@ -66,12 +66,13 @@ class Quoting(Explore):
             waiting = _unfinished(game, played, play)
         return forks
 
+    def is_answer(self, game: Game, moment: Episode, key: str) -> bool:
+        return bool(game.twin) or is_answering(game, moment, key)
+
     def _quote(self, game: Game, forks: Sequence[GroupSpec]) -> list[list[ScoredTurns]]:
         by_fork = []
         for fork, key in zip(forks, keys_for(game, forks), strict=True):
-            by_fork.append(
-                _quotes(audience_of(game, fork.origin.episode), key, fork) if key and self.quote_weight else []
-            )
+            by_fork.append(_quotes(game, fork, key) if key and self.quote_weight else [])
         offered = [(fork, text) for fork, texts in zip(forks, by_fork, strict=True) for text in texts]
         played = iter(_dictate(game, offered, "quote"))
         quoted = []
@@ -90,18 +91,19 @@ def whole_news(audience: Audience, fork: GroupSpec) -> str | None:
     return whole if whole and len(model.encoder.reply(whole)) <= model.limit_in(audience.game) else None
 
 
-def _quotes(audience: Audience, key: str, fork: GroupSpec) -> list[str]:
+def _quotes(game: Game, fork: GroupSpec, key: str) -> list[str]:
+    audience = audience_of(game, fork.origin.episode)
     if whole := whole_news(audience, fork):
         return [whole]
     model = _speaker(fork)
     assert model
-    limit = model.limit_in(audience.game)
+    limit = model.limit_in(game)
 
     def length(text: str) -> int:
         return len(model.encoder.reply(text))
 
     quotes = likeliest(audience.news, " ".join([key, *audience.texts]), limit, length)
-    # The key's own words are those that the twin would not be told anyway, as it is a lead-in or a list of options.
+    # The key's own words are those that the twin would not be told anyway, as it is a lead-in or the options.
     blank = replace(audience, texts=("",) * len(audience.texts)).twin_chat("")
     telling = words(key) - words(" ".join(message["content"] for message in blank))
     if audience.news and telling and telling <= words(audience.own) and length(key) <= limit:

@@ -1,4 +1,4 @@
-"""The twin: a frozen model that plays alone, with every view. It knows or finds the key, and says how likely that is."""
+"""The twin: a frozen model that plays alone, with every view. It has or finds the key, and says how likely it is."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -79,7 +79,7 @@ class GapCallback(TrainerCallback):
         self._validate(control)
         patience = getattr(args, "patience", 0)
         if state.global_step < state.max_steps and has_stalled(state, self._mix, patience):
-            say(f"The last {patience} validations brought no gain, so training stops. --patience 0 would go on.")
+            say("The team's validation score has stopped rising, so training stops. With --patience 0 it would go on.")
             control.should_training_stop = True
         if args.save_strategy == "no":
             return

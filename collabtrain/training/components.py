@@ -168,6 +168,6 @@ def _check_listeners(game: Game, pool: Pool, needs_key: bool) -> None:
 def _check_twin(game: Game) -> None:
     if not has_twin_prompt(type(game)):
         raise UsageError(
-            f"Twin credit needs a solo twin that reads the seats' views as text, but {game.name}/{game.level} has none. "
+            f"Twin credit needs a solo twin that reads the views as text, but {game.name}/{game.level} has none. "
             "Give the game the methods `private_text` and `twin_prompt`, or use --credit message."
         )

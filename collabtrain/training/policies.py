@@ -52,19 +52,11 @@ class Policies:
 
     def twin(self, adapters: Sequence[str]) -> Twin:
         """Seat 0's, which plays solo. It never thinks, since it is asked for its key's probability."""
-        sampler = ModelSampler(
-            self.model, self.args.share_prefixes, self.args.cache_tokens, adapters[0], self.args.cpu_bf16
-        )
         sampling = Sampling(1.0, self.sampling()[0].max_new_tokens)
-        return Twin(LocalModel(self.model, self.tokenizer, sampling, "twin", sampler))
+        return Twin(LocalModel(self.model, self.tokenizer, sampling, "twin", self._sampler(adapters[0])))
 
     def player(self, adapters: Sequence[str], name: str, temperature: float | None = None) -> Player:
-        args = self.args
-
-        def sampler(adapter: str | None) -> Sampler:
-            return ModelSampler(self.model, args.share_prefixes, args.cache_tokens, adapter, args.cpu_bf16)
-
-        return seat_model(self.model, self.tokenizer, name, adapters, self.sampling(temperature), sampler)
+        return seat_model(self.model, self.tokenizer, name, adapters, self.sampling(temperature), self._sampler)
 
     def for_rollout(self, partners: Sequence[str], state: TrainerState, seed: int, with_twin: bool) -> Policy:
         player = self.player(self.roles.adapters, "policy")
@@ -73,6 +65,10 @@ class Policies:
         seated = self._seated(player, partners, state.global_step, seed)
         twin = self.twin(self.roles.copies(START)) if with_twin else None
         return Policy(player, scorer, seated, self._end_play, {"trainer_state": state}, twin)
+
+    def _sampler(self, adapter: str | None) -> Sampler:
+        args = self.args
+        return ModelSampler(self.model, args.share_prefixes, args.cache_tokens, adapter, args.cpu_bf16)
 
     def _seated(self, policy: Player, partners: Sequence[str], step: int, seed: int) -> dict[str, Player]:
         """The policy and those of its earlier selves that are among `partners`, by their names in the pool."""

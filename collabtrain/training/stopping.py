@@ -15,6 +15,8 @@ Entry = Mapping[str, Any]  # of the trainer's log
 def has_stalled(state: TrainerState, mix: Sequence[MixEntry], patience: int) -> bool:
     """Whether none of the last `patience` validations beat the best team score before them."""
     scores = [score for entry in state.log_history if (score := validation_score(entry, mix, "team")) is not None]
+    if len(mix) == 1 and max(scores, default=None) == mix[0].game.score_range[1]:
+        patience = min(patience, 1)  # nothing can beat that
     return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience]) + TIE
 
 

@@ -162,8 +162,8 @@ class TwinSft:
         elif unused:
             say(
                 f"Warning: the twin cannot solve {game.name} from what agent {' and '.join(unused)} knows: on "
-                "validation tasks, another task's view serves it about as well. Expect little of that agent's messages. "
-                "If its view does matter, stop now, and train a larger model or on more tasks."
+                "validation tasks, another task's view serves it about as well. Expect little of that agent's "
+                "messages. If its view does matter, stop now, and train a larger model or on more tasks."
             )
 
 

@@ -1,4 +1,4 @@
-"""Training budgets for ask. None has a warm start. Twin credit brings its own rates and steps; these are for the others."""
+"""Training budgets for ask. Twin credit brings its own rates and steps; these are for the other credits."""
 
 from collabtrain import make_presets
 
