@@ -3,12 +3,12 @@
 A study is a YAML file:
 
     seeds: [42, 43]               # a run or a row whose name has $seed stands for one with each
-    keep_episodes: false          # keep only figures, as where episodes would quote a dataset
-    runs:                         # `collabtrain` commands; @NAME is the folder of a run of any study
+    keep_episodes: false          # keep only scores, as where episodes would quote a dataset
+    runs:                         # `collabtrain` commands, or scripts of eval/; @NAME is a run's folder, of any study
       ask-$seed: train ask --seed $seed
       ask-muted: eval @ask-42 --settings muted
     tables:                       # only the runs that a row names are kept
-      - columns: [solo, team, silent, lead]
+      - columns: [solo, team, silent, lead, reached, minutes]
         rows:
           Before: ask-42 base     # a run and its stage, by default `final`
           Seed $seed: ask-$seed
@@ -27,17 +27,18 @@ import subprocess
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 from string import Template
 from typing import Any
 
+import numpy as np
 import yaml
 
 from collabtrain import Episode, UsageError, clear_errors, load_game, read_episodes
 from collabtrain.episode import episode_lines
-from collabtrain.evaluation.intervals import runs_interval
+from collabtrain.evaluation.intervals import reached_share, runs_interval, runs_reached_share_interval
 from collabtrain.evaluation.results import by_setting, summarise
-from collabtrain.evaluation.statistics import as_estimate, by_task, paired, show
-from collabtrain.records import Estimate
+from collabtrain.evaluation.statistics import as_estimate, by_task, paired, reached, show
 from collabtrain.records.files import read_json, write_json
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -45,6 +46,7 @@ STUDIES = ROOT / "eval" / "studies"
 RESULTS = ROOT / "eval" / "results"
 REFERENCE = re.compile(r"^@([\w.-]+)")
 HEADINGS = {"silent": "Floor", "lead": "Team − floor", "team_reversed": "Team, seats exchanged"}
+SETTINGS = ("solo", "team", "silent")
 RUN_FACTS = ("seed", "adapter_step", "seconds", "threads", "peak_memory_gb")
 TEST_FACTS = ("game", "level", "game_args", "split", "episodes", "players", "versions", "hardware")
 FIGURES = ("metric", "score_range", "floor", "scores", "gap", "lead")
@@ -134,13 +136,16 @@ class Runs:
         return due | {name: [*words, "--output_dir", str(self.folder / name)]}
 
     def make(self, name: str, words: list[str]) -> None:
-        print(shlex.join(["collabtrain", *words]), file=sys.stderr)
+        print(shlex.join(words), file=sys.stderr)
         self.folder.mkdir(parents=True, exist_ok=True)
         commits = [current_commit()]
         if (self.folder / name).exists() and self.commit_file(name).exists():  # it goes on, perhaps with other code
             commits = self.commit_file(name).read_text().strip().split(", ") + commits
         self.commit_file(name).write_text(", ".join(dict.fromkeys(commits)))
-        if subprocess.run([sys.executable, "-m", "collabtrain", *words], cwd=ROOT, stdout=sys.stderr).returncode:
+        program = (
+            [str(ROOT / "eval" / words[0]), *words[1:]] if words[0].endswith(".py") else ["-m", "collabtrain", *words]
+        )
+        if subprocess.run([sys.executable, *program], cwd=ROOT, stdout=sys.stderr).returncode:
             raise UsageError(f"The run {name} stopped. The same command goes on from there.")
 
     def keep(self, name: str, with_episodes: bool) -> None:
@@ -148,23 +153,26 @@ class Runs:
         for value in self.inputs.values():
             if Path(value).is_file():
                 text = text.replace(value, Path(value).name)
-        episodes = read_episodes(self.folder / name / "episodes.jsonl") if with_episodes else []
-        keep(name, self.commit_file(name).read_text().strip(), json.loads(text), episodes)
+        episodes = read_episodes(self.folder / name / "episodes.jsonl")
+        keep(name, self.commit_file(name).read_text().strip(), json.loads(text), episodes, with_episodes)
 
 
-def keep(name: str, commit: str, outcome: dict[str, Any], episodes: list[Episode]) -> None:
+def keep(name: str, commit: str, outcome: dict[str, Any], episodes: list[Episode], with_episodes: bool) -> None:
     """An evaluation is kept as a run whose only stage is `final`."""
     if "stages" not in outcome:
-        outcome = {"stages": {"final": outcome}, "seconds": outcome["seconds"]}
+        outcome = outcome | {"stages": {"final": outcome}}
         episodes = [replace(episode, setting=f"final/{episode.setting}") for episode in episodes]
     stages = {}
     for stage, results in outcome["stages"].items():
-        if played := episodes_of_stage(episodes, stage):  # a run that was taken in may have older intervals
+        played = episodes_of_stage(episodes, stage)
+        if with_episodes:  # a run that was taken in may have older intervals
             results = results | summarise(load_game(results["game"], results["level"], **results["game_args"]), played)
         stages[stage] = {key: results[key] for key in TEST_FACTS + FIGURES}
+        if not with_episodes:
+            stages[stage]["by_task"] = scores_by_task(played, results["metric"])
     facts = {key: outcome[key] for key in RUN_FACTS if key in outcome}
     write_json(RESULTS / f"{name}.json", {"commit": commit, **facts, "stages": stages})
-    if episodes:
+    if with_episodes:
         lines = episode_lines([replace(episode, players=()) for episode in episodes])
         (RESULTS / f"{name}.jsonl.gz").write_bytes(gzip.compress(lines.encode(), mtime=0))
 
@@ -174,31 +182,55 @@ def episodes_of_stage(episodes: list[Episode], stage: str) -> list[Episode]:
     return [replace(episode, setting=episode.setting.removeprefix(f"{stage}/")) for episode in played]
 
 
-def figures(runs: list[str], stage: str) -> dict[str, Estimate]:
-    """Those of one run, or the means of several with intervals over both runs and tasks."""
-    results = read_json(RESULTS / f"{runs[0]}.json")["stages"][stage]
-    if len(runs) == 1:
-        return results["scores"] | {"gap": results["gap"], "lead": results["lead"]}
-    played = [by_setting(read_episodes(RESULTS / f"{run}.jsonl.gz")) for run in runs]
-    worst, best = results["score_range"]
-    scores = {}  # by setting, run and task
-    means = {}
-    for setting in ("solo", "team", "silent"):
-        scores[setting] = paired(*(by_task(run[f"{stage}/{setting}"], results["metric"]) for run in played))
-        means[setting] = as_estimate(scores[setting].mean(1).mean(), runs_interval(scores[setting], (worst, best)))
-    leads = scores["team"] - scores["silent"]
-    return means | {"lead": as_estimate(leads.mean(1).mean(), runs_interval(leads, (worst - best, best - worst)))}
+def scores_by_task(episodes: list[Episode], metric: str) -> dict[str, list[float]]:
+    """Of solo, team and floor, each in the order of the tasks' ids."""
+    played = by_setting(episodes)
+    scores = paired(*(by_task(played[setting], metric) for setting in SETTINGS))
+    return dict(zip(SETTINGS, scores.round(4).tolist(), strict=True))
+
+
+def stored_scores(run: str, stage: str) -> dict[str, list[float]]:
+    results = read_json(RESULTS / f"{run}.json")["stages"][stage]
+    if "by_task" in results:
+        return results["by_task"]
+    return scores_by_task(episodes_of_stage(read_episodes(RESULTS / f"{run}.jsonl.gz"), stage), results["metric"])
+
+
+def cell(runs: list[str], stage: str, column: str) -> str:
+    """The figure of one run, or the mean of several with an interval over both runs and tasks."""
+    stored = [read_json(RESULTS / f"{run}.json") for run in runs]
+    results = stored[0]["stages"][stage]
+    if column == "minutes":
+        return f"{fmean(run['seconds'] for run in stored) / 60:.0f}"
+    if column == "steps":
+        return f"{fmean(run['adapter_step'] for run in stored):.0f}"
+    if column == "solo_before":
+        return cell(runs, "base", "solo")
+    if len(runs) == 1 and column != "reached":
+        return show((results["scores"] | {"gap": results["gap"], "lead": results["lead"]})[column])
+
+    by_run = [stored_scores(run, stage) for run in runs]
+    scores = {setting: np.array([run[setting] for run in by_run]) for setting in SETTINGS}  # by run and task
+    worst, best = bounds = tuple(results["score_range"])
+    if column == "reached":
+        table = np.array(list(scores.values()))
+        if len(runs) == 1:
+            return show(reached(*(dict(enumerate(row)) for row in table[:, 0]), bounds)[0])
+        return show(as_estimate(reached_share(*table.mean(-1)).mean(), runs_reached_share_interval(table, bounds)))
+    if column == "lead":
+        leads = scores["team"] - scores["silent"]
+        return show(as_estimate(leads.mean(1).mean(), runs_interval(leads, (worst - best, best - worst))))
+    return show(as_estimate(scores[column].mean(1).mean(), runs_interval(scores[column], bounds)))
 
 
 def tables(study: Study) -> list[str]:
     """In Markdown, each row with the commits that it is from."""
     texts = []
     for table in study["tables"]:
-        headings = [HEADINGS.get(column, column.capitalize()) for column in table["columns"]]
+        headings = [HEADINGS.get(column, column.capitalize().replace("_", " ")) for column in table["columns"]]
         lines = [f"| | {' | '.join(headings)} | Commit |", "|---" * (len(headings) + 2) + "|"]
         for label, runs, stage in rows_of(study, table):
-            found = figures(runs, stage)
-            cells = [show(found[column]).replace("-", "−") for column in table["columns"]]
+            cells = [cell(runs, stage, column).replace("-", "−") for column in table["columns"]]
             commits = dict.fromkeys(read_json(RESULTS / f"{run}.json")["commit"] for run in runs)
             lines.append(f"| {label} | {' | '.join(cells)} | {', '.join(commits)} |")
         texts.append("\n".join(lines))

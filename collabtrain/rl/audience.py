@@ -1,9 +1,10 @@
 """What a message can add: what its speaker knows, and what the rest of the team will know without it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from collabtrain.episode import Episode, Message
-from collabtrain.games.game import Chat, Game, View
+from collabtrain.games.game import Chat, Game
 from collabtrain.rl.quotes import one_line, sentences
 from collabtrain.rollout import decision_messages, dialogue_of, views
 
@@ -16,7 +17,7 @@ class Audience:
 
     game: Game
     seat: int
-    solo_view: View
+    episode: Episode
     texts: tuple[str, ...]
     """By seat: its view if it will speak after this message, and otherwise those of its messages that were read."""
     own: str
@@ -28,13 +29,20 @@ class Audience:
         """The solo prompt, with this message in place of all that the speaker has kept to itself."""
         texts = list(self.texts)
         texts[self.seat] = one_line(f"{texts[self.seat]} {message}")
-        return self.game.alone().twin_prompt(self.solo_view, texts)
+        return solo_chat(self.game, self.episode, texts)
 
 
 def private_texts(game: Game, episode: Episode) -> list[str]:
     """By seat, of the team's game."""
     seen = views(game, [(episode, seat) for seat in range(game.seats)])
     return [game.private_text(view, seat) for seat, view in enumerate(seen)]
+
+
+def solo_chat(game: Game, episode: Episode, texts: Sequence[str]) -> Chat:
+    """The twin's prompt at that moment, with these texts for the seats' views."""
+    solo = game.alone()
+    (view,) = views(solo, [(episode, 0)])
+    return solo.twin_prompt(view, texts)
 
 
 def audience_of(game: Game, episode: Episode) -> Audience:
@@ -56,11 +64,9 @@ def audience_of(game: Game, episode: Episode) -> Audience:
 
     own_prompt = _prompt_text(game, episode, seat, heard)
     known = [one_line(text) for who, text, _ in heard if who != seat and one_line(text) in own_prompt]
-    news = [text for text in known if text not in read]
-    told = texts[seat]
-    news = [sentence for sentence in sentences(private[seat]) if sentence not in told] + news
-    (solo_view,) = views(game.alone(), [(episode, 0)])
-    return Audience(game, seat, solo_view, tuple(texts), private[seat], tuple(news))
+    news = [sentence for sentence in sentences(private[seat]) if sentence not in texts[seat]]
+    news += [text for text in known if text not in read]
+    return Audience(game, seat, episode, tuple(texts), private[seat], tuple(news))
 
 
 def is_answering(game: Game, episode: Episode, key: str) -> bool:

@@ -392,6 +392,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             "game_args": self.game.args,
             "mix": self.args.mix,
             "roles": self.roles.names,
+            "fixed_seats": self.args.fixed_seats,
             "max_new_tokens": [sampling.max_new_tokens for sampling in self._policies.sampling()],
             "thinking_tokens": self.args.thinking_tokens,
             "warm_start": self.taught,

@@ -5,30 +5,28 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 
 import torch
 from accelerate.utils import reduce
 
 from collabtrain import processes
-from collabtrain.engine.scorer import PromptAndReply
-from collabtrain.episode import Episode
 from collabtrain.games.environment import Task
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import at_most, derive_seed, draw_tasks
 from collabtrain.records.files import discard_folder, read_json, write_json
-from collabtrain.rl.audience import private_texts
+from collabtrain.rl.audience import private_texts, solo_chat
 from collabtrain.rl.quoting import Quoting
-from collabtrain.rl.readers import scorer_of
 from collabtrain.rl.rows import sample_rows
 from collabtrain.rl.twin import Twin
 from collabtrain.rl.types import GroupSpec, Play, Row, ScoredTurns, Start
-from collabtrain.rollout import begin, views
+from collabtrain.rollout import begin
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import WEIGHTS, keep_if_whole
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.muon import Muon
 from collabtrain.training.roles import Roles
+from collabtrain.training.twin_check import Keyed, warn_of_unused_views
 
 FOLDER = "twin"
 LOSSES = "losses.json"  # on validation, at the start and after each round
@@ -36,6 +34,7 @@ FIRST_ROUND = 12  # steps
 GROWTH = 1.25  # from round to round, so that a slow learner is given longer
 PATIENCE = 2  # rounds in a row without progress
 PROGRESS = 0.03  # the share by which the loss must fall
+DIVERGED = 1e9  # in place of a loss that JSON cannot hold
 SOLVED = 0.05  # nats a key; a twin below this has nothing to learn
 
 
@@ -51,7 +50,7 @@ class TwinSft:
     def run(self) -> bool:
         """Leaves the model with its best round's weights, and says whether those are new. All processes call this."""
         twin = self.twin()
-        held_out = [key for game in self.games for key in _keys(game, processes.own_share(self._held_out(game)), twin)]
+        held_out = [self._held_out(game, twin) for game in self.games]
         losses = processes.on_first(self._stored_losses)
         if not losses:
             losses = [self._loss(held_out)]
@@ -65,8 +64,8 @@ class TwinSft:
             self._keep(losses)
             say(f"Teaching the twin, step {first + steps}: validation loss {losses[-2]:.2f} -> {losses[-1]:.2f}")
         self.roles.load(self._round(_best(losses)))
-        for game in self.games:
-            self._warn_of_unused_views(game)
+        for game, keyed in zip(self.games, held_out, strict=True):
+            warn_of_unused_views(game, keyed, self.twin())
         return _best(losses) > 0
 
     def _steps_of(self, number: int) -> int:
@@ -114,18 +113,20 @@ class TwinSft:
             listed = game.env.listed_tasks("train", seed, self.args.twin_steps * size)
             yield from listed or draw_tasks(game.env, "train", seed, size)
 
-    def _held_out(self, game: Game) -> list[Task]:
+    def _held_out(self, game: Game, twin: Twin) -> Keyed:
+        """This process's share of the validation tasks."""
         count = at_most(game.env, "validation", self.args.validation_episodes)
-        return draw_tasks(game.env, "validation", self.args.eval_seed, count)
+        starts = begin(game, processes.own_share(draw_tasks(game.env, "validation", self.args.eval_seed, count)))
+        return [(start, key) for start, key in zip(starts, twin.keys(game, starts), strict=True) if key]
 
-    def _loss(self, keys: Sequence[ScoredTurns]) -> float:
+    def _loss(self, held_out: Sequence[Keyed]) -> float:
         """In nats a key. With no key, there is nothing to lose."""
-        scorer = scorer_of(self.twin().model)
-        assert scorer
-        tokens = [key.messages[0].tokens for key in keys]
-        logprobs = scorer.token_id_logprobs([PromptAndReply(each.prompt, each.completion) for each in tokens if each])
-        loss = -fmean([logprob for share in processes.from_all(logprobs) for logprob in share] or [0.0])
-        return loss if math.isfinite(loss) else 1e9
+        pairs = []
+        for game, keyed in zip(self.games, held_out, strict=True):
+            pairs += [(solo_chat(game, start, private_texts(game, start)), key) for start, key in keyed]
+        shares = processes.from_all(self.twin().logprobs(pairs))
+        loss = -fmean([logprob for share in shares for logprob in share if logprob is not None] or [0.0])
+        return loss if math.isfinite(loss) else DIVERGED
 
     def _round(self, number: int) -> Path:
         return Path(self.args.output_dir, FOLDER, f"round-{number}")
@@ -147,25 +148,6 @@ class TwinSft:
         losses = read_json(folder / LOSSES)["losses"]
         return losses if self._round(len(losses) - 1).exists() and self._round(_best(losses)).exists() else []
 
-    def _warn_of_unused_views(self, game: Game) -> None:
-        twin = self.twin()
-        moments = begin(game, processes.own_share(self._held_out(game)))
-        keyed = [(moment, key) for moment, key in zip(moments, twin.keys(game, moments), strict=True) if key]
-        shares = processes.from_all(_use_of_views(game, keyed, twin))
-        by_seat = [[gain for share in shares for gain in share[seat]] for seat in range(game.seats)]
-        unused = [str(seat) for seat in game.informants if not _is_clearly_positive(by_seat[seat])]
-        if not any(processes.from_all(keyed != [])):
-            say(
-                f"Warning: the twin solved no validation task of {game.name}, so only outcomes can reward messages. "
-                "Give the game an `answer_key`, or train a larger model."
-            )
-        elif unused:
-            say(
-                f"Warning: the twin cannot solve {game.name} from what agent {' and '.join(unused)} knows: on "
-                "validation tasks, another task's view serves it about as well. Expect little of that agent's "
-                "messages. If its view does matter, stop now, and train a larger model or on more tasks."
-            )
-
 
 def _average_gradients(weights: Sequence[torch.Tensor]) -> None:
     """Over the processes. The model is not yet wrapped for that."""
@@ -181,30 +163,6 @@ def _keys(game: Game, tasks: Sequence[Task], twin: Twin) -> list[ScoredTurns]:
     play = Play()
     Quoting(0.0).play_to_messages(solo, specs, 1, play)
     return play.supervised
-
-
-def _use_of_views(game: Game, keyed: Sequence[tuple[Episode, str]], twin: Twin) -> list[list[float]]:
-    """By seat and task: how many nats of the key's log-probability go with that seat's view of another task."""
-    solo = game.alone()
-    texts = [private_texts(game, moment) for moment, _ in keyed]
-    pairs = []
-    for number, (moment, key) in enumerate(keyed):
-        (view,) = views(solo, [(moment, 0)])
-        own, other = texts[number], texts[number - 1]
-        variants = [[*own[:seat], other[seat], *own[seat + 1 :]] for seat in range(game.seats)]
-        pairs += [(solo.twin_prompt(view, variant), key) for variant in (own, *variants)]
-    logprobs = iter(twin.logprobs(pairs))
-    gains: list[list[float]] = [[] for _ in range(game.seats)]
-    for _ in keyed:
-        true = next(logprobs)
-        for seat, swapped in enumerate(itertools.islice(logprobs, game.seats)):
-            if true is not None and swapped is not None:
-                gains[seat].append(true - swapped)
-    return gains
-
-
-def _is_clearly_positive(gains: Sequence[float]) -> bool:
-    return len(gains) > 1 and fmean(gains) > 2 * stdev(gains) / math.sqrt(len(gains))
 
 
 def _best(losses: Sequence[float]) -> int:

@@ -30,7 +30,7 @@ def outcomes(tmp_path_factory):
         return work(tmp_path_factory.mktemp("one"), patch), torch.load(folder / "outcome.pt"), folder
 
 
-@pytest.mark.parametrize("job", ["uneven", "played", "listened"])
+@pytest.mark.parametrize("job", ["uneven", "played", "listened", "twinned"])
 def test_two_processes_give_the_one_process_update(outcomes, job):
     """Uneven rows must not hang the processes: "uneven" has 8 rows against 1, then 8 against none."""
     one, two, _ = outcomes

@@ -91,6 +91,10 @@ def work(folder, patch):
     listened = tiny.trainer(load_game("ask"), folder / "listened", credit="listener", tasks_per_step=3, **SGD)
     listened.train()
 
+    settings = {"credit": "twin", "twin_steps": 2, "warm_start_batch_size": 3, "validation_episodes": 3, **SGD}
+    twinned = tiny.trainer(load_game("ask"), folder / "twinned", tasks_per_step=3, solo_share=0.3, **settings)
+    twinned.train()
+
     uneven = tiny.trainer(Chorus(), folder / "uneven", kind=Uneven, max_steps=2, **SGD)
     uneven.train()
 
@@ -120,6 +124,7 @@ def work(folder, patch):
         "played": tiny.weights(played.model),
         "warmed": processes.from_all(tiny.weights(warmed.model)),
         "listened": tiny.weights(listened.model),
+        "twinned": tiny.weights(twinned.model),
         "parts": (parts, parts_resumed),
         "ppo": whole,
         "ppo resumed": resumed,
