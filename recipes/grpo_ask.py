@@ -1,4 +1,4 @@
-"""A model with no demonstrations of team play learns to ask its partner, with GRPO and listener credit.
+"""A model with no demonstrations of team play learns to ask its partner, by twin credit.
 
     accelerate launch recipes/grpo_ask.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [flags]
 

@@ -1,4 +1,4 @@
-"""Agents learn to answer from your own rows of split information, with GRPO and listener credit.
+"""Agents learn to answer from your own rows of split information, by twin credit.
 
     accelerate launch recipes/grpo_dataset.py --dataset_name FILE_OR_HUB_ID [--views COLUMN...] [--answer COLUMN]
 

@@ -77,7 +77,7 @@ def gap_closed(
     """The share of the gap that training closed: (team gain - max(0, solo gain)) / gap before.
 
     Args:
-        solo_before: Each task's solo score when reinforcement learning began.
+        solo_before: Each task's solo score before training, or after its warm start.
         team_before: Its team score then.
         solo_after: Its solo score at the end.
         team_after: Its team score at the end. Tasks that any of the four lacks are left out.
@@ -99,7 +99,7 @@ def gap_closed(
     solo, team, solo_later, team_later = table
     bounds = range_of(bounds, table.ravel())
     if not intervals.has_gap(solo, team, bounds):
-        return None, "the gap when reinforcement learning began was not clearly above zero"
+        return None, "the gap before was not clearly above zero"
     interval = intervals.closed_share_interval(solo, team, solo_later, team_later, bounds)
     return as_estimate(intervals.closed_share(*table.mean(1)), interval), None
 

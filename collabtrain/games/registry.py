@@ -8,6 +8,7 @@ from typing import Any
 from collabtrain.episode import Episode
 from collabtrain.errors import UsageError, first_line, unknown
 from collabtrain.games.game import Game
+from collabtrain.records.migrate import GAME_REPLACEMENTS
 
 GROUP = "collabtrain.games"
 DATA_HASH = "data_hash"  # the setting in which a game records the data that it read, and by which it refuses any other
@@ -58,6 +59,8 @@ def load_game(name: str, level: str | None = None, **game_args: Any) -> Game:
     settings = [field.name for field in fields(levels[level]) if field.name != "twin"]
     for setting, value in game_args.items():
         if setting not in settings:
+            if setting in GAME_REPLACEMENTS:
+                raise UsageError(f"The setting {setting} is gone. {GAME_REPLACEMENTS[setting]}")
             raise unknown(f"setting of {name}/{level}", setting, settings)
         if isinstance(value, str) and value == WITHHELD:
             flag = f"--{setting}" if setting in ("dataset_name", "dataset_config", "prompts") else "--game_args"

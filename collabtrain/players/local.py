@@ -68,6 +68,8 @@ class LocalModel(Player):
             "sampling": asdict(self.sampling),
             "warm_start": trained.get("warm_start"),  # to be said wherever this player's gap is shown
         }
+        if isinstance(self.sampler, ModelSampler) and self.sampler.runner.cpu_bf16:
+            description["dtype"] += " with bf16 products"
         if gap_origin := trained.get("gap_origin"):
             description["gap_origin"] = gap_origin
         if self.encoder.template_date:

@@ -134,8 +134,9 @@ def run_notes(summary: Summary) -> list[str]:
     reached = show(summary["reached"]) if summary["reached"] else f"none, as {summary['reached_reason']}"
     if any(unscored_in(final, setting) for setting in ("solo", "team", "silent")):
         reached += " (without the tasks that were lost)"
+    since = "warm start" if "warm_start" in summary["stages"] else "start"
     notes: list[str | None] = [
-        f"Reinforcement learning: team gain {team_gain}, solo gain {solo_gain}.",
+        f"Since the {since}: team gain {team_gain}, solo gain {solo_gain}.",
         f"Share of the gap closed: {closed}. Remaining gap: {cells.gap_cell(final)}.",
         f"Share of the solo score reached, (team - floor) / (solo - floor): {reached}.",
     ]

@@ -12,8 +12,8 @@ from collabtrain.rl.types import Group
 class Value(Protocol):
     """Says what each sample earned, in place of the game's reward. Pass one as `CollabTrainer(..., value=...)`.
 
-    Reward functions are added to it, and the sum is each sample's `reward`. With `--credit listener` it is asked
-    about one message at a time, and play goes on from the sample that earned most.
+    Reward functions are added to it, and the sum is each sample's `reward`. With listener or twin credit it is
+    asked about one message at a time, and play goes on from the sample that earned most, which may be a quote.
 
     Example:
         ```python

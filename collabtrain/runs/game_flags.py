@@ -9,7 +9,6 @@ from collabtrain.errors import UsageError
 from collabtrain.games.registry import game_levels
 from collabtrain.records import answers
 from collabtrain.records.files import read_prompts
-from collabtrain.records.migrate import GAME_REPLACEMENTS
 
 # Settings of a game that are also flags of their own.
 _PLAIN_FORMS = ("dataset_name", "dataset_config", "views", "answer", "teacher")
@@ -32,8 +31,6 @@ def read_game_args(game: str, flags: Mapping[str, Any]) -> dict[str, Any]:
         texts = prompts if isinstance(prompts, Mapping) else read_prompts(prompts)
         game_args["prompts"] = {**game_args.get("prompts", {}), **texts}
     known = {field.name for level in game_levels(game).values() for field in fields(level)}
-    for name in GAME_REPLACEMENTS.keys() & game_args.keys() - known:
-        raise UsageError(f"The setting {name} is gone. {GAME_REPLACEMENTS[name]}")
     for name in _PLAIN_FORMS:
         value = flags.get(name)
         if value is None:

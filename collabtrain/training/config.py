@@ -140,7 +140,7 @@ class CollabConfig(GRPOConfig):
     cache_tokens: Count | None = setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
     share_prefixes: bool = setting(True, "Compute a prefix that many sequences share only once.")
     rollout_server: str | None = setting(None, "The URL of a vLLM server that samples the rollouts' tokens.")
-    cpu_bf16: bool = setting(False, "Roll out and update with bf16 products if the CPU has instructions for them.")
+    cpu_bf16: bool = setting(False, "Train and test with bf16 products if the CPU has instructions for them.")
 
     # TRL's settings, with another default or a narrower meaning.
     max_steps: Count = setting(100, "Steps of reinforcement learning.")

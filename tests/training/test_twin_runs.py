@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from collabtrain import CollabTrainer, GapCallback, TwinCredit, UsageError, load_game, load_settings, run
+from collabtrain import CollabTrainer, GapCallback, Turn, TwinCredit, UsageError, load_game, load_settings, run
 from collabtrain import rollout as loop
 from collabtrain.engine.scorer import Scorer
 from collabtrain.games.tasks import split_of_task, task_from_json
@@ -28,7 +28,8 @@ def test_no_key_or_quote_reaches_a_validation_or_test_episode(game, tmp_path, mo
     record = loop._record
 
     def recording(game, episode, reply):
-        turns.append((split_of_task(game.env, task_from_json(game.env, episode.task)), reply))
+        if isinstance(reply, Turn):
+            turns.append((split_of_task(game.env, task_from_json(game.env, episode.task)), reply))
         return record(game, episode, reply)
 
     monkeypatch.setattr(loop, "_record", recording)
@@ -49,15 +50,19 @@ def test_no_key_or_quote_reaches_a_validation_or_test_episode(game, tmp_path, mo
 @pytest.mark.parametrize("twin_steps", [0, 2])
 def test_the_twin_stays_as_it_was_when_reinforcement_learning_began(twin_steps, game, tmp_path, monkeypatch):
     trainer = tiny.trainer(game, tmp_path / "run", **TWIN | {"twin_steps": twin_steps}, max_steps=2)
-    trainer.warm_start()
-    assert torch.equal(weights_of(trainer, "default"), tiny.weights(tiny.adapted())) == (twin_steps == 0)
-    start = weights_of(trainer, "default")
     scorers = set()
     score = Scorer.token_id_logprobs
-    monkeypatch.setattr(
-        Scorer, "token_id_logprobs", lambda *asked: scorers.add(asked[0].runner.adapter) or score(*asked)
-    )
-    trainer.train()
+
+    def scoring(scorer, pairs):
+        scorers.add(scorer.runner.adapter)
+        return score(scorer, pairs)
+
+    with trainer.claim_output(None):
+        trainer.warm_start()
+        start = weights_of(trainer, "default")
+        monkeypatch.setattr(Scorer, "token_id_logprobs", scoring)
+        trainer.train()
+    assert torch.equal(start, tiny.weights(tiny.adapted())) == (twin_steps == 0)
     (twin,) = scorers
     assert torch.equal(weights_of(trainer, twin), start) and not torch.equal(weights_of(trainer, "default"), start)
 
