@@ -16,6 +16,7 @@ from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import derive_seed, task_from_json, task_id, task_to_json
 from collabtrain.players import CONTEXT_FULL, Failure, Player, PlayerError, Request, ask
 from collabtrain.players.admission import admitted
+from collabtrain.players.asking import Asking
 from collabtrain.players.referee import ReadingRequest, is_sure
 
 OVERFLOW = CONTEXT_FULL.ending
@@ -103,17 +104,20 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     If the game or a user's function fails in some, the others are played out, and come with the `GameError`.
     """
     episodes = [replace(match.start, players=tuple(player.name for player in match.players)) for match in matches]
-    players = {player for match in matches for player in match.players} if game.remembers else set()
-    room = min((player.cache_tokens for player in players if player.cache_tokens), default=None)
+    players = {player for match in matches for player in match.players}
+    caches = [player.cache_tokens for player in players] if game.remembers else []
+    room = min(filter(None, caches), default=None)
     most = len(matches)  # it never grows again, since those that wait will become as long as these
     faults = Faults()
-    while live := [index for index, match in enumerate(matches) if match.speakers(episodes[index])][:most]:
-        if room and (fitting := admitted([episodes[index] for index in live], room)) < len(live):
-            most = fitting
-        for index, episode in _play_round(game, matches, episodes, live[:most], faults).items():
-            episodes[index] = episode if rewindable else replace(episode, before=None)
-        for index in faults.keys() & set(live):
-            episodes[index] = replace(episodes[index], ending="error")
+    with contextlib.closing(Asking(players)) as asking:
+        while live := [index for index, match in enumerate(matches) if match.speakers(episodes[index])][:most]:
+            if room and (fitting := admitted([episodes[index] for index in live], room)) < len(live):
+                most = fitting
+            ready = [index for index in live[:most] if index not in asking.waiting]
+            for index, episode in _play_round(game, matches, episodes, ready, faults, asking).items():
+                episodes[index] = episode if rewindable else replace(episode, before=None)
+            for index in faults.keys() & set(live):
+                episodes[index] = replace(episodes[index], ending="error")
     for index, error in faults.items():
         if isinstance(error, PlayerError):  # which is not to be blamed on the game
             named = PlayerError(f"{error} It was on the task {episodes[index].task_id} of {game.name}.")
@@ -124,19 +128,24 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
 
 
 def _play_round(
-    game: Game, matches: Sequence[Match], episodes: Sequence[Episode], live: Sequence[int], faults: Faults
+    game: Game,
+    matches: Sequence[Match],
+    episodes: Sequence[Episode],
+    live: Sequence[int],
+    faults: Faults,
+    asking: Asking,
 ) -> dict[int, Episode]:
-    """The `live` episodes a round later, but for those that join `faults`."""
+    """Asks for the next round of the `live` episodes. Returns those that were answered, unless they join `faults`."""
     requests = faults.together(live, lambda places: _requests(game, matches, episodes, places))
-    due = [(index, request) for index in requests for request in requests[index]]
+    due = {index: [(matches[index].players[each.seat], each) for each in requests[index]] for index in requests}
     try:
-        replies = ask([(matches[index].players[request.seat], request) for index, request in due])
+        answers = asking.answers(due)
     except Exception:  # prompts are made only when a player reads them
         if len(faults.each(requests, lambda index: [request.chat for request in requests[index]])) == len(requests):
             raise
         return {}  # the others are asked again
-    exchanges = [_Exchange(index, request, reply) for (index, request), reply in zip(due, replies, strict=True)]
-    answered: dict[int, list[_Exchange]] = {index: [] for index in requests}
+    exchanges = [_Exchange(*answer) for answer in answers]
+    answered: dict[int, list[_Exchange]] = {exchange.place: [] for exchange in exchanges}
     for exchange in _with_readings(game, matches, episodes, exchanges):
         answered[exchange.place].append(exchange)
 

@@ -134,6 +134,11 @@ class Player(ABC):
         """How many tokens of its dialogues it keeps computed, if it keeps any. No more dialogues are played at once."""
         return None
 
+    @property
+    def concurrent(self) -> bool:
+        """Whether many threads may call `reply` at once, each for one episode, at no more cost than one batch."""
+        return False
+
     def describe(self) -> Mapping[str, Any]:
         """Its entry in `results.json`. Add your settings to it: an evaluation resumes only if this is unchanged."""
         return {"name": self.name, "player_digest": source_digest(type(self))}
@@ -165,6 +170,10 @@ class Wrapper(Player):
     @property
     def cache_tokens(self) -> int | None:
         return self.player.cache_tokens
+
+    @property
+    def concurrent(self) -> bool:
+        return self.player.concurrent
 
 
 class Scripted(Player):
@@ -224,6 +233,10 @@ class BySeat(Player):
     @property
     def cache_tokens(self) -> int | None:
         return self.players[0].cache_tokens
+
+    @property
+    def concurrent(self) -> bool:
+        return all(player.concurrent for player in self.players)
 
     def describe(self) -> PlayerDescription:
         return self._description([player.describe() for player in self.players])

@@ -55,10 +55,15 @@ class LocalModel(Player):
         self.sampler = sampler or ModelSampler(model)
         self.context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
         self._answered: dict[_Job, Turn] = {}  # greedy replies repeat, so they are sampled once
+        self._answered_tokens = 0
 
     @property
     def cache_tokens(self) -> int | None:
         return self.sampler.cache_room if isinstance(self.sampler, ModelSampler) else None
+
+    @property
+    def concurrent(self) -> bool:
+        return getattr(self.sampler, "on_vllm", False)
 
     def describe(self) -> PlayerDescription:
         trained = self.trained or {}
@@ -70,6 +75,8 @@ class LocalModel(Player):
         }
         if isinstance(self.sampler, ModelSampler) and self.sampler.runner.cpu_bf16:
             description["dtype"] += " with bf16 products"
+        if self.concurrent:
+            description["device"] += " through vLLM"
         if gap_origin := trained.get("gap_origin"):
             description["gap_origin"] = gap_origin
         if self.encoder.template_date:
@@ -105,11 +112,13 @@ class LocalModel(Player):
 
     def reply(self, requests: Sequence[Request]) -> list[Turn | Failure]:
         jobs = list(map(self._job, requests))
-        if self.sampling.temperature or sum(len(job.prompt) for job in self._answered) > REMEMBERED_TOKENS:
-            self._answered.clear()
-        new = [job for job in dict.fromkeys(jobs) if job not in self._answered and self._fits(job)]
-        self._answered.update(zip(new, self._turns(new), strict=True))
-        return [self._answered.get(job, CONTEXT_FULL) for job in jobs]
+        if self._answered_tokens > REMEMBERED_TOKENS:
+            self._answered, self._answered_tokens = {}, 0  # a new one, since another thread may be reading the old
+        answered = {} if self.sampling.temperature else self._answered
+        new = [job for job in dict.fromkeys(jobs) if job not in answered and self._fits(job)]
+        answered.update(zip(new, self._turns(new), strict=True))
+        self._answered_tokens += sum(len(job.prompt) for job in new)
+        return [answered.get(job, CONTEXT_FULL) for job in jobs]
 
     def _job(self, request: Request) -> _Job:
         sampling = self._sampling_in(request.game, request.is_turn)
