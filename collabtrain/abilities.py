@@ -24,6 +24,8 @@ class Talk:
     """The default length limit of a model's message."""
     twins: ClassVar[tuple[str, ...]] = ("solo",)
     """The ways of playing alone. The gap is measured from "solo". Without that one, as with `()`, there is no gap."""
+    is_program: ClassVar[bool] = False
+    """Whether a user's program, and not the game, says who speaks. Its episodes are never forked or replayed."""
 
     @property
     def env(self) -> Environment:

@@ -13,6 +13,8 @@ from collabtrain.records import EpisodeRecord, TurnRecord
 from collabtrain.records.files import FORMAT, PathLike, check_format, read_lines
 from collabtrain.records.migrate import with_game_args
 
+PROGRAM_DIGEST = "program_digest"  # the setting by which a stored record is known to be a program's
+
 
 class Message(NamedTuple):
     """The public part of a turn: all that partners and the referee get.
@@ -39,6 +41,27 @@ class Tokens:
 
 
 @dataclass(frozen=True)
+class Call:
+    """What a program asked of one of its agents."""
+
+    agent: str
+    messages: list[dict[str, Any]]
+    tools: str = ""  # as JSON text, so that the column has one type in every line
+    stop: tuple[str, ...] = ()
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: str  # JSON, as far as the model kept to that
+    id: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.arguments})"
+
+
+@dataclass(frozen=True)
 class Turn:
     """One seat's reply. Its player fills in the fields down to `tokens`, and the rollout loop the rest.
 
@@ -60,7 +83,14 @@ class Turn:
     facts: int = 0  # statements that the referee could check
     true_facts: int = 0
     reading: str = ""  # a model referee's restatement of a text that the rules could not read
-    source: str = ""  # in a training rollout, "quote" or "key" for a text that the policy was made to say
+    source: str = ""  # "quote" or "key" for a text that the policy was made to say, or "control" for a program's
+    tool_calls: tuple[ToolCall, ...] = ()  # from its player, if a program offered tools
+    call: Call | None = None  # of the program, which this answers
+
+    @property
+    def agent(self) -> str:
+        """The `model=` that a program called. Empty in any other game."""
+        return self.call.agent if self.call else ""
 
 
 @dataclass(frozen=True)
@@ -126,6 +156,7 @@ class Episode:
     swapped_seat: int = -1  # a seat that was shown another task
     swapped_task: str = ""  # that task as JSON text, so that the column has one type in every line
     findings: tuple[Finding, ...] = ()  # in evaluation, from a game that has a diagnosis
+    error: str = ""  # the row, the cause and the traceback of a program's fault
 
     # Not stored: `rollout.replay` restores these.
     world: World | None = field(default=None, repr=False, compare=False)
@@ -135,8 +166,13 @@ class Episode:
 
     @property
     def lost(self) -> bool:
-        """Ended by an endpoint or a grader, so it says nothing about the players."""
+        """Ended by an endpoint, a grader or a program's fault, so it says nothing about the players."""
         return bool(self.ending) and not self.scores
+
+    @property
+    def ran_program(self) -> bool:
+        """If so, nothing may play it again."""
+        return PROGRAM_DIGEST in self.game_args
 
     def at(self, turn: int) -> "Episode":
         """The episode as it stood before that turn."""
@@ -163,11 +199,9 @@ class Episode:
     def to_json(self) -> EpisodeRecord:
         """Its line of `episodes.jsonl`."""
         record: Any = {"format": FORMAT} | {key.name: getattr(self, key.name) for key in fields(self) if key.compare}
-        record["turns"] = [vars(turn) | {"tokens": turn.tokens and vars(turn.tokens)} for turn in self.turns]
-        for turn in record["turns"]:
-            for rare in ("reading", "source"):
-                if not turn[rare]:
-                    del turn[rare]
+        record["turns"] = list(map(_turn_record, self.turns))
+        if not self.error:
+            del record["error"]
         return record | {"findings": [vars(finding) for finding in self.findings]}
 
     @classmethod
@@ -182,6 +216,15 @@ class Episode:
             fault = error.errors()[0]
             key = ".".join(map(str, fault["loc"]))
             raise UsageError(f"not an episode ({key}: {fault['msg']}). Mend or remove that line.") from error
+
+
+def _turn_record(turn: Turn) -> dict[str, Any]:
+    record = vars(turn) | {"tokens": turn.tokens and vars(turn.tokens), "call": turn.call and vars(turn.call)}
+    record["tool_calls"] = list(map(vars, turn.tool_calls))
+    for rare in ("reading", "source", "tool_calls", "call"):
+        if not record[rare]:
+            del record[rare]
+    return record
 
 
 @functools.cache

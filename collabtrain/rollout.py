@@ -1,10 +1,11 @@
 """The one loop that plays episodes: for training, demonstrations, evaluation, replay and interactive play."""
 
 import contextlib
+import functools
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from collabtrain.episode import Episode, Message, Turn, World
@@ -12,33 +13,17 @@ from collabtrain.errors import UsageError
 from collabtrain.games.environment import Task
 from collabtrain.games.faults import Faults, game_error, task_name
 from collabtrain.games.game import Game, View, checked_range
+from collabtrain.games.program_game import ProgramGame
 from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import derive_seed, task_from_json, task_id, task_to_json
 from collabtrain.players import CONTEXT_FULL, Failure, Player, PlayerError, Request, ask
 from collabtrain.players.admission import admitted
 from collabtrain.players.asking import Asking
+from collabtrain.players.match import Match
 from collabtrain.players.referee import ReadingRequest, is_sure
 
 OVERFLOW = CONTEXT_FULL.ending
 _LABELS = ("id", "setting", "parent", "fork_turn", "weight", "swapped_seat", "swapped_task")
-
-
-@dataclass(frozen=True)
-class Match:
-    """What to play: from which moment, with whom, and how far."""
-
-    start: Episode
-    players: Sequence[Player]  # by seat; a graded game's grader comes last
-    seed: int
-    turns: int | None = None  # stop when the episode has this many turns
-    decisions: int | None = None  # or this many decisions
-    referee: Player | None = None  # restates the messages that the rules cannot read
-    scores_overflow: bool = True  # if not, a prompt that the team's own talk did not make too long loses the episode
-
-    def speakers(self, episode: Episode) -> tuple[int, ...]:
-        if episode.ending or (self.decisions is not None and len(episode.rewards) >= self.decisions):
-            return ()
-        return episode.waiting if self.turns is None else episode.waiting[: max(0, self.turns - len(episode.turns))]
 
 
 class _Exchange(NamedTuple):
@@ -109,12 +94,11 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     room = min(filter(None, caches), default=None)
     most = len(matches)  # it never grows again, since those that wait will become as long as these
     faults = Faults()
-    with contextlib.closing(Asking(players)) as asking:
+    with _rounds(game, matches, players) as play_round:
         while live := [index for index, match in enumerate(matches) if match.speakers(episodes[index])][:most]:
             if room and (fitting := admitted([episodes[index] for index in live], room)) < len(live):
                 most = fitting
-            ready = [index for index in live[:most] if index not in asking.waiting]
-            for index, episode in _play_round(game, matches, episodes, ready, faults, asking).items():
+            for index, episode in play_round(episodes, live[:most], faults).items():
                 episodes[index] = episode if rewindable else replace(episode, before=None)
             for index in faults.keys() & set(live):
                 episodes[index] = replace(episodes[index], ending="error")
@@ -127,6 +111,21 @@ def rollout(game: Game, matches: Sequence[Match], rewindable: bool = True) -> li
     return episodes
 
 
+@contextlib.contextmanager
+def _rounds(
+    game: Game, matches: Sequence[Match], players: Collection[Player]
+) -> Iterator[Callable[..., dict[int, Episode]]]:
+    """What plays a round: the game's rules, or the runs of its program."""
+    if not isinstance(game, ProgramGame):
+        with contextlib.closing(Asking(players)) as asking:
+            yield functools.partial(_play_round, game, matches, asking=asking)
+        return
+    from collabtrain.programs.rounds import Rounds  # `openai` is slow to import
+
+    with contextlib.closing(Rounds(game, matches)) as rounds:
+        yield rounds.play
+
+
 def _play_round(
     game: Game,
     matches: Sequence[Match],
@@ -136,7 +135,8 @@ def _play_round(
     asking: Asking,
 ) -> dict[int, Episode]:
     """Asks for the next round of the `live` episodes. Returns those that were answered, unless they join `faults`."""
-    requests = faults.together(live, lambda places: _requests(game, matches, episodes, places))
+    ready = [index for index in live if index not in asking.waiting]
+    requests = faults.together(ready, lambda places: _requests(game, matches, episodes, places))
     due = {index: [(matches[index].players[each.seat], each) for each in requests[index]] for index in requests}
     try:
         answers = asking.answers(due)

@@ -5,7 +5,7 @@ import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import collabtrain
 from collabtrain import processes
@@ -13,6 +13,9 @@ from collabtrain.cli import options
 from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
 from collabtrain.terminal import say
+
+if TYPE_CHECKING:
+    from collabtrain.games.game import Game
 
 
 def evaluate(parser: Parser, argv: Sequence[str]) -> None:
@@ -43,9 +46,12 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
     parser.add_argument("--relay", metavar="PLAYER", help="a stronger player, who primes and who recovers the team")
     parser.add_argument("--relay_turns", type=options.numbers, help="default: 0,2,4,6,8")
     parser.add_argument("--grader", metavar="PLAYER", help="reads the transcripts of a graded level")
-    parser.add_argument("--judge", metavar="PLAYER", help="answers what a game's diagnosis cannot compute")
+    parser.add_argument("--judge", metavar="PLAYER", help="scores a program by --rubric, or helps a game's diagnosis")
     parser.add_argument("--referee", metavar="PLAYER", help="a model that restates messages that the rules cannot read")
     parser.add_argument("--fixed_seats", nargs="+", default=[], metavar="SEAT=PLAYER", help="the same in every team")
+    parser.add_argument(
+        "--agent", nargs="+", action="extend", default=[], metavar="NAME=PLAYER", help="fixes an agent of the program"
+    )
     parser.add_argument("--fixed_temperature", type=float, default=0.0, help="of the players in --fixed_seats")
     parser.add_argument("--drift", action="store_true", help="also measure an adapter's KL from its base model")
     parser.add_argument("--checkpoints", action="store_true", help="every checkpoint of the run, on validation tasks")
@@ -80,7 +86,7 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
         flags.output_dir = Path("runs", f"eval-{game.name}-{command}")
     load = functools.partial(options.player_from, flags=flags, temperature=game.temperature)
     load_once = functools.cache(load)
-    plan = _plan(flags, game.seats, load_once)
+    plan = _plan(flags, game, load_once)
     if flags.checkpoints:
         show_curve(evaluate_checkpoints(game, flags.player, flags.output_dir, load, **plan))
     else:
@@ -89,12 +95,14 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
     say(f"Report: {flags.output_dir / REPORT}")
 
 
-def _plan(flags: argparse.Namespace, seats: int, load: Callable[[str], object]) -> dict[str, Any]:
+def _plan(flags: argparse.Namespace, game: "Game", load: Callable[[str], object]) -> dict[str, Any]:
     """The keywords of `evaluate`, with their players loaded."""
     from collabtrain.players.loading import read_fixed_seats
     from collabtrain.report.display import ProgressLines
+    from collabtrain.runs.game_flags import read_agents
 
-    fixed = read_fixed_seats(flags.fixed_seats, seats)
+    fixed: dict[Any, str] = {**read_fixed_seats(flags.fixed_seats, game.seats)}
+    fixed |= read_agents(flags.agent, game.is_program)
     load_fixed = functools.cache(lambda name: options.assistant_from(name, flags, flags.fixed_temperature))
     has_human = "human" in (flags.player, flags.partner, *fixed.values())
     as_given = ("settings", "episodes", "samples_per_task", "seed", "tasks", "drift", "wording")
@@ -103,7 +111,7 @@ def _plan(flags: argparse.Namespace, seats: int, load: Callable[[str], object]) 
         "relay": load(flags.relay) if flags.relay else None,
         "cross_play": [load(name) for name in flags.cross_play],
         "grader": options.assistant_from(flags.grader, flags),
-        "judge": options.assistant_from(flags.judge, flags),
+        "judge": None if game.is_program else options.assistant_from(flags.judge, flags),
         "referee": options.assistant_from(flags.referee, flags),
         "fixed_seats": {seat: load_fixed(name) for seat, name in fixed.items()},
         "batch_size": 1 if has_human else flags.batch_size,

@@ -64,6 +64,10 @@ def add_game_flags(parser: Parser) -> None:
     parser.add_argument("--views", nargs="+", metavar="COLUMN", help="the column that each agent sees")
     parser.add_argument("--answer", metavar="COLUMN|none", help="the column with the right answer, or none")
     parser.add_argument("--teacher", metavar="PLAYER", help="answers for --answer none; default: the base model")
+    parser.add_argument("--program", metavar="MODULE:FUNC", help="your own agents: a function of a row and a client")
+    parser.add_argument("--solo_program", metavar="MODULE:FUNC", help="one agent that sees everything, for the gap")
+    parser.add_argument("--scorer", metavar="MODULE:FUNC", help="scores a dataset's answers from 0 to 1")
+    parser.add_argument("--rubric", metavar="FILE", help="by which --judge scores a program's runs")
     parser.add_argument("--prompts", metavar="FILE", help="YAML that replaces the game's wording")
     parser.add_argument(
         "--wording",
@@ -98,6 +102,8 @@ def game_from(flags: argparse.Namespace, player: str, split: str) -> "Game":
     name, level, settings = _game_named(flags, player)
     if has_no_labels(settings) and not settings.get("teacher_answers"):
         settings = _with_teacher(settings, flags, player, split)
+    if settings.get("rubric") and str(settings.get("judge")).lower().startswith("openai:"):
+        settings["judge"] = assistant_from(settings["judge"], flags)  # with --timeout and the like
     return load_game(name, level, **settings)
 
 
@@ -154,7 +160,7 @@ def _has_moved_base(name: str, flags: argparse.Namespace) -> bool:
     given = vars(flags)
     names = [given.get(flag) for flag in ("player", "partner", "relay", "grader", "judge", "referee")]
     names += given.get("cross_play", [])
-    names += [entry.partition("=")[2].strip() for entry in given.get("fixed_seats", [])]
+    names += [entry.partition("=")[2].strip() for entry in (*given.get("fixed_seats", []), *given.get("agent", []))]
     if given.get("checkpoints"):  # the run may be unfinished
         names[0] = str(next(Path(flags.player).glob("checkpoint-*")))
     moved = next((base for base in map(recorded_base, filter(None, names)) if base is not None), None)

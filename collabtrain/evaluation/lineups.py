@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from collabtrain.errors import UsageError, unknown
+from collabtrain.evaluation.program_controls import EACH_AGENT
 from collabtrain.games.game import Game, has_assent
 from collabtrain.players import Player, Relay, Scripted
 from collabtrain.players.withheld import withholding
@@ -16,6 +17,7 @@ from collabtrain.records.migrate import predates_wordings
 CONTROLS = ("muted", "swapped")
 WORDINGS = ("auto", "full", "terse")
 NO_TALK_FLOOR = "no-talk floor"  # the team's own players, with every message withheld
+PROGRAM_FLOOR = "last-agent floor"  # every agent is muted but the one that spoke last
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,12 @@ def plan_lineups(
 
     team = led_by(player, partner or player)
     lineups = {twin: Lineup(game.alone(twin), (player,)) for twin in game.twins}
-    if "silent" in game.scripts:
-        silent: tuple[Player, ...] = (Scripted("silent"),) * game.seats
+    if (partner or cross_play or relay) and game.seats == 1:
+        raise UsageError("All of the program's agents share a seat. List them in the setting agents, or give --agent.")
+    if game.is_program:
+        silent = team.players  # its controls replace replies
+    elif "silent" in game.scripts:
+        silent = (Scripted("silent"),) * game.seats
     else:
         silent = withholding(team.players, range(game.seats))
     lineups |= {"team": team, "silent": Lineup(game, silent)}
@@ -63,7 +69,9 @@ def plan_lineups(
             """`compare` with an evaluation under --game_args '{"messages": false}'."""
         )
     for control, seat in itertools.product(controls, game.informants):
-        if control == "muted" and has_assent(game):
+        if control in CONTROLS and game.is_program:
+            lineups[control + EACH_AGENT] = team
+        elif control == "muted" and has_assent(game):
             lineups[f"muted_{seat}"] = Lineup(
                 game, (*team.players[:seat], Scripted("assent"), *team.players[seat + 1 :])
             )
@@ -91,6 +99,8 @@ def plan_lineups(
 
 def floor_of(game: Game) -> str:
     """What tables call the setting `silent`."""
+    if game.is_program:
+        return PROGRAM_FLOOR
     return game.floor if "silent" in game.scripts else NO_TALK_FLOOR
 
 

@@ -1,5 +1,6 @@
 """Playing an evaluation's episodes, in batches that the processes share."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -10,11 +11,14 @@ from collabtrain.episode import Episode, Turn
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import diagnose, has_diagnosis
 from collabtrain.evaluation.lineups import Lineup
+from collabtrain.evaluation.program_controls import ProgramControls
 from collabtrain.games.faults import GameError
 from collabtrain.games.game import Game
+from collabtrain.games.program_game import OTHERS, ProgramGame
 from collabtrain.games.tasks import derive_seed, draw_tasks, task_id
 from collabtrain.players import Failure, Player, Request, Wrapper
 from collabtrain.rollout import Match, begin, rollout, swap_seat
+from collabtrain.terminal import say
 
 Task = Any  # a game's own pytree
 ATTEMPTS = 6  # at each message
@@ -64,27 +68,40 @@ class Schedule:
     drifting: Player | None = None  # whose KL from its base model joins the team's scores
     referee: Player | None = None
 
-    def batches(self, done: set[str]) -> Iterator[list[Episode]]:
-        """The episodes whose ids are not in `done`. Every process gets the whole of each batch."""
-        size = self.batch_size * processes.process_count()
-        env = self.lineups["team"].game.env
-        identifiers = [task_id(env, task) for task in self.tasks[: self.episodes]]
-        for setting in self.lineups:
-            plays = [
-                (index, sample)
-                for index, identifier in enumerate(identifiers)
-                for sample in range(self.samples)
-                if _episode_id(setting, identifier, sample) not in done
-            ]
-            for first in range(0, len(plays), size):
-                shares = processes.from_all(self._play(setting, processes.own_share(plays[first : first + size])))
-                yield [episode for episodes, _ in shares for episode in episodes]
-                for _, failure in shares:  # only now, with the rest of the batch stored
-                    if failure:
-                        raise failure
+    def batches(self, done: Sequence[Episode]) -> Iterator[list[Episode]]:
+        """The episodes that are not among those `done`. Every process gets the whole of each batch."""
+        game = self.lineups["team"].game
+        identifiers = [task_id(game.env, task) for task in self.tasks[: self.episodes]]
+        plays = list(itertools.product(range(len(identifiers)), range(self.samples)))
+        played = {episode.id: episode for episode in done}
+        controls = None
+        for planned, lineup in self.lineups.items():
+            for setting in controls.settings(planned) if controls else [planned]:
+                due = [play for play in plays if _episode_id(setting, identifiers[play[0]], play[1]) not in played]
+                for batch in self._batches(setting, lineup, due, controls):
+                    played |= {episode.id: episode for episode in batch}
+                    yield batch
+            if planned == "team" and isinstance(game, ProgramGame):
+                team = [played[_episode_id("team", identifiers[index], sample)] for index, sample in plays]
+                controls = ProgramControls(team)
+                for name in sorted(set(game.agents) - {OTHERS, *controls.agents}):
+                    say(f"The program never called the agent {name!r}. It called: {', '.join(controls.agents)}.")
 
-    def _play(self, setting: str, plays: Sequence[tuple[int, int]]) -> tuple[list[Episode], GameError | None]:
-        lineup = self.lineups[setting]
+    def _batches(
+        self, setting: str, lineup: Lineup, plays: Sequence[tuple[int, int]], controls: ProgramControls | None
+    ) -> Iterator[list[Episode]]:
+        size = self.batch_size * processes.process_count()
+        for first in range(0, len(plays), size):
+            own = processes.own_share(plays[first : first + size])
+            shares = processes.from_all(self._play(setting, lineup, own, controls))
+            yield [episode for episodes, _ in shares for episode in episodes]
+            for _, failure in shares:  # only now, with the rest of the batch stored
+                if failure:
+                    raise failure
+
+    def _play(
+        self, setting: str, lineup: Lineup, plays: Sequence[tuple[int, int]], controls: ProgramControls | None
+    ) -> tuple[list[Episode], GameError | None]:
         # A player in several seats stays one player, so that it still gets one batch a round.
         retrying = {player: Retrying(player) for player in lineup.players}
         players = [retrying[player] for player in lineup.players]
@@ -97,7 +114,9 @@ class Schedule:
                 start = swap_seat(start, lineup.swapped_seat, self.tasks[(index + 1) % len(self.tasks)])
             # The seed is the same in every setting, which sharpens the paired differences.
             seed = derive_seed(self.seed, start.task_id, sample)
-            matches.append(Match(start, players, seed, referee=referee, scores_overflow=False))
+            team_id = _episode_id("team", start.task_id, sample)
+            control = controls.control(setting, start.task_id, team_id) if controls else None
+            matches.append(Match(start, players, seed, referee=referee, scores_overflow=False, control=control))
         ended, failure = _salvaged(lambda: rollout(lineup.game, matches, rewindable=has_diagnosis(lineup.game)))
         if self.drifting and setting == "team":
             ended = [_with_drift(episode, self.drifting, lineup) for episode in ended]

@@ -12,7 +12,7 @@ from statistics import fmean
 from collabtrain.episode import Episode
 from collabtrain.evaluation.controls import NO_TWIN, NOTHING_TO_TELL, idle_controls
 from collabtrain.evaluation.diagnosis import summarise_findings
-from collabtrain.evaluation.failures import count_failures, count_unscored, examples_of, fault_of
+from collabtrain.evaluation.failures import EXAMPLES, count_failures, count_unscored, examples_of, fault_of
 from collabtrain.evaluation.intervals import UNIT, Range
 from collabtrain.evaluation.lineups import CONTROLS, floor_of
 from collabtrain.evaluation.statistics import by_task, difference, estimate, guessed_range, range_of
@@ -22,6 +22,7 @@ from collabtrain.records import Details, Estimate, Figures, Provenance, Results
 from collabtrain.rollout import OVERFLOW
 
 _PACKAGES = ("collabtrain", "jax", "torch", "transformers", "trl", "peft")
+NO_SOLO_PROGRAM = "no --solo_program was given"
 
 
 def by_setting(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
@@ -43,13 +44,14 @@ def summarise(game: Game, episodes: Sequence[Episode]) -> Figures:
     played = by_setting(episodes)
     bounds = list(checked_range(game))
     swapped_tasks = {episode.task_id: episode.swapped_task for episode in episodes if episode.swapped_task}
-    unmeasured = {} if "solo" in played else {"solo": NO_TWIN}
-    unmeasured |= idle_controls(game, played["team"], played, swapped_tasks)
+    unmeasured = {} if "solo" in played else {"solo": NO_SOLO_PROGRAM if game.is_program else NO_TWIN}
+    if not game.is_program:  # whose controls replace the replies themselves, and so need no check
+        unmeasured |= idle_controls(game, played["team"], played, swapped_tasks)
     scores = {setting: by_task(group, game.metric) for setting, group in played.items()}
     scores |= {setting: {} for setting in unmeasured}
     losses: dict[str, Estimate | None] = {}
     for control in CONTROLS:
-        by_seat = {setting: scores[setting] for setting in played if re.fullmatch(rf"{control}_\d+", setting)}
+        by_seat = {setting: scores[setting] for setting in played if setting.startswith(f"{control}_")}
         if headline := _least_needed_seat(by_seat, unmeasured):
             scores[control] = by_seat[control] = headline
         losses |= {setting: difference(scores["team"], tasks, bounds) for setting, tasks in by_seat.items()}
@@ -108,7 +110,7 @@ def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_range
     def ratio(part: float, whole: float) -> float | None:
         return part / whole if whole else None
 
-    return {
+    details: Details = {
         "players": list(episodes[0].players),
         "scored": len(scored),
         "lost": len(episodes) - len(scored) - ungraded,
@@ -129,6 +131,11 @@ def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_range
         "true_fact_rate": ratio(sum(turn.true_facts for turn in turns), sum(turn.facts for turn in turns)),
         "diagnosis": summarise_findings(scored),
     }
+    if game.is_program:
+        replies = Counter(turn.agent for turn in turns)
+        details["agents"] = {agent: count / len(scored) for agent, count in sorted(replies.items())}
+        details["errors"] = [episode.error.partition("\n")[0] for episode in episodes if episode.error][:EXAMPLES]
+    return details
 
 
 def provenance() -> Provenance:

@@ -73,6 +73,8 @@ def finished_episodes(folder: Path) -> list[Episode]:
 
 
 def _is_settled(episode: Episode) -> bool:
+    if episode.ran_program:  # its side effects have happened
+        return True
     if episode.ending == OVERFLOW and (episode.twin or not episode.turns):  # unscorable, whatever is stored
         return False
     return not episode.lost or episode.ending == "ungraded"

@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, overload
 
-from collabtrain.episode import Episode, Message
+from collabtrain.episode import Episode, Message, Turn
 from collabtrain.errors import UsageError, unknown
 from collabtrain.evaluation.playing import Retrying
 from collabtrain.games.game import message_tokens_of
@@ -22,8 +22,10 @@ class TeamResult:
     """What a team made of one row.
 
     Attributes:
-        answer: As the game reads the last message: without its lead-in, or as the option that it names.
+        answer: As the game reads the last message: without its lead-in, or as the option that it names. Or
+            what a program returned.
         messages: The whole dialogue, in order.
+        turns: The same, with each reply's `agent` and `tool_calls` if a program made them.
 
     Example:
         ```python
@@ -34,11 +36,12 @@ class TeamResult:
 
     answer: str
     messages: list[Message]
+    turns: Sequence[Turn] = field(default=(), repr=False, compare=False)
 
     @property
     def valid(self) -> bool:
         """False if the last message is blank, was cut off by the token limit, or names none of the choices."""
-        return self.messages[-1].valid
+        return not self.messages or self.messages[-1].valid
 
 
 class Team:
@@ -87,7 +90,8 @@ class Team:
         game = self._intake.game
         starts = begin(game, self._intake.tasks(rows))
         for name, start in zip(rows, starts, strict=True):
-            self._check_length(name, start)
+            if not game.is_program:  # whose prompts are not known before it runs
+                self._check_length(name, start)
         seated = {player: Retrying(player) for player in self._players}  # as in an evaluation
         matches = [Match(start, [seated[player] for player in self._players], seed=0) for start in starts]
         names = list(rows)
@@ -118,10 +122,13 @@ class Team:
     def _result(self, name: str, episode: Episode) -> TeamResult:
         if episode.ending == OVERFLOW:
             raise UsageError(f"{name} is too long: with the agents' messages, it fills a model's context. {_SHORTEN}")
+        if episode.error:
+            raise UsageError(episode.error.partition("\n")[0])
         if not episode.actions or episode.world is None:
             raise UsageError(f"{name} got no answer: {episode.ending}. Check the players in fixed_seats.")
         messages = [Message(turn.seat, turn.text, turn.valid) for turn in episode.turns]
-        return TeamResult(self._intake.answer(episode.world.state, messages[-1].text), messages)
+        last = episode.actions[0] if episode.ran_program else messages[-1].text
+        return TeamResult(self._intake.answer(episode.world.state, last), messages, episode.stored(tokens=False).turns)
 
 
 def _by_name(rows: Any) -> dict[str, Mapping[str, Any]]:

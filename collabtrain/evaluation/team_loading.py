@@ -10,6 +10,7 @@ from typing import Any
 from collabtrain.errors import UsageError, unknown
 from collabtrain.evaluation.team import Team
 from collabtrain.games.intake import Intake
+from collabtrain.games.program_game import ProgramGame, with_agents
 from collabtrain.games.registry import WITHHELD, game_levels
 from collabtrain.games.tasks import MAX_SEATS
 from collabtrain.players.loading import (
@@ -30,7 +31,7 @@ from collabtrain.records.folders import JOB
 def load_team(
     source: PathLike,
     *,
-    fixed_seats: Mapping[int, PlayerLike] | None = None,
+    fixed_seats: Mapping[Any, PlayerLike] | None = None,
     base_model: str | None = None,
     device: str | None = None,
     dtype: str | None = None,
@@ -44,12 +45,14 @@ def load_team(
     Args:
         source: A run, checkpoint or adapter folder, or the Hub id of a published adapter.
         fixed_seats: Other players for some seats, each as `load_player` takes it. A seat that was fixed in training
-            keeps its model. If an endpoint or a function held it, name that again here.
+            keeps its model. If an endpoint or a function held it, name that again here. A program's seats go by the
+            names of its agents.
         base_model: The Hub id or folder of the base model, in place of the one that the adapter records.
         device: Such as "cpu" or "cuda:1". By default a CUDA GPU, or else the CPU.
         dtype: "float32", "bfloat16" or "float16". By default bf16 on a GPU that has it, or else fp32.
         load_in_4bit: Whether bitsandbytes quantises the model.
         **game_args: Settings of the game in place of the recorded ones, such as `prompts` that publishing withheld.
+            A `program` is always given, as the function or as `module:function`, since no record chooses code to run.
 
     Returns:
         The team. Call it with the columns that it was trained on.
@@ -79,9 +82,16 @@ def load_team(
             f"{name} was trained on {trained['game']}/{trained['level']}, which takes no rows. Play its tasks with "
             "`collabtrain eval` or `collabtrain play`, or give it your own text with collabtrain.converse."
         )
+    if "program" in intake.withheld:
+        raise UsageError(f"{name} was trained in a program, and its record never chooses code to run. Give program=...")
     if intake.withheld:
         wanted = ", ".join(f"{setting}=..." for setting in intake.withheld)
         raise UsageError(f"Settings of {name} were withheld when it was published. Give load_team {wanted} again.")
+    if isinstance(intake.game, ProgramGame) and isinstance(fixed_seats, Mapping):
+        names = [agent for agent in fixed_seats if isinstance(agent, str)]
+        agents = with_agents(intake.game.agents, names)
+        fixed_seats = {agents.index(key) if key in names else key: player for key, player in fixed_seats.items()}
+        intake = intake_of(trained, game_args | {"agents": agents}) or intake
     seats = range(intake.game.seats)
     fixed = _fixed_players(name, trained, fixed_seats or {}, seats)
 
@@ -113,6 +123,8 @@ def intake_of(trained: TrainedWith, game_args: Mapping[str, Any] | None = None) 
         level = levels[level_name]
         known = [setting.name for setting in fields(level) if setting.name != "twin"]
         settings = {name: value for name, value in played["settings"].items() if name in known}
+        if level.is_program:
+            settings["program"] = WITHHELD
         seats = None if place else len(trained.get("roles", ())) or None
         if intake := level.intake(settings | dict(game_args or {}), seats):
             for name in game_args or {}:

@@ -56,9 +56,11 @@ def draw_tasks(env: Environment, split: str, seed: int, count: int) -> list[Task
     """Distinct tasks of a split. Asking for more extends the list."""
     if split not in (*SPLITS, ALL):
         raise unknown("split", split, (*SPLITS, ALL))
-    if not 2 <= env.seats <= MAX_SEATS:
+    listed = listed_tasks(env, split, seed, count)
+    fewest = 2 if listed is None else 1  # a program's agents may all share a seat
+    if not fewest <= env.seats <= MAX_SEATS:
         raise UsageError(f"A game needs from 2 to {MAX_SEATS} seats, but this one has {env.seats}.")
-    if (listed := listed_tasks(env, split, seed, count)) is not None:
+    if listed is not None:
         return listed
     if split == "test" and (official := list(_official(env).values())):
         if count > len(official):

@@ -9,8 +9,11 @@ from dataclasses import fields
 from importlib.metadata import entry_points
 from typing import Any
 
+from collabtrain.episode import PROGRAM_DIGEST
+from collabtrain.evaluation.lineups import CONTROLS
 from collabtrain.games.registry import DATA_HASH, GROUP, WITHHELD, game_levels
 from collabtrain.players.trained_levels import Level, levels_trained
+from collabtrain.records import ApiUsage
 
 DATA_NAMES = ("dataset_name", "dataset_config", "splits")
 
@@ -30,7 +33,7 @@ _TABLE_SETTINGS = (
     *("views", "answer", "shared", "choices", "group", "field", "delimiter", "first_choice"),
     *("scorer", "scorer_digest", "teacher_rows", "dataset_revision", DATA_HASH),
 )
-_FIGURE_PARTS = {"mean", "low", "high", "count", "total"}
+_FIGURE_PARTS = {"mean", "low", "high", "count", "total", *ApiUsage.__annotations__}
 
 
 def is_shipped(game: str) -> bool:
@@ -69,6 +72,7 @@ def summary(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def results(record: Mapping[str, Any]) -> dict[str, Any]:
+    record = _without_agents(record) if PROGRAM_DIGEST in record["game_args"] else record
     kept = _only(record, _RESULTS)
     kept["game_args"] = game_args(record["game"], record["level"], record["game_args"])
     kept["players"] = list(map(_player, record["players"]))
@@ -82,6 +86,23 @@ def results(record: Mapping[str, Any]) -> dict[str, Any]:
     if kept["caveat"] and not (has_only_counts or is_generated(record["game"])):
         kept["caveat"] = "The game's own note on these scores is withheld, since it may name or quote the data."
     return kept
+
+
+def _without_agents(record: Mapping[str, Any]) -> dict[str, Any]:
+    """A program may name an agent after a row. Those that its settings do not list are numbered."""
+    numbers: dict[str, int] = {}
+
+    def public(setting: str) -> str:
+        control, _, agent = setting.partition("_")
+        if control not in CONTROLS or agent in ("", *record["game_args"].get("agents", ())):
+            return setting
+        return f"{control}_agent{numbers.setdefault(agent, len(numbers) + 1)}"
+
+    by_setting = ("settings", "scores", "losses", "unmeasured", "details")
+    renamed = {key: {public(setting): value for setting, value in record[key].items()} for key in by_setting}
+    for setting, details in renamed["details"].items():
+        renamed["details"][setting] = {key: value for key, value in details.items() if key != "agents"}
+    return {**record, **renamed}
 
 
 def trained_with(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -109,7 +130,9 @@ def game_args(game: str, level: str | None, settings: Mapping[str, Any]) -> dict
     """A setting that could hold or name data reads `WITHHELD`, or is left out if its default gives it back."""
     if is_generated(game):
         return dict(settings)
-    listed = _TABLE_SETTINGS if is_shipped(game) else ()
+    listed = set(_TABLE_SETTINGS if is_shipped(game) else ())
+    if listed and PROGRAM_DIGEST in settings:
+        listed = listed - {"scorer"} | {"agents", PROGRAM_DIGEST, "rubric_digest"}
     defaults = _defaults(game, level)
     kept: dict[str, Any] = {}
     for name, value in settings.items():

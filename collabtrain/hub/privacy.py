@@ -11,7 +11,7 @@ from collabtrain.episode import Episode, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.store import EPISODES
-from collabtrain.games.registry import WITHHELD
+from collabtrain.games.registry import CODE, WITHHELD
 from collabtrain.hub import allowed
 from collabtrain.hub.allowed import DATA_NAMES
 from collabtrain.records import PlayerDescription, Results
@@ -86,6 +86,9 @@ def _rename_in(results: Results, names: Mapping[str, str]) -> None:
 
 def _scrubbed_episode(episode: Episode, names: Mapping[str, str]) -> Episode:
     unnamed = {name: WITHHELD for name in DATA_NAMES if episode.game_args.get(name)}
+    if episode.ran_program:  # a traceback has paths and lines of its code
+        unnamed |= {name: WITHHELD for name in CODE if episode.game_args.get(name)}
+        episode = replace(episode, error=episode.error and WITHHELD)
     return replace(episode, players=tuple(_renamed(episode.players, names)), game_args=episode.game_args | unnamed)
 
 

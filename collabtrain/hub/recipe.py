@@ -9,8 +9,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from collabtrain.episode import PROGRAM_DIGEST
 from collabtrain.evaluation.finished import first_player
-from collabtrain.games.registry import WITHHELD
+from collabtrain.games.registry import CODE, WITHHELD
 from collabtrain.hub import allowed
 from collabtrain.hub.privacy import public_name
 from collabtrain.records import Results, RunJob, TrainedWith
@@ -119,7 +120,14 @@ def _public_player(value: str) -> str:
 
 def train_command(trained: TrainedWith) -> str:
     data = ["--dataset_name", "FILE"] if "dataset_name" in trained["game_args"] else []
-    return shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml", *data])
+    return shlex.join(["collabtrain", "train", trained["game"], "--config", "training.yaml", *data, *_code(trained)])
+
+
+def _code(record: TrainedWith | Results) -> list[str]:
+    """The flags that name a program's code, which is not published."""
+    settings = record["game_args"]
+    named = [name for name in CODE if settings.get(name)] if PROGRAM_DIGEST in settings else []
+    return [word for name in named for word in (f"--{name}", name.upper())]
 
 
 def eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
@@ -128,7 +136,7 @@ def eval_command(repo_id: str, results: Results, trained: TrainedWith) -> str:
         words += ["--game", results["game"], "--level", results["level"]]
         words += ["--game_args", json.dumps(results["game_args"])]
     if "dataset_name" in results["game_args"]:
-        words += ["--dataset_name", "FILE"]
+        words += ["--dataset_name", "FILE", *_code(results)]
     words += ["--tasks", "FILE"] if results["split"].startswith("file") else ["--split", results["split"]]
     if results["samples_per_task"] > 1:
         words += ["--samples_per_task", results["samples_per_task"]]

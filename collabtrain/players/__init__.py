@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
-from collabtrain.episode import Message, Tokens, Turn
+from collabtrain.episode import Call, Message, Tokens, Turn
 from collabtrain.errors import UsageError, unknown
 from collabtrain.games.faults import GameError
 from collabtrain.games.game import Chat, Game, Script, View, has_assent, message_tokens_of
@@ -45,6 +45,11 @@ class Request:
     def chat(self) -> Chat:
         """The prompt, as messages with a `role` and a `content`. Leave it as it is."""
         return self.game.prompt(self.view, self.seat, self.dialogue)
+
+    @property
+    def call(self) -> Call | None:
+        """What a program asked for, with its `agent` and `tools`. None in any other game."""
+        return self.view if isinstance(self.view, Call) else None
 
     @property
     def message_tokens(self) -> int:
@@ -94,7 +99,8 @@ class Sampling:
     thinking_tokens: tuple[int, ...] = (0,)  # a budget for each seat, or one for all; 0 turns thinking off
 
     def message_budget(self, request: Request) -> int:
-        return self.max_new_tokens or request.message_tokens
+        limits = [self.max_new_tokens, request.call.max_tokens if request.call else None]
+        return min(filter(None, limits), default=request.message_tokens)
 
     def thinking_budget(self, request: Request) -> int:
         return self.thinking_tokens[min(request.seat, len(self.thinking_tokens) - 1)]

@@ -11,7 +11,9 @@ HEADROOM = 1.1
 def admitted(episodes: Sequence[Episode], room: int) -> int:
     """How many of these, from the first, still fit after another round like their last. At least one does."""
     # The last tokens of each seat that a local model plays.
-    contexts = [{turn.seat: turn.tokens for turn in episode.turns if turn.tokens}.values() for episode in episodes]
+    contexts = [
+        {(turn.seat, turn.agent): turn.tokens for turn in episode.turns if turn.tokens}.values() for episode in episodes
+    ]
     unshared = sum(len(tokens.prompt) + 3 * len(tokens.completion) for seats in contexts for tokens in seats)
     if HEADROOM * unshared <= room:
         return len(episodes)

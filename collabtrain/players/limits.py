@@ -40,6 +40,12 @@ def cut_to(turn: Turn, limit: int) -> Turn:
     return replace(turn, text=turn.text[: ends[limit - 1]], cut=True) if len(ends) > limit else turn
 
 
+def until_stop(text: str, stop: Iterable[str]) -> tuple[str, bool]:
+    """A reply up to the first of a program's stop sequences, and whether it has one."""
+    ends = [text.index(sequence) for sequence in stop if sequence in text]
+    return text[: min(ends, default=None)], bool(ends)
+
+
 def untrained_tokens_of(game: Game) -> int:
     """A subclass that sets a limit of its own does not inherit the larger one: its author may mean it as a rule."""
     author = next(kind for kind in type(game).__mro__ if _LIMITS & vars(kind).keys())

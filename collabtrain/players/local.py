@@ -1,5 +1,6 @@
 """A player backed by a model in this process."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import NamedTuple, cast
@@ -10,14 +11,14 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from collabtrain.engine.decoding import ModelSampler
 from collabtrain.engine.logprobs import kl_from_base
 from collabtrain.engine.sampler import Continuation, Sampler
-from collabtrain.episode import Tokens, Turn
+from collabtrain.episode import Call, Tokens, ToolCall, Turn
 from collabtrain.games.game import Game, message_tokens_of
 from collabtrain.games.tasks import derive_seed
 from collabtrain.models.adapters import DEFAULT, active_adapter
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.models.identity import describe_model
 from collabtrain.players import CONTEXT_FULL, BySeat, Failure, Player, Request, Sampling
-from collabtrain.players.limits import most_tokens
+from collabtrain.players.limits import most_tokens, until_stop
 from collabtrain.players.trained_levels import has_limits_for, wordings_learnt
 from collabtrain.records import PlayerDescription, TrainedWith
 
@@ -31,6 +32,8 @@ class _Job(NamedTuple):
     thinking_budget: int
     message_budget: int
     seed: int
+    tools: str
+    stop: tuple[str, ...]
 
 
 class LocalModel(Player):
@@ -123,10 +126,11 @@ class LocalModel(Player):
     def _job(self, request: Request) -> _Job:
         sampling = self._sampling_in(request.game, request.is_turn)
         thinking = sampling.thinking_budget(request)
-        prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous)
+        call = request.call or Call("", [])
+        prompt = self.encoder.prompt(request.chat, bool(thinking), request.previous, call.tools)
         seed = request.seed if sampling.temperature else 0
         most = min(most_tokens(self, sampling, request), self._room(prompt, thinking))
-        return _Job(tuple(prompt), thinking, max(most, sampling.message_budget(request)), seed)
+        return _Job(tuple(prompt), thinking, max(most, sampling.message_budget(request)), seed, call.tools, call.stop)
 
     def _fits(self, job: _Job) -> bool:
         return job.message_budget <= self._room(job.prompt, job.thinking_budget)
@@ -146,11 +150,12 @@ class LocalModel(Player):
         for job, thought in zip(jobs, thoughts, strict=True):
             prompt = thought.prompt + thought.completion
             temperature = self.sampling.temperature
-            messages.append(Continuation(prompt, job.message_budget, temperature, job.seed, self._message_ended, stops))
+            finished = functools.partial(self._has_stopped, job.stop) if job.stop else self._message_ended
+            messages.append(Continuation(prompt, job.message_budget, temperature, job.seed, finished, stops))
             if not self._message_ended(thought.completion):
                 unfinished.append(messages[-1])
         self.sampler.sample(unfinished)
-        return [self._turn(thought, message) for thought, message in zip(thoughts, messages, strict=True)]
+        return list(map(self._turn, jobs, thoughts, messages))
 
     def _think(self, jobs: Sequence[_Job]) -> list[Tokens]:
         """The tokens of each job, up to where its message begins."""
@@ -172,6 +177,9 @@ class LocalModel(Player):
     def _message_ended(self, ids: list[int]) -> bool:
         return bool(ids) and ids[-1] in self.encoder.stop_ids
 
+    def _has_stopped(self, stop: Sequence[str], ids: list[int]) -> bool:
+        return self._message_ended(ids) or until_stop(self.encoder.decode(ids), stop)[1]
+
     def _thought_ended(self, ids: list[int]) -> bool:
         end = self.encoder.markup.end
         return self._message_ended(ids) or end in self.encoder.decode(ids[-len(end) :])
@@ -185,7 +193,7 @@ class LocalModel(Player):
         sampled = [True] * len(thought.ids) + [False] * len(forced)
         return Tokens(prompt, thought.ids + forced, thought.logprobs + [0.0] * len(forced), sampled)
 
-    def _turn(self, thought: Tokens, message: Continuation) -> Turn:
+    def _turn(self, job: _Job, thought: Tokens, message: Continuation) -> Turn:
         tokens = replace(
             thought,
             completion=thought.completion + message.ids,
@@ -194,10 +202,16 @@ class LocalModel(Player):
         )
         ended = self._message_ended(tokens.completion)
         # Markers are kept at first, because some tokenizers count the thinking tags among them.
-        unasked, text = self.encoder.split_reply(self.encoder.decode(message.ids[:-1] if ended else message.ids))
+        reply, stopped = until_stop(self.encoder.decode(message.ids[:-1] if ended else message.ids), job.stop)
+        calls: tuple[ToolCall, ...] = ()
+        if job.tools:
+            unasked, text, calls = self.encoder.split_tool_calls(reply, job.tools)
+        else:
+            unasked, text = self.encoder.split_reply(reply)
         written = [token for token, sampled in zip(thought.completion, thought.sampled, strict=True) if sampled]
         thinking = self.encoder.decode(written, markers=False).replace(self.encoder.markup.end, "") + unasked
-        return Turn(text, thinking.strip(), not ended, len(tokens.prompt), sum(tokens.sampled), tokens)
+        cut = not (ended or stopped)
+        return Turn(text, thinking.strip(), cut, len(tokens.prompt), sum(tokens.sampled), tokens, tool_calls=calls)
 
 
 def seat_model(

@@ -102,6 +102,8 @@ class Details(TypedDict):
     unread_examples: list[str]
     failures: Failures | None
     overflowed: int  # those of the `lost` whose prompt did not fit the context
+    agents: NotRequired[dict[str, float]]  # of a program: each one's replies in an episode
+    errors: NotRequired[list[str]]  # the first few of a program's faults
 
 
 class EvaluationJob(TypedDict):
@@ -158,11 +160,20 @@ class Figures(TypedDict):
     bootstrap: NotRequired[bool]  # whether the first release made its intervals
 
 
+class ApiUsage(TypedDict):
+    """What endpoints answered, by their own count."""
+
+    requests: int
+    input_tokens: int
+    output_tokens: int
+
+
 class Results(EvaluationJob, Figures, Provenance):
     """`results.json`, which `evaluate` and `regrade` return."""
 
     caveat: str
     seconds: float
+    api_usage: NotRequired[ApiUsage]  # if any endpoint was asked
 
 
 class CurvePoint(TypedDict):
@@ -230,6 +241,7 @@ class Summary(TypedDict):
     peak_memory_gb: float | None
     gap_origin: GapOrigin | None
     hardware_changes: list[str]  # a sentence for each that a resume met
+    api_usage: NotRequired[ApiUsage]  # in training, validation and tests, if any endpoint was asked
 
 
 class ComparedSetting(TypedDict):
@@ -300,7 +312,9 @@ class TurnRecord(TypedDict):
     facts: int
     true_facts: int
     reading: NotRequired[str]  # a model referee's restatement, which the rules then read in place of the text
-    source: NotRequired[str]  # in a training rollout, "quote" or "key" for a text that the policy was made to say
+    source: NotRequired[str]  # "quote" or "key" for a text that the policy was made to say, or "control"
+    tool_calls: NotRequired[list[dict[str, str]]]  # the name, arguments and id of each
+    call: NotRequired[dict[str, Any]]  # of a program: its agent, messages, tools, stop and max_tokens
 
 
 class FindingRecord(TypedDict):
@@ -339,6 +353,7 @@ class EpisodeRecord(TypedDict):
     swapped_seat: int
     swapped_task: str
     findings: NotRequired[list[FindingRecord]]
+    error: NotRequired[str]  # the row, the cause and the traceback of a program's fault
 
 
 class TrainedWith(TypedDict, total=False):

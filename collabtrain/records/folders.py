@@ -15,6 +15,7 @@ from collabtrain.records.files import read_json, write_json
 from collabtrain.records.migrate import may_be_unrecorded
 
 JOB = "job.json"
+_SERVED = "served"  # adapters that a vLLM server read before the job began
 _DIGEST = "_digest"  # ends the key of a `source_digest`
 
 
@@ -42,7 +43,7 @@ def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> N
         stored = read_json(folder / JOB)
         if difference := _difference({key: stored[key] for key in job if key in stored}, job, ""):
             raise UsageError(f"{folder} holds a different job: {difference}. {elsewhere}, or repeat its settings.")
-    elif folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    elif folder.exists() and any(not path.name.startswith(".") and path.name != _SERVED for path in folder.iterdir()):
         raise UsageError(f"{folder} holds other files. {elsewhere}.")
     folder.mkdir(parents=True, exist_ok=True)
     try:

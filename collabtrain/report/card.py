@@ -20,6 +20,8 @@ CARD = "README.md"
 TAGS = ["collabtrain", "multi-agent", "collaboration"]
 _OURS = "<!-- collabtrain writes this card anew with the adapter. Remove this line to keep your edits. -->"
 
+_GIVEN_AGAIN = {"prompts": "prompts={...}", "program": 'program="MODULE:FUNCTION"'}
+
 
 def write_card(folder: Path, trained: TrainedWith, base: str, summary: Summary | None = None) -> None:
     """`summary` is that of the run whose final test these weights took. A card of the user's own is left alone."""
@@ -80,7 +82,7 @@ def known_intake(trained: TrainedWith) -> Intake | None:
         intake = intake_of(trained)
     except Exception:  # a user's module may be gone, or read a file that is
         return None
-    return intake if intake and set(intake.withheld) <= {"prompts"} else None
+    return intake if intake and set(intake.withheld) <= {"prompts", "program"} else None
 
 
 def team_call(source: str, trained: TrainedWith) -> str | None:
@@ -88,11 +90,13 @@ def team_call(source: str, trained: TrainedWith) -> str | None:
     intake = known_intake(trained)
     if intake is None:
         return None
-    loading = [repr(source), *(f"{setting}={{...}}" for setting in intake.withheld)]
+    loading = [repr(source), *(_GIVEN_AGAIN[setting] for setting in intake.withheld)]
     if players := seats_to_fill(trained):
         loading.append(f"fixed_seats={seats_argument(players)}")
     row = {column: ["...", "..."] if isinstance(cell, list) else "..." for column, cell in intake.example.items()}
-    if all(column.isascii() and column.isidentifier() and not keyword.iskeyword(column) for column in row):
+    if not row:  # only a program knows its columns
+        arguments = "row"
+    elif all(column.isascii() and column.isidentifier() and not keyword.iskeyword(column) for column in row):
         arguments = ", ".join(f"{column}={cell!r}" for column, cell in row.items())
     else:
         arguments = repr(row)

@@ -59,6 +59,7 @@ def show_dialogues(episodes: Sequence[Episode], metric: str, max_turns: int = 12
         score = f"{metric} {episode.scores[metric]:z.2f}" if metric in episode.scores else "not scored"
         say(f"\nTask {episode.task_id}: {score}, ended by {episode.ending}")
         for turn in episode.turns[:max_turns]:
-            say(f"  seat {turn.seat}: " + " / ".join(turn.text[:200].splitlines()))
+            said = " ".join(filter(None, [turn.text, *map(str, turn.tool_calls)]))
+            say(f"  {turn.agent or f'seat {turn.seat}'}: " + " / ".join(said[:200].splitlines()))
         if len(episode.turns) > max_turns:
             say(f"  ... and {len(episode.turns) - max_turns} more messages")

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
+from collabtrain.episode import PROGRAM_DIGEST
 from collabtrain.evaluation.failures import EXAMPLES, much_unread, unscored_in
 from collabtrain.evaluation.finished import Finished, origin_of, tests_of
-from collabtrain.evaluation.lineups import NO_TALK_FLOOR
+from collabtrain.evaluation.lineups import NO_TALK_FLOOR, PROGRAM_FLOOR
 from collabtrain.evaluation.statistics import show
 from collabtrain.records import Aggregate, AggregateFigure, Curve, CurvePoint, GapOrigin, Results, Summary
 from collabtrain.report import cells
@@ -25,6 +26,10 @@ OVERFLOWED = (
     "towards no gap or lead. Give the model a longer context, or lower --max_new_tokens."
 )
 NO_TALK = f"The {NO_TALK_FLOOR} is the team's own players, with every message withheld from the other seats."
+_FLOORS = {
+    NO_TALK_FLOOR: NO_TALK,
+    PROGRAM_FLOOR: f"The {PROGRAM_FLOOR} is the program with every agent muted but the one that spoke last.",
+}
 _ORIGINS = {
     "pretrained": "had no warm start",
     "solo_taught": "was shown solo play only",
@@ -50,7 +55,7 @@ def setting_label(setting: str, floor: str) -> str:
 def floor_note(record: Results | Curve | Aggregate) -> str | None:
     """Explains a floor that is no script."""
     measured = "silent" not in cast(Results, record).get("unmeasured", {})
-    return NO_TALK if measured and record["floor"] == NO_TALK_FLOOR else None
+    return _FLOORS.get(record["floor"]) if measured else None
 
 
 def origin_note(origin: GapOrigin | None) -> str | None:
@@ -79,6 +84,9 @@ def evaluation_notes(results: Results) -> list[str]:
     for player in results["players"]:
         notes += [player.get("warm_start"), origin_note(origin_of(player))]
     notes += [results["caveat"], training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
+    notes.append(usage_note(results))
+    if PROGRAM_DIGEST in results["game_args"]:
+        return _distinct([*notes, *program_notes(results)])
     lost = sum(details["lost"] - details["overflowed"] for details in results["details"].values())
     if lost and "regraded_by" in results:
         notes.append(f"{lost} episodes were lost. Run the first evaluation's command, then this one, to retry them.")
@@ -87,6 +95,27 @@ def evaluation_notes(results: Results) -> list[str]:
     if ungraded := sum(details["ungraded"] for details in results["details"].values()):
         notes.append(f"The grader failed on {ungraded} episodes, shown as lost. `collabtrain regrade` tries another.")
     return _distinct(notes)
+
+
+def usage_note(record: Results | Summary) -> str | None:
+    """What was spent on endpoints."""
+    if not (usage := record.get("api_usage")):
+        return None
+    tokens = f"{usage['input_tokens']:,} input and {usage['output_tokens']:,} output tokens"
+    return f"Endpoints answered {usage['requests']:,} requests, with {tokens}."
+
+
+def program_notes(results: Results) -> list[str]:
+    """Whom a program called, and how it failed."""
+    notes = []
+    if agents := results["details"]["team"].get("agents"):
+        notes.append(f"Replies in an episode: {', '.join(f'{name} {count:.3g}' for name, count in agents.items())}.")
+    for setting, details in results["details"].items():
+        if errors := details.get("errors"):
+            notes.append(f"In {setting}: {errors[0]} episodes.jsonl has each fault's traceback, under `error`.")
+        if details["ungraded"]:
+            notes.append(f"In {setting}, the judge gave no score to {details['ungraded']} episodes, shown as lost.")
+    return notes
 
 
 def unmeasured_notes(record: Results | Curve) -> list[str]:
@@ -143,7 +172,9 @@ def run_notes(summary: Summary) -> list[str]:
     if summary["adapter_step"] == 0:
         notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
     notes += [summary["warm_start"], origin_note(summary["gap_origin"]), final["caveat"]]
-    notes += summary["hardware_changes"]
+    notes += [*summary["hardware_changes"], usage_note(summary)]
+    if PROGRAM_DIGEST in final["game_args"]:
+        notes += program_notes(final)
     tests = tests_of(summary)
     for stage, results in summary["stages"].items():
         notes += unread_notes(results, stage)

@@ -51,6 +51,10 @@ function showStep(wanted) {
       element("pre", "", strings[text]),
     ]),
   );
+  if ("result" in episode) {
+    const [title, texts] = turn ? [`${strings[turn[5]]} is told`, turn[6]] : ["The program's result", [episode.result]];
+    get("told").replaceChildren(element("h3", "", title), ...texts.map((text) => element("pre", "", strings[text])));
+  }
   const items = [...get("dialogue").children];
   items.forEach((item, index) => {
     item.classList.toggle("now", index === step);
@@ -59,9 +63,9 @@ function showStep(wanted) {
   get("dialogue").scrollTop = turn ? items[step].offsetTop - 120 : get("dialogue").scrollHeight;
 }
 
-function message([seat, , text, thinking, fault], index) {
+function message([seat, , text, thinking, fault, agent], index) {
   const item = element("li", seat % 2 ? "odd" : "");
-  const speaker = seat < currentGroup().seats ? `seat ${seat}` : "grader";
+  const speaker = strings[agent] ?? (seat < currentGroup().seats ? `seat ${seat}` : "grader");
   item.append(element("div", "quiet", strings[fault] ? `${speaker}, ${strings[fault].replace("_", " ")}` : speaker));
   if (strings[thinking]) item.append(element("div", "thinking", `Private thinking: ${strings[thinking]}`));
   item.append(element("div", "text", strings[text]));

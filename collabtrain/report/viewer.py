@@ -1,7 +1,8 @@
 """The episode viewer's data: each episode replayed into frames, with every string stored once."""
 
+import functools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from collabtrain.episode import Episode, Finding, Turn
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.failures import fault_of, has_failed
-from collabtrain.evaluation.lineups import floor_of
+from collabtrain.evaluation.lineups import PROGRAM_FLOOR, floor_of
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.store import is_game_of
 from collabtrain.games.game import Game
@@ -47,6 +48,11 @@ def viewer_data(episodes_by_folder: Mapping[str, Sequence[Episode]], games: Sequ
     left_out = set()
     for name, episodes in settings.items():
         first = episodes[0]
+        if first.ran_program:  # it is neither loaded nor run again
+            entries = _within(room, map(functools.partial(_program_entry, strings), episodes[:limit]), strings)
+            group = {"name": setting_label(name, PROGRAM_FLOOR), "players": first.players, "seats": 0, "palette": {}}
+            groups.append(group | {"total": len(episodes), "episodes": entries})
+            continue
         # A game in hand comes first, since the registry cannot load a class that a function or a script defines.
         in_hand = [game for game in games if is_game_of(game, first.game, first.level, first.game_args)]
         try:
@@ -108,14 +114,47 @@ def _episodes(game: Game, stored: Sequence[Episode], strings: _Strings, room: in
             "frames": list(map(frame, course)),
         }
 
-    entries = []
+    return _within(room, map(entry, stored, moments), strings)
+
+
+def _within(room: int, entries: Iterator[dict[str, Any]], strings: _Strings) -> list[dict[str, Any]]:
+    kept = []
     before = strings.size
-    for episode, course in zip(stored, moments, strict=True):
-        entries.append(entry(episode, course))
-        room -= len(json.dumps(entries[-1], separators=(",", ":")))
+    for entry in entries:
+        kept.append(entry)
+        room -= len(json.dumps(entry, separators=(",", ":")))
         if strings.size - before >= room:
             break
-    return entries
+    return kept
+
+
+def _program_entry(strings: _Strings, episode: Episode) -> dict[str, Any]:
+    """A turn also has its agent and the messages of its call. `result` is the answer, or the fault."""
+    agents = list(dict.fromkeys(turn.agent for turn in episode.turns))
+    turns = []
+    for turn in episode.turns:
+        said = "\n".join(filter(None, [turn.text, *(f"Calls {call}" for call in turn.tool_calls)]))
+        remark = "" if turn.valid else "cut_off" if turn.cut else "invalid"
+        speaker = f"{turn.agent} (replaced by the control)" if turn.source == "control" else turn.agent
+        told = [strings[_message_text(message)] for message in turn.call.messages] if turn.call else []
+        shown = [agents.index(turn.agent), 0, strings[said], strings[turn.thinking], strings[remark]]
+        turns.append([*shown, strings[speaker], told])
+    return {
+        "task": episode.task_id,
+        "score": None if episode.lost else round(episode.rewards[0], 3),
+        "failed": episode.lost or episode.rewards[0] < 1,
+        "ending": episode.ending,
+        "turns": turns,
+        "findings": [],
+        "frames": [[[], []]],
+        "result": strings[episode.error or "".join(episode.actions)],
+    }
+
+
+def _message_text(message: Mapping[str, Any]) -> str:
+    functions = [call["function"] for call in message.get("tool_calls", [])]
+    calls = [f"Calls {function['name']}({function['arguments']})" for function in functions]
+    return f"{message['role']}: " + "\n".join(filter(None, [message["content"], *calls]))
 
 
 def _remark(game: Game, turn: Turn) -> str:

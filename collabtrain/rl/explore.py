@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from collabtrain.episode import Episode
+from collabtrain.episode import Episode, Turn
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import derive_seed
 from collabtrain.rl.types import Group, GroupSpec, Play, ScoredTurns, Start
@@ -24,7 +24,7 @@ class Explore:
 
 @dataclass(frozen=True)
 class Episodes(Explore):
-    """Plays each start to its end, several times. A sample is all of one seat's messages."""
+    """Plays each start to its end, several times. A sample is all the messages of one seat, or of a program's agent."""
 
     def sample(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[Group]:
         matches = [
@@ -35,10 +35,12 @@ class Episodes(Explore):
         for spec in specs:
             episodes = [replace(next(played), id=f"{spec.seed:x}/{number}") for number in range(size)]
             play.episodes += episodes
-            for seat in range(game.seats):
+            if game.is_program:
+                play.measures["fault_rate"] += [bool(episode.error) for episode in episodes]
+            for speaker in sorted({_speaker(turn) for episode in episodes for turn in episode.turns}):
                 samples = []
                 for episode in episodes:
-                    turns = [turn for turn in _policy_turns(spec, episode) if episode.turns[turn].seat == seat]
+                    turns = [turn for turn in _policy_turns(spec, episode) if _speaker(episode.turns[turn]) == speaker]
                     if turns and not episode.lost:
                         samples.append(ScoredTurns(episode, turns))
                 if samples:
@@ -121,6 +123,10 @@ def _distinct(episodes: Sequence[Episode]) -> list[Episode]:
         replace(episodes[messages.index(ids)], id=f"{name}/{number}", weight=count)
         for number, (ids, count) in enumerate(Counter(messages).items())
     ]
+
+
+def _speaker(turn: Turn) -> tuple[int, str]:
+    return turn.seat, turn.agent
 
 
 def _policy_turns(spec: GroupSpec, episode: Episode) -> list[int]:

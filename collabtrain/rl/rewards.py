@@ -149,10 +149,11 @@ def _by_message(game: Game, samples: Sequence[ScoredTurns], names: Sequence[str]
     moments = [(sample.episode.at(turn), sample.seat) for sample in samples for turn in sample.turns]
     rows = [game.columns(moment.world.state) for moment, _ in moments if moment.world]
     columns = {column: [row.get(column) for row in rows] for column in dict.fromkeys(itertools.chain(names, *rows))}
+    seen = [message.call for message in messages] if game.is_program else views(game, moments)
     return columns | {
         "prompts": [
             game.prompt(view, seat, dialogue_of(game, moment))
-            for view, (moment, seat) in zip(views(game, moments), moments, strict=True)
+            for view, (moment, seat) in zip(seen, moments, strict=True)
         ],
         "completions": [[{"role": "assistant", "content": message.text}] for message in messages],
         "completion_ids": [message.tokens and message.tokens.completion for message in messages],

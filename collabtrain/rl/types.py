@@ -132,6 +132,8 @@ class Group:
     """At least one. Episodes that an endpoint lost are left out."""
     spec: GroupSpec | None = None
     """Who played it, and where it was forked."""
+    key: str = ""
+    """Under quote credit, the last reply that would give the right answer."""
 
     @property
     def sampled(self) -> "Group":

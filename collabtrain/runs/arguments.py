@@ -38,6 +38,8 @@ game:
   --views COLUMN...              the column that each agent sees
   --answer COLUMN|none           the column with the right answer, or none to learn a teacher's answers
   --teacher PLAYER               with --answer none: a model, an endpoint or a function; default: the base model
+  --program MODULE:FUNC          your own agents, on an OpenAI client; see docs/programs.md
+  --agent NAME=PLAYER...         fixes those of its agents
 
 reinforcement learning:
   --algo grpo|ppo                group baselines, or a critic

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from collabtrain import processes
 from collabtrain.episode import Episode
@@ -12,15 +12,18 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation.diagnosis import has_diagnosis
 from collabtrain.evaluation.lineups import plan_lineups, worded
 from collabtrain.evaluation.playing import Schedule, tasks_to_play
+from collabtrain.evaluation.program_controls import planned_as
 from collabtrain.evaluation.results import provenance, summarise
 from collabtrain.evaluation.store import MAX_EPISODES, RESULTS, append_episodes, finished_episodes
 from collabtrain.games.game import Game, checked_range
+from collabtrain.games.program_game import ProgramGame
 from collabtrain.games.registry import address_of
 from collabtrain.games.tasks import at_most, read_tasks
 from collabtrain.players import Player, Scripted
 from collabtrain.players.context import check_context
 from collabtrain.players.limits import limit_for_untrained
 from collabtrain.players.loading import PlayerLike, load_player
+from collabtrain.players.spending import Meter
 from collabtrain.records import EvaluationJob, PlayerDescription, Results
 from collabtrain.records.files import FORMAT, PathLike, write_json
 from collabtrain.records.fingerprint import source_digest
@@ -43,7 +46,7 @@ def evaluate(
     judge: PlayerLike | None = None,
     referee: PlayerLike | None = None,
     wording: str = "auto",
-    fixed_seats: Mapping[int, PlayerLike] | None = None,
+    fixed_seats: Mapping[Any, PlayerLike] | None = None,
     drift: bool = False,
     tasks: PathLike | None = None,
     episodes: int | None = None,
@@ -78,7 +81,8 @@ def evaluate(
         wording: For a level with terse prompts: "full" gives the rules instead, and "terse" leaves the game as it is.
             "auto" is "full" for a model whose record does not say that it learnt the terse one, unless the game has
             `prompts` of your own.
-        fixed_seats: Seats that keep their own players in every team but a scripted floor.
+        fixed_seats: Seats that keep their own players in every team but a scripted floor. A program's go by
+            the names of its agents.
         drift: Whether to add an adapter's KL from its base model to the team's scores.
         tasks: A file to play in place of a split.
         episodes: How many tasks each setting plays. By default all of `tasks`, or the game's own number if the
@@ -111,10 +115,17 @@ def evaluate(
     played = given or tasks_to_play(game, split, seed, episodes, swapped)
     if len(played) < episodes:
         raise UsageError(f"This evaluation needs {episodes} tasks, but {tasks} holds {len(played)}.")
+    if swapped and game.is_program and episodes < 2:
+        raise UsageError("A swapped agent gives its replies of another episode. Ask for 2 or more.")
     if swapped and len(played) < 2:
         source = tasks or f"the {split} split"
         raise UsageError(f"This evaluation needs 2 tasks, but {source} holds 1. Add one, or leave out `swapped`.")
 
+    fixed_seats = fixed_seats or {}
+    if isinstance(game, ProgramGame):
+        game, fixed_seats = game.seating(fixed_seats)
+        if referee:
+            raise UsageError("A program reads its agents' replies itself. Leave out --referee.")
     roster = _Roster(game)
     first = roster.add(player)
     game = worded(game, wording, first, output_dir)
@@ -132,7 +143,7 @@ def evaluate(
         raise UsageError("A script cannot answer a judge's questions. Name a model, an endpoint or human.")
     if drift and "adapter_sha256" not in first.describe().get("seats", [first.describe()])[0]:
         raise UsageError(f"--drift compares an adapter with its base model, but {first.name} is no adapter.")
-    fixed = {seat: roster.add(seated) for seat, seated in (fixed_seats or {}).items()}
+    fixed = {seat: roster.add(seated) for seat, seated in fixed_seats.items()}
     lineups = plan_lineups(game, first, partner, settings, others, relay, relay_turns, grader, fixed)
     job: EvaluationJob = {
         "game": address_of(game),
@@ -161,12 +172,12 @@ def evaluate(
 def carry_out(
     game: Game,
     job: EvaluationJob,
-    batches: Callable[[set[str]], Iterator[list[Episode]]],
+    batches: Callable[[Sequence[Episode]], Iterator[list[Episode]]],
     output_dir: PathLike | None,
     progress: Progress | None,
     report: bool,
 ) -> Results:
-    """Gathers a job's episodes and sums them up. `batches` gets the ids of those that the folder already has."""
+    """Gathers a job's episodes and sums them up. `batches` gets those that the folder already has."""
     checked_range(game)
     folder = None if output_dir is None else Path(output_dir)
     began = time.monotonic()
@@ -174,22 +185,29 @@ def carry_out(
     with claim(folder, dict(job)) if folder else nullcontext():
         stored = processes.on_first(finished_episodes, folder) if folder else []
         # Those of settings that an earlier call asked for stay in the file, for a later one.
-        played = [episode for episode in stored if episode.setting in settings]
-        for batch in batches({episode.id for episode in played}):
+        played = [episode for episode in stored if planned_as(episode.setting, settings)]
+        meter = Meter(folder)
+        for batch in batches(tuple(played)):
             if folder:
                 processes.on_first(append_episodes, folder, batch)
+            meter.update()
             played += batch
             if progress:
-                progress(len(played), len(settings) * job["episodes"] * job["samples_per_task"])
-        played.sort(key=lambda episode: (settings.index(episode.setting), episode.id))
+                progress(len(played), max(len(played), len(settings) * job["episodes"] * job["samples_per_task"]))
+        planned = {episode.setting: str(planned_as(episode.setting, settings)) for episode in played}
+        played.sort(key=lambda episode: (settings.index(planned[episode.setting]), episode.id))
         results: Results = {
             "format": FORMAT,
             **job,
+            "settings": {episode.setting: job["settings"][planned[episode.setting]] for episode in played},
             **summarise(game, played),
             **provenance(),
             "caveat": game.caveat(job),
             "seconds": time.monotonic() - began,
         }
+        meter.update()
+        if meter.usage:
+            results["api_usage"] = meter.usage
         if folder:
             processes.on_first(write_json, folder / RESULTS, results)
             if report:

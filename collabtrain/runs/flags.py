@@ -9,6 +9,7 @@ from transformers import HfArgumentParser
 
 from collabtrain.errors import UsageError, refuse_all, refuse_unread, unknown
 from collabtrain.games.presets import Flags
+from collabtrain.games.registry import CODE
 from collabtrain.records.files import read_config
 from collabtrain.records.migrate import REPLACEMENTS
 from collabtrain.runs.fitting import override
@@ -18,7 +19,8 @@ from collabtrain.training.config import TYPES, CollabConfig
 from collabtrain.training.setting_types import as_switch, read_as
 from collabtrain.training.unsupported import UNSUPPORTED
 
-_TYPES = TYPES | get_type_hints(JobArguments, include_extras=True) | {"game_args": dict | str, "teacher": Any}
+_TYPES = TYPES | get_type_hints(JobArguments, include_extras=True) | {"game_args": dict | str}
+_TYPES |= dict.fromkeys(("teacher", *CODE), Any)  # from Python, each may be the thing itself
 _MAY_BE_NONE = ("lead_in", "resume_from_checkpoint")
 _ALWAYS_SET = ("level", "model_name_or_path", "num_iterations")  # for these, None leaves the choice to the preset
 _REFUSED = {*UNSUPPORTED, *FIXED}

@@ -1,17 +1,19 @@
 """The flags that give a game its settings, in training and in evaluation."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
+from collabtrain.episode import PROGRAM_DIGEST
 from collabtrain.errors import UsageError
-from collabtrain.games.registry import game_levels
+from collabtrain.games.program_game import with_agents
+from collabtrain.games.registry import CODE, WITHHELD, game_levels
 from collabtrain.records import answers
 from collabtrain.records.files import read_prompts
 
 # Settings of a game that are also flags of their own.
-_PLAIN_FORMS = ("dataset_name", "dataset_config", "views", "answer", "teacher")
+_PLAIN_FORMS = ("dataset_name", "dataset_config", "views", "answer", "teacher", *CODE)
 _OF_A_TEACHER = ("labelled_by", answers.SETTING)  # what a job with no labels records
 
 
@@ -33,7 +35,7 @@ def read_game_args(game: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     known = {field.name for level in game_levels(game).values() for field in fields(level)}
     for name in _PLAIN_FORMS:
         value = flags.get(name)
-        if value is None:
+        if value is None or (name == "judge" and "rubric" not in known):  # there it answers a game's diagnosis
             continue
         if name not in known:
             raise UsageError(f"--{name} is for a game that reads rows, but {game} has no such setting. Leave it out.")
@@ -43,13 +45,39 @@ def read_game_args(game: str, flags: Mapping[str, Any]) -> dict[str, Any]:
     return game_args
 
 
+def read_agents(entries: Sequence[str], is_program: bool) -> dict[str, str]:
+    """The player of each agent, from entries like `records=openai:MODEL@URL`."""
+    if entries and not is_program:
+        raise UsageError("--agent names an agent of a --program. For a game's seats, give --fixed_seats.")
+    players: dict[str, str] = {}
+    for entry in entries:
+        agent, _, player = (part.strip() for part in entry.partition("="))
+        if not agent or not player or agent in players:
+            raise UsageError(f"--agent takes NAME=PLAYER, for each name once, not {entry!r}.")
+        players[agent] = player
+    return players
+
+
+def with_fixed_agents(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A training job's settings, with a fixed seat for each `--agent`."""
+    players = read_agents(values.get("agent", ()), bool(values["game_args"].get("program")))
+    if not players:
+        return dict(values)
+    agents = with_agents(values["game_args"].get("agents"), list(players))
+    seats = [*values.get("fixed_seats", ()), *(f"{agents.index(name)}={player}" for name, player in players.items())]
+    return {**values, "game_args": values["game_args"] | {"agents": agents}, "fixed_seats": list(dict.fromkeys(seats))}
+
+
 def has_no_labels(game_args: Mapping[str, Any]) -> bool:
-    answer = game_args.get("answer")
+    """Whether a teacher labels the rows."""
+    answer = None if game_args.get("program") else game_args.get("answer")
     return "dataset_name" in game_args and isinstance(answer, str) and answer.strip().lower() == "none"
 
 
 def inherited(adapter: str, recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """An adapter's settings. Its teacher's answers stay in force, unless the user names other answers."""
+    if PROGRAM_DIGEST in recorded or given.get("program"):
+        return _for_a_program(adapter, recorded, given)
     if not has_no_labels(recorded):
         return dict(recorded)
     if not has_no_labels({**recorded, **given}):
@@ -58,6 +86,16 @@ def inherited(adapter: str, recorded: Mapping[str, Any], given: Mapping[str, Any
         return {name: value for name, value in recorded.items() if name not in _OF_A_TEACHER}
     answers.recover_from(adapter)
     return dict(recorded)
+
+
+def _for_a_program(adapter: str, recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A downloaded record could name any code or server, so the user names those again."""
+    needed = ["program"] if given.keys() & {"scorer", "judge"} else ["program", "scorer", "judge", "rubric"]
+    if missing := [name for name in needed if recorded.get(name) and not given.get(name)]:
+        flags = " ".join(f"--{name} {'...' if recorded[name] == WITHHELD else recorded[name]}" for name in missing)
+        raise UsageError(f"The record of {adapter} never chooses code to run. Name it again: {flags}")
+    of_rows = ("seats", "messages", "prompts", "teacher_rows", *_OF_A_TEACHER)
+    return {name: value for name, value in recorded.items() if name not in (*CODE, *of_rows)}
 
 
 def with_default_teacher(game_args: Mapping[str, Any], model: str | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from collabtrain.episode import Episode, read_episodes
+from collabtrain.episode import PROGRAM_DIGEST, Episode, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.lineups import is_scripted_floor
 from collabtrain.evaluation.playing import Retrying
@@ -67,7 +67,8 @@ def regrade(
     if set(job["settings"]) - set(stored):
         raise UsageError(f"The evaluation in {source} has not finished. Run its command again first.")
 
-    def batches(done: set[str]) -> Iterator[list[Episode]]:
+    def batches(graded: Sequence[Episode]) -> Iterator[list[Episode]]:
+        done = {episode.id for episode in graded}
         for setting in job["settings"]:
             episodes = [episode for episode in stored[setting] if episode.id not in done]
             for first in range(0, len(episodes), BATCH):
@@ -81,6 +82,8 @@ def regrade(
 
 def _played_game(source: PathLike, given: Game | None) -> Game:
     _, results = read_outcome(Path(source), RESULTS)
+    if PROGRAM_DIGEST in results["game_args"]:
+        raise UsageError(f"{source} ran a program, which is never replayed. Evaluate it again with another --judge.")
     if given is None:
         try:
             return load_game(results["game"], results["level"], **results["game_args"])

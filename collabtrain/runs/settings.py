@@ -18,7 +18,7 @@ from trl.import_utils import is_vllm_available
 from collabtrain.errors import UsageError, first_line, refuse_all, unknown
 from collabtrain.games.game import Game
 from collabtrain.games.presets import Flags
-from collabtrain.games.registry import game_levels, load_game
+from collabtrain.games.registry import game_levels, level_for, load_game
 from collabtrain.games.tasks import at_most, listed_tasks
 from collabtrain.models.loading import adapter_config, is_adapter
 from collabtrain.models.precision import gpu_has_bf16
@@ -35,7 +35,7 @@ from collabtrain.runs.fitting import (
     without_token_limits,
 )
 from collabtrain.runs.flags import read_given
-from collabtrain.runs.game_flags import has_no_labels, inherited, with_default_teacher
+from collabtrain.runs.game_flags import has_no_labels, inherited, with_default_teacher, with_fixed_agents
 from collabtrain.runs.job_arguments import JobArguments, job_faults
 from collabtrain.runs.recorded import recorded_settings
 from collabtrain.terminal import say
@@ -83,7 +83,11 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     given = _with_adapter_apart(given)
     on_gpu = torch.cuda.is_available() and not given.get("use_cpu")
     preset_name = given.get("preset") or ("gpu" if on_gpu else "cpu")
-    presets = next(iter(levels.values())).presets
+    first = next(iter(levels.values()))
+    kind = levels.get(level_for(levels, given.get("level"), given["game_args"]), first)
+    presets = (kind if kind.is_program else first).presets
+    if kind.is_program:
+        given["level"] = kind.level
     if given.get("preset") not in (None, "none", *presets):
         raise unknown("preset", preset_name, presets)
     preset = dict(presets.get(preset_name, {}))
@@ -91,6 +95,7 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     recorded = recorded_settings(folder, levels, preset, given)
 
     values = override(_implied(preset, recorded, given, levels, on_gpu), given)
+    values = with_fixed_agents(values)
     values |= {"preset": preset_name, "output_dir": folder}
     values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))
     faults = [*unread, *find_faults(DEFAULTS | values, DEFAULTS), *job_faults(values, given)]

@@ -13,6 +13,8 @@ from collabtrain.evaluation.results import by_setting, scores_of
 from collabtrain.evaluation.statistics import difference, gap_closed, reached
 from collabtrain.evaluation.store import EPISODES, SUMMARY
 from collabtrain.evaluation.team_loading import training_record
+from collabtrain.games.registry import CODE
+from collabtrain.players.spending import total
 from collabtrain.records import Results, Summary
 from collabtrain.records.files import FORMAT, write_json, write_text
 from collabtrain.report.card import team_call, write_card
@@ -65,6 +67,8 @@ def write_summary(trainer: CollabTrainer, stages: dict[str, list[Results]], adap
         "peak_memory_gb": peak_memory_gb(),
         "hardware_changes": recorded_job(folder).get("hardware_changes", []),
     }
+    if usage := total(trainer.meter.usage, *(results.get("api_usage") for results in stages["final"])):
+        summary["api_usage"] = usage
     labelled = [
         replace(episode, setting=f"{stage}/{episode.setting}", id=f"{stage}/{episode.id}")
         for stage, episodes in played.items()
@@ -99,6 +103,8 @@ def present(trainer: CollabTrainer, summary: Summary) -> None:
         return
     say("Next, check that talking did it:")
     command = ["collabtrain", "eval", str(folder), "--settings", "muted,swapped"]
+    for name in CODE if game.is_program else ():
+        command += [f"--{name}", game.args[name]] if game.args[name] else []
     if trainer.args.fixed_seats:
         command += ["--fixed_seats", *trainer.args.fixed_seats]
     say("  " + shlex.join([*command, "--output_dir", f"{folder}-eval"]))

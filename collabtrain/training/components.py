@@ -21,6 +21,7 @@ from collabtrain.rl.explore import Episodes, Explore, Forks
 from collabtrain.rl.listener import ListenerCredit
 from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.partners import Pool
+from collabtrain.rl.quote_credit import KeyValue, QuoteCredit, QuotedRuns
 from collabtrain.rl.quoting import Quoting
 from collabtrain.rl.readers import model_behind
 from collabtrain.rl.refill import RefillStarts
@@ -33,6 +34,7 @@ from collabtrain.rollout import begin
 from collabtrain.training.config import CollabConfig
 
 _BY_PROCESS = "credit.pt"
+_NO_FORKS = "Message, listener and twin credit fork an episode, but a program runs once for each."
 
 
 def steps_for(
@@ -56,6 +58,10 @@ def steps_for(
             rewards.columns += game.columns(first.world and first.world.state)
         by_flags = credit_for(game, args)
         explore, own_value = _explore_and_value(credit) or _explore_and_value(by_flags) or (Episodes(), Outcome())
+        if game.is_program and type(explore) is not Episodes:
+            raise UsageError(f"{_NO_FORKS} Use --credit quote or episode.")
+        if game.is_program and args.credit == "quote":
+            explore, own_value = QuotedRuns(), KeyValue()
         if isinstance(explore, BestFirst):
             _check_listeners(game, pool, needs_key=value is None)
         if isinstance(explore, Quoting):
@@ -79,6 +85,8 @@ def credit_for(game: Game, args: CollabConfig) -> Credit:
         return Critic(game, args.seed, args.gamma, args.lam, args.critic_learning_rate, args.critic_steps)
     if args.credit == "twin":
         return TwinCredit()
+    if args.credit == "quote":
+        return QuoteCredit()
     if args.credit == "listener":
         return ListenerCredit(
             message_weight=args.listener_message_weight,

@@ -49,6 +49,7 @@ class CollabConfig(GRPOConfig):
         output_dir: The run's folder.
         algo: "grpo", with group baselines, or "ppo", with a critic.
         credit: Under GRPO, how a message is rewarded: by "episode", by "message", by its "listener" or by a "twin".
+            A program takes "episode" or "quote".
         max_steps: Steps of reinforcement learning.
         tasks_per_step: Start states in a step, over all processes.
         num_generations: Rollouts from each start state: the size of a group.
@@ -72,10 +73,11 @@ class CollabConfig(GRPOConfig):
     algo: Annotated[Literal["grpo", "ppo"], ANY_CASE] = setting("grpo", "Group baselines, or a critic.")
     tasks_per_step: Count = setting(8, "Start states in a step, over all processes.")
     mix: list[str] = setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
-    credit: Annotated[Literal["episode", "message", "listener", "twin"], ANY_CASE] = setting(
+    credit: Annotated[Literal["episode", "message", "listener", "twin", "quote"], ANY_CASE] = setting(
         "episode",
         "A message's reward: its episode's return, the return of a fork at that message, "
-        "or the log-probability that its listener, or a frozen solo twin, then gives to the right answer.",
+        "or the log-probability that its listener, or a frozen solo twin, then gives to the right answer. "
+        "For a program, quote takes that of its last agent.",
     )
     twin_steps: NonNegativeInt = setting(1000, "With twin credit, the most steps of SFT that first teach the twin.")
     max_forks: Count = setting(2, "With message credit, how many messages of an episode are forked.")

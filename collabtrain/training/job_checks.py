@@ -77,6 +77,7 @@ def check_components(args: CollabConfig, credit: object, starts: object, sampler
 
 def _check_game(game: Game, args: CollabConfig) -> None:
     _check_seats(game, args)
+    _check_program(game, args)
     if game.graded:
         raise UsageError(
             f"The level {game.level} is scored by a grader, so it is for evaluation only. Choose another --level."
@@ -98,6 +99,21 @@ def _check_game(game: Game, args: CollabConfig) -> None:
         )
     if args.warm_start_episodes:
         best_episodes(game, sft_data_for(args))
+
+
+def _check_program(game: Game, args: CollabConfig) -> None:
+    if not game.is_program:
+        if args.credit == "quote":
+            raise UsageError(f"Quote credit is for a --program. For {game.name}, twin credit has the quotes.")
+        return
+    if args.algo == "ppo":
+        raise UsageError("PPO's critic reads a game's state, and a program's is its own. Use --algo grpo.")
+    if args.warm_start_steps:
+        raise UsageError(
+            "A warm start replays episodes, but a program runs once for each. Set --warm_start_steps to 0."
+        )
+    if game.seats == 1 and args.partners != DEFAULTS["partners"]:
+        raise UsageError("All of the program's agents share a seat. For --partners, list them in the setting agents.")
 
 
 def _check_warm_start(game: Game, args: CollabConfig) -> None:
@@ -128,7 +144,8 @@ def _check_seats(game: Game, args: CollabConfig) -> None:
         raise UsageError(f"--thinking_tokens takes one budget, or one for each of the {game.seats} seats.")
     for name in ("roles", "seat_max_tokens"):
         if len(getattr(args, name)) not in (0, game.seats):
-            raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.")
+            fix = " A program has a seat for each name in the setting agents." if game.is_program else ""
+            raise UsageError(f"--{name} takes one value for each of the {game.seats} seats.{fix}")
     if unknown := [role for role in args.warm_start_roles if role not in args.roles]:
         raise UsageError(f"--warm_start_roles names {unknown[0]!r}, which no seat has. Give it a seat in --roles.")
     if not set(args.frozen_seats) <= set(range(game.seats)):

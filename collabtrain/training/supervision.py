@@ -10,6 +10,7 @@ from collabtrain.records import GapOrigin, TrainedWith
 from collabtrain.rl.best_first import BestFirst
 from collabtrain.rl.demonstrations import shows_team_play
 from collabtrain.rl.explore import Explore
+from collabtrain.rl.quote_credit import QuotedRuns
 from collabtrain.rl.quoting import Quoting
 from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import CollabConfig
@@ -21,6 +22,7 @@ TWIN_STEPS = (
     "Under twin credit, the final answer was supervised with the key, and messages with quotes of their speaker's "
     "view, chosen with that key."
 )
+QUOTE_STEPS = "Under quote credit, the last reply was supervised with the key, and others with quotes of their prompts."
 _POOR_SCRIPTS = ("careless", "silent", "random")
 
 
@@ -32,13 +34,15 @@ class Supervision:
     earlier: TrainedWith  # of the adapter that the run begins from
     team_play: bool  # whether this run's warm start shows any
     explore: Explore
+    has_keys: bool = True  # not where a scorer or a judge scores a program
     twin_was_taught: bool = False
     left_gap: bool | None = None  # whether a test found a clear gap after the warm start; None if there was no test
 
     @classmethod
     def of(cls, game: Game, args: CollabConfig, explore: Explore) -> Self:
         team_play = bool(args.warm_start_steps) and shows_team_play(game, sft_data_for(args))
-        return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, explore)
+        has_keys = not (game.args.get("scorer") or game.args.get("judge"))
+        return cls(args, trained_with(args.init_adapter) if args.init_adapter else {}, team_play, explore, has_keys)
 
     @property
     def _was_warmed(self) -> bool:
@@ -65,6 +69,8 @@ class Supervision:
             notes.append(TWIN_SFT)
         if isinstance(self.explore, Quoting):
             notes.append(TWIN_STEPS if self.explore.quote_weight else TWIN_STEPS_WITHOUT_QUOTES)
+        if isinstance(self.explore, QuotedRuns) and self.has_keys:
+            notes.append(QUOTE_STEPS)
         if isinstance(self.explore, BestFirst) and self.explore.key_weight:
             notes.append(ANSWER_STEP)
         sentences = re.split(r"(?<=\.) ", " ".join(filter(None, notes)))

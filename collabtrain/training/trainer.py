@@ -37,6 +37,7 @@ from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 from collabtrain.models.towers import trains_a_tower
 from collabtrain.players import Player
 from collabtrain.players.loading import TRAINED_WITH, model_folder, trained_with
+from collabtrain.players.spending import Meter
 from collabtrain.players.trained_levels import levels_trained
 from collabtrain.records import TrainedWith
 from collabtrain.records.files import whole_folder, write_json
@@ -132,6 +133,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         model = begin_from_adapter(model, args)
         self._saved_roles = inherit_roles(args, game.seats)
         self.game = game
+        self.meter = Meter(Path(args.output_dir))
         self.mix = read_mix(game, args.mix)
         check_components(args, credit, starts, sampler, value)
         check_job(self.mix, args)
@@ -297,6 +299,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
                 self._rows = None
                 with self._sigterm.listening(), self._finite.watching(self):
                     output = super().train(checkpoint and str(checkpoint), **options)
+            self.meter.update()
         if self.args.push_to_hub and not self._claimed:  # `run` holds the folder, and publishes after its tests
             self.push_to_hub()
         return output
@@ -318,6 +321,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         if epoch == 0 or self._rows is None:
             self._rows = self.collect(number)
         played = time.perf_counter()
+        self.meter.update()
         loss = self.update(model, self._rows)
         self._finite.check_loss(loss, self.args, self.state)
         self._record({"time/rollout": [played - began], "time/update": [time.perf_counter() - played]})

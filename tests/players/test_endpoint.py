@@ -192,7 +192,7 @@ from collabtrain.players.loading import load_player
 from collabtrain.terminal import clear_errors
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 chat = [{{"role": "user", "content": "Be slow"}}]
-request = SimpleNamespace(chat=chat, seed=0, seat=0, message_tokens=4, game=None, evaluated=False)
+request = SimpleNamespace(chat=chat, seed=0, seat=0, message_tokens=4, game=None, evaluated=False, call=None)
 with clear_errors():
     load_player({server.name!r}, concurrency=2).reply([request] * 4)
 """

@@ -89,8 +89,10 @@ class Endpoint(Player):
     async def _reply_within(self, request: Request, budget: int, is_last_try: bool = False) -> Turn | Failure:
         thinking = bool(self.sampling.thinking_budget(request))
         answers, stalls = self._answers, self._stalls
+        tools = request.call.tools if request.call else ""
         try:
-            turn = read_completion(await self._client.complete(request.chat, budget, request.seed, thinking))
+            body = await self._client.complete(request.chat, budget, request.seed, thinking, tools=tools)
+            turn = read_completion(body, bool(tools))
         except Stalled as error:
             if self._answers == answers:  # requests that wait side by side count as one
                 self._stalls = max(self._stalls, stalls + 1)
@@ -100,6 +102,9 @@ class Endpoint(Player):
         except ERRORS as error:
             if refusal_of(error) == "context":
                 return CONTEXT_FULL
+            if tools and refusal_of(error) == "tools":
+                cause = self._client.cause(error)
+                raise UsageError(f"{self.name} refuses the program's tools: {cause}. Enable them there.") from None
             if refusal_of(error) != "output limit":
                 return self._lose(request, error)
             turn = Turn("", cut=True, output_tokens=budget)

@@ -10,7 +10,8 @@ import openai
 from collabtrain.engine.keys import key_for
 from collabtrain.errors import UsageError, first_line
 from collabtrain.games.game import Chat
-from collabtrain.players.endpoint.completions import has_thought, refusal_of
+from collabtrain.players import spending
+from collabtrain.players.endpoint.completions import has_thought, refusal_of, tokens_in
 from collabtrain.players.endpoint.connection import Connection, Stalled
 
 BLANK = "(no message)"  # some servers refuse an empty message
@@ -133,8 +134,10 @@ class Client:
     def _effort(self, thinking: bool) -> str | None:
         return self.reasoning_effort or (None if thinking else self._effort_off)
 
-    async def complete(self, chat: Chat, budget: int, seed: int, thinking: bool, retries: int | None = None) -> str:
-        """The body of the answer."""
+    async def complete(
+        self, chat: Chat, budget: int, seed: int, thinking: bool, retries: int | None = None, tools: str = ""
+    ) -> str:
+        """The body of the answer. `tools` is JSON."""
         options: dict[str, Any] = {
             "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": budget,
             "temperature": self.temperature,
@@ -142,12 +145,13 @@ class Client:
             "reasoning_effort": self._effort(thinking),
         }
         options = {name: value for name, value in options.items() if name not in self._refused and value is not None}
-        extra = dict(self.extra_body)
+        extra = dict(self.extra_body) | ({"tools": json.loads(tools)} if tools else {})
         if _SWITCH not in self._refused:
             extra[_SWITCH] = {"enable_thinking": thinking or self._has_effort} | extra.get(_SWITCH, {})
         options |= {"model": self.model, "messages": list(map(_never_blank, chat)), "extra_body": extra}
         client = self._client if retries is None else self._client.with_options(max_retries=retries)
         response = await client.chat.completions.with_raw_response.create(**options)
+        spending.count(*tokens_in(response.http_response.text))
         return response.http_response.text
 
     def cause(self, error: Exception) -> str:
@@ -180,7 +184,7 @@ class Client:
 
 
 def _never_blank(message: dict[str, str]) -> dict[str, str]:
-    return message if message["content"].strip() else message | {"content": BLANK}
+    return message if message["content"].strip() or "tool_calls" in message else message | {"content": BLANK}
 
 
 def _checked_body(extra_body: object) -> dict[str, Any]:

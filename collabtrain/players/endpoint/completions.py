@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import openai
 
-from collabtrain.episode import Turn
+from collabtrain.episode import ToolCall, Turn
 from collabtrain.models.reasoning import split_thinking
 
 # Servers have many words for a reply that ended well, so those for one that did not are listed.
@@ -16,7 +16,7 @@ _CUT_REASONS = ("length", "max_tokens", "model_length", "model_context_window_ex
 _PUBLIC_PARTS = ("text", "output_text", "refusal")
 _TEXT_KEYS = ("text", "value", "refusal", "thinking", "reasoning", "summary", "content")  # where a part has its text
 
-Refusal = Literal["key", "payment", "filter", "output limit", "context"]
+Refusal = Literal["key", "payment", "filter", "output limit", "context", "tools"]
 # Each server words an error in its own way, and mostly under a 400.
 _WORDS: dict[Refusal, str] = {
     "filter": r"content.(filter|policy|management policy|exists risk)|ResponsibleAIPolicyViolation"
@@ -26,6 +26,7 @@ _WORDS: dict[Refusal, str] = {
     "context": r"context.(length|window|size|limit)|max(imum)?.model.len|\b(prompt|input|conversation) is too long"
     r"|too many (input|prompt) tokens|too many tokens.*\bprompt|input token count.*exceeds|`inputs` (tokens|must have)",
     "payment": r"insufficient.(quota|balance|credit|funds)|credit balance is too low|billing.(hard.limit|not.active)",
+    "tools": r"enable-auto-tool-choice|not support tool|tools param requires|tool (use|calling) is not supported",
 }
 
 
@@ -33,7 +34,7 @@ class Filtered(ValueError):
     """The server's filter withheld a reply, so its text is not the model's."""
 
 
-def read_completion(body: str) -> Turn:
+def read_completion(body: str, with_tools: bool = False) -> Turn:
     """Raises `ValueError` if the body holds no reply of the model's."""
     try:
         completion = json.loads(body)
@@ -63,7 +64,26 @@ def read_completion(body: str) -> Turn:
         reason.lower() in _CUT_REASONS,
         _count(usage, "prompt_tokens"),
         _count(usage, "completion_tokens"),
+        tool_calls=tuple(map(_tool_call, message.get("tool_calls") or [])) if with_tools else (),
     )
+
+
+def _tool_call(call: Any) -> ToolCall:
+    try:
+        name, arguments = call["function"]["name"], call["function"].get("arguments") or "{}"
+    except (LookupError, TypeError) as error:
+        raise ValueError("the answer has a tool call with no name") from error
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    return ToolCall(str(name), _whole_characters(text), str(call.get("id") or ""))
+
+
+def tokens_in(body: str) -> tuple[int, int]:
+    """Those read and those written, of any answer."""
+    try:
+        usage = json.loads(body)["usage"]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return 0, 0
+    return _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
 
 
 def has_thought(body: str) -> bool:

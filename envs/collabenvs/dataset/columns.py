@@ -1,5 +1,6 @@
 """Which columns a game reads, and the row that they make."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -45,6 +46,8 @@ class Columns:
     choices: tuple[str, ...]
     group: tuple[str, ...]  # one, or none
     first_choice: int | str | None
+    for_program: bool = False  # it gets cells as they are. If no column is named for it, all are `shared`.
+    needs_answer: bool = True
 
     @property
     def used(self) -> tuple[str, ...]:
@@ -59,10 +62,14 @@ class Columns:
         optional = (self.aliases, SPLIT) if self.answer else (SPLIT,)
         return any(_is_in(name, [column]) for name in (*self.used, *optional))
 
+    def hides(self, column: str) -> bool:
+        """Whether it may hold the answer."""
+        return bool(self.answer) and any(_is_in(name, [column]) for name in (*self.answer, self.aliases))
+
     def among(self, header: Sequence[str]) -> Self:
         """With the answer column that this header has."""
         present = tuple(name for name in self.answer if _is_in(name, header))
-        return replace(self, answer=(present or self.answer)[:1])
+        return replace(self, answer=(present or self.answer if self.needs_answer else present)[:1])
 
     def missing_from(self, header: Sequence[str]) -> list[str]:
         return [name for name in dict.fromkeys(self.among(header).used) if not _is_in(name, header)]
@@ -72,6 +79,8 @@ class Columns:
         if missing := self.missing_from(header):
             shown = [repr(name[:40]) for name in header[:30]] + (["..."] if len(header) > 30 else [])
             unlabelled = " For rows with no answers, give --answer none." if set(missing) & set(self.answer) else ""
+            if unlabelled and self.for_program:
+                unlabelled = " For rows with no answers, give --scorer, or --judge and --rubric."
             raise UsageError(
                 f"{source} has no column {' or '.join(map(repr, missing))}. Its columns are {', '.join(shown)}. Name "
                 f"yours with --views and --answer, or in --game_args.{unlabelled}"
@@ -82,6 +91,9 @@ class Columns:
                 """--game_args '{"answer": ["none"]}' instead. Otherwise rename it."""
             )
         found = self.among(header)
+        if self.for_program and not (self.views or self.shared):
+            told = {label(column) for column in header if not self.hides(column)} - {"", SPLIT}
+            found = replace(found, shared=tuple(sorted(told)))
         for name in found.used:
             if len(alike := [column for column in header if label(column) == name]) > 1:
                 raise UsageError(f"{source} has the columns {alike[0]!r} and {alike[1]!r}. Rename one.")
@@ -90,7 +102,7 @@ class Columns:
     def read(self, record: Mapping[str, Any]) -> Row:
         """`record` has labels for keys."""
         views = self._views(record)
-        shared = tuple([view_of(cell_of(record, name), name) for name in self.shared])
+        shared = tuple([self._shared(cell_of(record, name), name) for name in self.shared])
         answers = answers_of(cell_of(record, self.answer[0]), self.answer[0]) if self.answer else []
         if self.answer and not answers:
             raise BadRow(f"its {self.answer[0]!r} is empty")
@@ -107,8 +119,13 @@ class Columns:
         kept_labels = tuple(shown[options.index(choice)] for choice in choices) if shown else ()
         return Row(views, shared, choices, right, group, kept_labels)
 
+    def _shared(self, cell: object, column: str) -> str:
+        if self.for_program and not self.views and not isinstance(cell, str | None):
+            return json.dumps(cell, default=repr, sort_keys=True)  # it only tells the row from others
+        return view_of(cell, column)
+
     def _views(self, record: Mapping[str, Any]) -> tuple[str, ...]:
-        if len(self.views) > 1:
+        if len(self.views) != 1:
             return tuple([_filled(record, name) for name in self.views])
         items = passages_of(cell_of(record, self.views[0]), self.views[0])
         if len(items) < 2:

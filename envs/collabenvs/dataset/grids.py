@@ -22,7 +22,7 @@ from collabtrain import UsageError
 def csv_part(path: Path, name: str, delimiter: str, columns: Columns) -> Part:
     lines = first_lines(path, name)
     _, header = _header(split_rows(lines, delimiter), columns)
-    if columns.missing_from(header):
+    if columns.missing_from(header) or (columns.for_program and len(header) == 1):
         for other in sorted({*",;\t|"} - {delimiter}):
             _, cells = _header(split_rows(lines, other), columns)
             if len(columns.missing_from(cells)) < len(columns.missing_from(header)) or len(header) == 1 < len(cells):
@@ -96,6 +96,8 @@ def _header(rows: Iterable[list[str]], columns: Columns) -> tuple[int, list[str]
                 cells.pop()
             if cells:
                 filled.append((number, cells))
+    if columns.for_program:  # it may name no column at all, and a title has fewer cells
+        filled.sort(key=lambda row: len(row[1]) == 1)
     return min(filled, key=lambda row: len(columns.missing_from(row[1])), default=(0, []))
 
 

@@ -21,3 +21,26 @@ PRESETS = make_presets(
     smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
     gpu={**_SHARED, "tasks_per_step": 16, "solo_share": 0.25},
 )
+
+# A program sets its own token limits, and has no scripts. Quote credit trains at the rates of twin credit.
+_PROGRAM = {
+    "level": "program",
+    "credit": "quote",
+    "warm_start_steps": 0,
+    "hard_share": 0.0,
+    "num_generations": 4,
+    "tasks_per_step": 8,
+    "optim": "muon",
+    "learning_rate": 7e-4,
+    "lr_scheduler_type": "constant",
+    "max_steps": 96,
+    "patience": 2,
+    "validation_episodes": 48,
+    "eval_steps": 8,
+    "save_steps": 8,
+}
+PROGRAM_PRESETS = make_presets(
+    cpu=_PROGRAM | {"cpu_bf16": True},
+    smoke={"cpu_bf16": False, "warm_start_steps": 0, "tasks_per_step": 2},
+    gpu=_PROGRAM | {"tasks_per_step": 16},
+)

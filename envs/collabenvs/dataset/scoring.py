@@ -105,12 +105,17 @@ def by_function(address: str) -> Scoring:
         ) from error
 
     def score(reply: str, row: Row) -> tuple[float]:
-        try:
-            value = function(reply=reply, answers=list(row.answers))
-        except Exception as error:
-            raise BadRow(f"the scorer {address} raised {error!r:.200} for the reply {reply!r:.60}") from error
-        if not isinstance(value, numbers.Real | np.bool_) or not 0 <= float(value) <= 1:
-            raise BadRow(f"the scorer {address} must return a number from 0 to 1, not {value!r:.60}")
-        return (float(value),)
+        return (checked_score(function, address, reply=reply, answers=list(row.answers)),)
 
     return Scoring(("score",), score, source_digest(function))
+
+
+def checked_score(function: Callable[..., object], address: str, **keywords: object) -> float:
+    try:
+        value = function(**keywords)
+    except Exception as error:
+        for_reply = f" for the reply {keywords['reply']!r:.60}" if "reply" in keywords else ""
+        raise BadRow(f"the scorer {address} raised {error!r:.200}{for_reply}") from error
+    if not isinstance(value, numbers.Real | np.bool_) or not 0 <= float(value) <= 1:
+        raise BadRow(f"the scorer {address} must return a number from 0 to 1, not {value!r:.60}")
+    return float(value)

@@ -59,8 +59,8 @@ class DatasetSettings(Game):
         super().__post_init__()
         if isinstance(self.dataset_name, os.PathLike):
             object.__setattr__(self, "dataset_name", os.fspath(self.dataset_name))
-        for setting in fields(DatasetSettings):
-            value = getattr(self, setting.name)
+        for setting in fields(self):
+            value = getattr(self, setting.name) if setting.name in DatasetSettings.__annotations__ else None
             if setting.type in (str, str | None) and not isinstance(value, str | None):
                 raise UsageError(f"The setting {setting.name} of dataset must be text, not {value!r:.60}.")
         if not self.dataset_name:

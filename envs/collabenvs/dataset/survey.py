@@ -12,6 +12,7 @@ from collabenvs.dataset.columns import SPLIT, Columns, Row
 from collabenvs.dataset.parts import VERSION, Part, Record
 
 GOOD, BLANK, BAD = range(3)
+SHORTEST_PASSAGE = 200  # characters
 _UNMEASURED: tuple[int, int, int, int, int, list[int]] = (0, 0, 0, 0, 0, [])
 _MEASURES = pa.schema(
     {
@@ -80,6 +81,9 @@ def _measure(row: Row, columns: Columns) -> tuple[int, int, int, int, int, list[
 
 def _context(row: Row, columns: Columns) -> list[str]:
     """All that a row's question is about, and then each passage of that."""
+    if not row.views:  # a program's row, in which only a long cell can be taken for a passage
+        passages = [text for text in row.shared if len(text) >= SHORTEST_PASSAGE]
+        return list(dict.fromkeys(["\n".join(passages or row.shared), *passages]))
     held = list(row.views)
     passages = [text for name, text in zip(columns.shared, row.shared, strict=True) if text and name != "question"]
     if len(columns.views) > 1:

@@ -1,0 +1,171 @@
+"""A round of programs: the calls that their runs are waiting on are answered together, and become turns."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from collabtrain.episode import Call, Episode, Tokens, Turn
+from collabtrain.errors import UsageError
+from collabtrain.games.faults import Faults, GameError
+from collabtrain.games.program_game import ProgramGame
+from collabtrain.games.tasks import derive_seed
+from collabtrain.players import CONTEXT_FULL, Failure, Request, ask
+from collabtrain.players.limits import until_stop
+from collabtrain.players.match import Match
+from collabtrain.programs.protocol import Order
+from collabtrain.programs.run import Run, Waiting, advance, finish
+
+FIRST = 8  # runs that a program gets, side by side, to give its first answer
+
+
+class _Due(NamedTuple):
+    """One of the choices that a call asks for."""
+
+    place: int  # of its episode, among the matches
+    waiting: Waiting
+    request: Request
+    control: str | None  # the reply, where no player is asked
+    is_last: bool
+
+
+@dataclass
+class Rounds:
+    """The runs of one rollout."""
+
+    game: ProgramGame
+    matches: Sequence[Match]
+    _runs: dict[int, Run] = field(default_factory=dict)  # those that are going
+    _stopped: list[Run] = field(default_factory=list)
+    _asked: Counter[tuple[int, int]] = field(default_factory=Counter)  # how often each call was made
+    _faults: int = 0
+
+    def __post_init__(self) -> None:
+        if any(not match.start.ending and (match.start.turns or match.turns) for match in self.matches):
+            raise UsageError("A program runs once for each episode, so its episodes cannot be forked or replayed.")
+
+    def close(self) -> None:
+        finish([*self._runs.values(), *self._stopped], self.game.program_timeout)
+
+    def play(self, episodes: Sequence[Episode], live: Sequence[int], faults: Faults) -> dict[int, Episode]:
+        """The `live` episodes a round later, but for those that join `faults`."""
+        if self._is_on_trial:
+            live = live[: FIRST - self._faults]
+        for index in live:
+            if index not in self._runs:
+                self._runs[index] = self._new_run(episodes[index])
+        advance([self._runs[index] for index in live], self.game.program_timeout)
+        played = {index: episodes[index] for index in live}
+        for index in live:
+            if refusal := self._runs[index].refusal:
+                raise GameError(str(refusal))  # which the other processes get too
+        self._answer(played, faults)
+        answered = [index for index in live if self._runs[index].ending == "answered"]
+        if answered:
+            self.game.proven.add(self.game.twin)
+        for index in live:
+            if self._runs[index].ending:
+                played[index] = self._ended(played[index], self._runs.pop(index))
+        scores = self.game.score([played[index] for index in answered])
+        for index, found in zip(answered, scores, strict=True):
+            played[index] = _scored(self.game, played[index], found)
+        return {index: episode for index, episode in played.items() if index not in faults}
+
+    @property
+    def _is_on_trial(self) -> bool:
+        """Not under a control, whose replies a sound program may choke on."""
+        return self.game.twin not in self.game.proven and not self.matches[0].control
+
+    def _new_run(self, episode: Episode) -> Run:
+        assert episode.world is not None
+        program = functools.partial(self.game.run, episode.world.state)
+        return Run(program, self.game.max_calls, self.game.program_timeout)
+
+    def _answer(self, played: dict[int, Episode], faults: Faults) -> None:
+        due = [choice for index, episode in played.items() for choice in self._due(index, episode)]
+        asked = [choice for choice in due if choice.control is None]
+        replies = iter(ask([(self.matches[each.place].players[each.request.seat], each.request) for each in asked]))
+        for index, waiting, request, control, is_last in due:
+            reply = next(replies) if control is None else Turn(control, source="control")
+            episode = played[index]
+            if self._runs[index].ending:  # by the failure of a call beside this one
+                continue
+            if isinstance(reply, Failure):
+                played[index] = self._failed(index, episode, request, reply, faults)
+                continue
+            turns = (*episode.turns, _turn(waiting.order, request, reply))
+            played[index] = replace(episode, turns=turns, before=episode)
+            if is_last:
+                self._runs[index].replies.append((waiting, list(turns[-waiting.order.choices :])))
+
+    def _due(self, index: int, episode: Episode) -> Iterator[_Due]:
+        match = self.matches[index]
+        agents = [turn.agent for turn in episode.turns]
+        for waiting in self._runs[index].take_calls():
+            call, choices = waiting.order.call, waiting.order.choices
+            seat, previous = self.game.seat_of(call.agent), _continued(episode, call)
+            # By its content, so that no reply depends on the order in which concurrent calls arrive.
+            content = derive_seed(match.seed, call)
+            for choice in range(choices):
+                self._asked[index, content] += 1
+                seed = derive_seed(content, self._asked[index, content])
+                request = Request(self.game, seat, call, (), seed, len(agents), previous)
+                control = match.control(call.agent, agents.count(call.agent)) if match.control else None
+                yield _Due(index, waiting, request, control, choice == choices - 1)
+                agents.append(call.agent)
+
+    def _failed(self, index: int, episode: Episode, request: Request, failure: Failure, faults: Faults) -> Episode:
+        self._runs[index].stop(failure.ending)
+        if failure.error:
+            faults[index] = failure.error
+        has_spoken = any(turn.agent == request.view.agent for turn in episode.turns)
+        is_too_long = failure == CONTEXT_FULL and not has_spoken and not self.matches[index].scores_overflow
+        if failure.lost or is_too_long:
+            return episode
+        assert episode.world is not None
+        return _scored(self.game, episode, {self.game.metric: 0.0} | episode.world.scores)
+
+    def _ended(self, episode: Episode, run: Run) -> Episode:
+        if run.task and not run.task.done():
+            self._stopped.append(run)
+        episode = replace(episode, ending=run.ending, waiting=())
+        if run.ending == "answered":
+            return replace(episode, actions=(run.answer,))
+        if not run.fault:
+            return episode
+        assert episode.world is not None
+        cause = f"The program failed on {self.game.place(episode.world.state)}: {run.fault.rstrip('.')}"
+        self._faults += 1
+        if self._is_on_trial and self._faults >= min(FIRST, len(self.matches)):
+            raise GameError(f"{cause}{run.line}. None of its first runs gave an answer, so the job stops.")
+        return replace(episode, error=f"{cause}{run.line}.\n{''.join(run.frames.format())}".strip())
+
+
+def _scored(game: ProgramGame, episode: Episode, scores: dict[str, float] | None) -> Episode:
+    if scores is None:
+        return replace(episode, ending="ungraded")
+    return replace(episode, scores=scores, rewards=(scores[game.metric],))
+
+
+def _continued(episode: Episode, call: Call) -> Tokens | None:
+    """Of the agent's earlier turn that this call goes on from. An agent may hold several conversations."""
+    for turn in reversed(episode.turns):
+        if turn.call and turn.agent == call.agent:
+            before, after = call.messages[: len(turn.call.messages)], call.messages[len(turn.call.messages) :]
+            if before == turn.call.messages and after and after[0]["content"] == turn.text:
+                return turn.tokens
+    return None
+
+
+def _turn(order: Order, request: Request, reply: Turn) -> Turn:
+    text, stopped = until_stop(reply.text, order.call.stop)
+    cut = reply.cut and not stopped
+    calls = reply.tool_calls[:1] if order.one_tool_call else reply.tool_calls
+    # Some templates take only ids of nine letters and digits.
+    calls = tuple(
+        replace(call, id=call.id or f"{derive_seed(request.seed, number):016x}"[-9:])
+        for number, call in enumerate(calls)
+    )
+    valid = not cut and bool(text.strip() or calls)
+    return replace(reply, text=text, cut=cut, tool_calls=calls, call=order.call, seat=request.seat, valid=valid)

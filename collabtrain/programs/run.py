@@ -1,0 +1,171 @@
+"""One run of a program: a task on the event loop, whose client's requests wait here for their replies."""
+
+import asyncio
+import contextvars
+import numbers
+import signal
+import sysconfig
+import traceback
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx2
+import openai
+
+from collabtrain.episode import Turn
+from collabtrain.errors import UsageError, first_line
+from collabtrain.programs.event_loop import run_until_done
+from collabtrain.programs.protocol import Order, read_order, response_to
+
+TICKS = 20  # in which a run's time is counted
+SPINS = 50  # of the event loop, in which the further calls of a `gather` arrive
+CLEANUP_SECONDS = 1.0  # for the `finally` clauses of runs that were stopped
+
+_LIBRARIES = (str(Path(__file__).parents[1]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
+_current: contextvars.ContextVar["Run"] = contextvars.ContextVar("run")
+
+
+class Waiting(NamedTuple):
+    order: Order
+    reply: asyncio.Future[list[Turn]]
+
+
+class Run:
+    """It ends with an `answer`, with a `fault` that loses its episode, or with a `refusal` that stops the job."""
+
+    def __init__(
+        self, program: Callable[[openai.AsyncOpenAI], Awaitable[object]], max_calls: int, seconds: float
+    ) -> None:
+        self.program = program
+        self.max_calls = max_calls
+        self.seconds = seconds
+        self.ending = ""
+        self.answer = ""
+        self.fault = ""
+        self.frames = traceback.StackSummary()  # of the fault
+        self.refusal: UsageError | None = None
+        self.waiting: list[Waiting] = []
+        self.replies: list[tuple[Waiting, list[Turn]]] = []  # that it gets when it resumes
+        self.task: asyncio.Task[None] | None = None
+        self._settled: asyncio.Future[None] | None = None
+        self._calls = 0
+        self._ticks = 0
+
+    @property
+    def line(self) -> str:
+        """Where in the user's own code the fault was, if that is known."""
+        own = [frame for frame in self.frames if not frame.filename.startswith(_LIBRARIES)]
+        own = [frame for frame in own if "collabenvs" not in Path(frame.filename).parts]
+        return f" ({own[-1].filename}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+
+    def resume(self) -> asyncio.Future[None]:
+        """Done once the run has ended, or waits for a reply."""
+        self._settled = asyncio.get_running_loop().create_future()
+        self.task = self.task or asyncio.create_task(self._main())
+        for call, turns in self.replies:
+            if not call.reply.done():
+                call.reply.set_result(turns)
+        self.replies.clear()
+        if self.ending:
+            self._settle()
+        return self._settled
+
+    def take_calls(self) -> list[Waiting]:
+        calls, self.waiting = self.waiting, []
+        return [call for call in calls if not call.reply.cancelled()]
+
+    def stop(self, ending: str, fault: str = "") -> None:
+        if not self.ending:
+            self.ending, self.fault = ending, fault
+        for call in self.take_calls():
+            call.reply.cancel()
+        if self.task:
+            self.task.cancel()
+        self._settle()
+
+    def tick(self) -> bool:
+        """Counts some of its time, and says whether that has run out."""
+        self._ticks += 1
+        if self._ticks > TICKS:
+            self.stop("time limit", f"it neither called nor returned for {self.seconds:g} seconds (program_timeout)")
+        return self._ticks > TICKS
+
+    def _settle(self) -> None:
+        if self._settled and not self._settled.done():
+            self._settled.set_result(None)
+
+    async def _main(self) -> None:
+        _current.set(self)
+        try:
+            answer = await self.program(self._client())
+        except (Exception, asyncio.CancelledError, SystemExit) as error:  # a user's code may raise anything
+            if isinstance(error, SystemExit) and error.code == 128 + signal.SIGTERM:  # the job is being stopped
+                raise
+            self.frames = traceback.extract_tb(error.__traceback__)
+            self.stop("error", f"it raised {type(error).__name__}: {first_line(error)}")
+        else:
+            if isinstance(answer, str | numbers.Number):
+                self.answer = str(answer)
+                self.stop("answered")
+            else:
+                self.stop("error", f"it returned {answer!r:.60}, and not its answer as a text")
+
+    def _client(self) -> openai.AsyncOpenAI:
+        connection = httpx2.AsyncClient(transport=httpx2.MockTransport(self._serve), trust_env=False)
+        address = "http://collabtrain.invalid/v1"
+        client = openai.AsyncOpenAI(base_url=address, api_key="none", max_retries=0, http_client=connection)
+        client._platform = "Unknown"  # or a thread looks it up, and the first calls arrive in any order
+        return client
+
+    async def _serve(self, request: httpx2.Request) -> httpx2.Response:
+        """A run that is stopped is cancelled, since a program may catch an error and go on."""
+        try:
+            order = read_order(request)
+            self._calls += order.choices
+        except UsageError as error:
+            self.refusal = error
+            self.stop("error")
+        if self._calls > self.max_calls:
+            self.stop("call limit", f"it made more than {self.max_calls} calls (max_calls)")
+        if self.ending:
+            raise asyncio.CancelledError
+        self._ticks = 0
+        self.waiting.append(Waiting(order, asyncio.get_running_loop().create_future()))
+        self._settle()
+        return response_to(order, await self.waiting[-1].reply)
+
+
+def advance(runs: Sequence[Run], seconds: float) -> None:
+    """Until each has ended or waits for a reply. `seconds` is their time limit."""
+
+    async def settle() -> None:
+        busy = {run.resume(): run for run in runs}
+        while busy := {settled: run for settled, run in busy.items() if not run.waiting and not settled.done()}:
+            _, pending = await asyncio.wait(busy, timeout=seconds / TICKS)
+            for settled in pending:  # one tick, however long another run has blocked the loop
+                busy[settled].tick()
+        for _ in range(SPINS):
+            await asyncio.sleep(0)
+
+    run_until_done(settle(), seconds / TICKS, _interrupt)
+
+
+def finish(runs: Sequence[Run], seconds: float) -> None:
+    """Stops those that are still going."""
+
+    async def stop() -> None:
+        going = [run for run in runs if run.task and not run.task.done()]
+        for run in going:
+            run.stop("error")
+        if going:
+            await asyncio.wait([run.task for run in going if run.task], timeout=CLEANUP_SECONDS)
+
+    run_until_done(stop(), seconds / TICKS, _interrupt)
+
+
+def _interrupt() -> None:
+    """Charges the run whose code holds the thread, as in `time.sleep` or an endless loop."""
+    run = _current.get(None)
+    if run and run.tick():
+        raise asyncio.CancelledError

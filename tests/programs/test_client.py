@@ -1,0 +1,283 @@
+"""What a program can do with its client, and what becomes of one that fails."""
+
+import asyncio
+import sqlite3
+import sys
+import time
+
+import openai
+import pytest
+
+from collabtrain import Turn, UsageError, evaluate, load_game
+from collabtrain.episode import ToolCall
+from collabtrain.players import CONTEXT_FULL, Sampling
+from collabtrain.players.local import LocalModel
+from collabtrain.rollout import replay
+from recipes.helpdesk.app import LOOK_UP
+from tests import tiny
+from tests.dataset.rows import write
+from tests.programs.desk import call, desk, play
+from tests.toy import Dictation, Says
+
+
+class Batches(Says):
+    def reply(self, requests):
+        self.sizes = [*getattr(self, "sizes", []), len(requests)]
+        return super().reply(requests)
+
+
+def echo():
+    return Batches(lambda request: f"{request.call.agent}:{request.chat[-1]['content']}")
+
+
+def test_concurrent_calls_branches_and_loops_are_batched_over_episodes():
+    async def program(row, client):
+        assert type(client) is openai.AsyncOpenAI and list(row) == ["ticket"]
+        replies = await asyncio.gather(call(client, "a", "1"), call(client, "b", "2"))
+        text = "+".join(reply.choices[0].message.content for reply in replies)
+        for _ in range(2 if row["Ticket"].startswith("Hello") else 1):
+            await asyncio.to_thread(time.sleep, 0.001)
+            text = (await call(client, "c", text)).choices[0].message.content
+        return text
+
+    player = echo()
+    episodes = play(program, player, 6)
+    loops = [len(episode.turns) - 2 for episode in episodes]
+    assert set(loops) == {1, 2} and player.sizes == [12, 6, loops.count(2)]
+    assert [episode.actions[0] for episode in episodes] == ["c:" * count + "a:1+b:2" for count in loops]
+    assert [turn.agent for turn in episodes[0].turns[:3]] == ["a", "b", "c"]
+
+
+def test_a_replys_seed_does_not_depend_on_the_order_of_concurrent_calls():
+    def seeds(*agents):
+        async def program(row, client):
+            return len(await asyncio.gather(*(call(client, agent) for agent in agents)))
+
+        play(program, player := echo())
+        return sorted((request.call.agent, request.seed) for request in player.requests)
+
+    assert seeds("a", "b", "a") == seeds("b", "a", "a") and len(set(seeds("a", "b", "a"))) == 3
+
+
+def test_stream_stop_max_tokens_and_n_on_a_local_model():
+    tokenizer, got = tiny.tokenizer(), {}
+    ids = tokenizer.encode("Move up\nMove down<|im_end|>", add_special_tokens=False)
+
+    async def program(row, client):
+        got["stop"] = await call(client, stop=["\n", "down"])
+        got["short"] = await call(client, max_completion_tokens=2)
+        got["n"] = await call(client, n=3)
+        stream = await call(client, stream=True, stream_options={"include_usage": True})
+        got["stream"] = [chunk async for chunk in stream]
+        return ""
+
+    (episode,) = play(program, LocalModel(tiny.model(), tokenizer, Sampling(1.0), sampler=Dictation(ids)))
+    stop, short = got["stop"].choices[0], got["short"].choices[0]
+    assert (stop.message.content, stop.finish_reason) == ("Move up", "stop")
+    assert tokenizer.decode(episode.turns[0].tokens.completion) == "Move up\n"  # sampling ended there
+    assert (short.message.content, short.finish_reason) == (tokenizer.decode(ids[:2]), "length")
+    assert [choice.message.content for choice in got["n"].choices] == ["Move up\nMove down"] * 3
+    assert got["n"].usage.completion_tokens == 3 * len(ids) and len(episode.turns) == 6
+    *pieces, last = got["stream"]
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in pieces) == "Move up\nMove down"
+    assert last.usage.completion_tokens == len(ids)
+
+
+def test_streamed_tool_calls_and_the_choice_of_tools():
+    async def program(row, client):
+        messages = [{"role": "developer", "content": [{"type": "text", "text": "hi"}]}]
+        async with client.chat.completions.stream(model="a", messages=messages, extra_body={"tools": [LOOK_UP]}) as it:
+            both = (await it.get_final_completion()).choices[0].message.tool_calls
+        one = await call(client, tools=[LOOK_UP], parallel_tool_calls=False)
+        await call(client, tools=[LOOK_UP], tool_choice="none")
+        assert len({each.id for each in both}) == 2 and one.choices[0].finish_reason == "tool_calls"
+        return " ".join(each.function.name for each in (*both, *one.choices[0].message.tool_calls))
+
+    player = Says(lambda request: Turn("", tool_calls=(ToolCall("f", "{}"), ToolCall("g", "{}"))))
+    assert play(program, player)[0].actions == ("f g f",)
+    assert player.requests[0].chat == [{"role": "system", "content": "hi"}] and not player.requests[2].call.tools
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"temperature": 0.7},
+        {"top_p": 0.9},
+        {"logprobs": True},
+        {"tool_choice": "required"},
+        {"response_format": {"type": "json_object"}},
+        {"extra_body": {"top_k": 5}},
+        {"max_tokens": 0},
+        {"stop": [""]},
+        {"tools": [{"type": "web_search"}]},
+    ],
+    ids=str,
+)
+def test_a_parameter_that_cannot_be_honoured_is_refused_even_if_the_program_catches_errors(options):
+    async def program(row, client):
+        try:
+            await call(client, **options)
+        except Exception:
+            return "swallowed"
+
+    with pytest.raises(UsageError, match=f"passed {next(iter(options.get('extra_body', options)))}="):
+        play(program, echo())
+
+
+def test_other_apis_and_unlisted_agents_are_refused():
+    async def responses(row, client):
+        await client.responses.create(model="a", input="hi")
+
+    async def misspelt(row, client):
+        await call(client, "recods")
+
+    with pytest.raises(UsageError, match="called /v1/responses"):
+        play(responses, echo())
+    with pytest.raises(UsageError, match="Did you mean 'records'"):
+        play(misspelt, echo(), agents=["desk", "records"])
+    with pytest.raises(UsageError, match="async def"):
+        desk(lambda row, client: "")
+
+
+async def raises(client):
+    raise KeyError("no such order")
+
+
+async def exits(client):
+    sys.exit(0)
+
+
+async def returns_nothing(client):
+    pass
+
+
+async def waits(client):
+    await asyncio.Event().wait()
+
+
+async def blocks(client):
+    time.sleep(100)
+
+
+async def spins(client):
+    while True:
+        try:
+            sum(range(1000))
+        except Exception:
+            continue
+
+
+async def calls_for_ever(client):
+    while True:
+        try:
+            await call(client)
+        except Exception:
+            continue
+
+
+@pytest.mark.parametrize(
+    ("fault", "ending", "cause"),
+    [
+        (raises, "error", "KeyError: 'no such order'"),
+        (exits, "error", "SystemExit"),
+        (returns_nothing, "error", "returned None"),
+        (waits, "time limit", "0.3 seconds"),
+        (blocks, "time limit", "0.3 seconds"),
+        (spins, "time limit", "0.3 seconds"),
+        (calls_for_ever, "call limit", "more than 5 calls"),
+    ],
+)
+def test_a_fault_loses_only_its_episode(fault, ending, cause):
+    rows, cleaned = [], []
+
+    async def program(row, client):
+        rows.append(row)
+        is_faulty = len(rows) == 2
+        try:
+            await call(client)
+            return await fault(client) if is_faulty else "fine"
+        finally:
+            cleaned.append(row)
+
+    first, lost, third = play(program, echo(), 3, max_calls=5, program_timeout=0.3)
+    assert first.actions == third.actions == ("fine",) and len(rows) == len(cleaned) == 3
+    assert lost.lost and lost.ending == ending and cause in lost.error and "tickets.csv, row " in lost.error
+    assert fault is returns_nothing or f"in {fault.__name__}\n" in lost.error
+
+
+def test_time_in_the_models_and_in_other_runs_is_not_a_programs_own():
+    async def program(row, client):
+        async with asyncio.timeout(0.3):
+            await call(client)
+        await asyncio.sleep(0)
+        time.sleep(0.1)
+        await asyncio.sleep(0)
+        return "fine"
+
+    slow = Says(lambda request: time.sleep(0.1) or "hi")
+    assert [episode.ending for episode in play(program, slow, 5, program_timeout=0.3)] == ["answered"] * 5
+
+
+def test_a_program_whose_first_runs_all_fail_stops_the_job(tmp_path):
+    runs = []
+
+    async def program(row, client):
+        runs.append(row)
+        return row["missing"]
+
+    with pytest.raises(
+        UsageError, match=r"row \d+: it raised KeyError: 'missing' \(.*test_client.py, line .*job stops"
+    ):
+        evaluate(desk(program), echo(), episodes=50, output_dir=tmp_path / "out")
+    assert len(runs) == 8
+
+
+def test_a_full_context_is_the_teams_fault_once_the_agent_has_spoken():
+    async def program(row, client):
+        await call(client, "a", "short")
+        await call(client, "a" if row["ticket"].startswith("Hello") else "b", "long")
+        return ""
+
+    player = Says(lambda request: CONTEXT_FULL if request.chat[0]["content"] == "long" else "hi")
+    details = evaluate(desk(program), player, episodes=6)["details"]["team"]
+    assert details["endings"] == {"truncated": 6} and 0 < details["scored"] == 6 - details["overflowed"] < 6
+
+
+def test_a_modules_connection_works_and_so_does_a_notebooks_loop():
+    database = sqlite3.connect(":memory:")  # which refuses any other thread
+
+    async def program(row, client):
+        await call(client)
+        return database.execute("SELECT 6 * 7").fetchone()[0]
+
+    async def plain(row, client):
+        return (await call(client)).choices[0].message.content
+
+    async def cell():
+        return play(plain, echo())
+
+    assert play(program, echo())[0].actions == ("42",)
+    assert asyncio.run(cell())[0].actions == ("a:hi",)
+
+
+def test_an_episode_is_never_replayed():
+    async def program(row, client):
+        return (await call(client)).model
+
+    with pytest.raises(UsageError, match="cannot be forked or replayed"):
+        replay(desk(program), [episode.stored() for episode in play(program, echo())])
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_a_row_has_every_column_but_the_answers(name, tmp_path):
+    rows = [{"Id": str(n), "Order": {"n": n}, "note": "", "Answer": "x", "answer_aliases": ["y"]} for n in range(20)]
+    seen = []
+
+    async def program(row, client):
+        seen.append(row)
+        return "y"
+
+    game = load_game("dataset", dataset_name=write(tmp_path / name, rows), program=program)
+    assert evaluate(game, echo(), split="all")["scores"]["team"]["mean"] == 1
+    assert {tuple(row) for row in seen} == {("Id", "Order", "note")} and len({row["id"] for row in seen}) == 20
+    assert "Overlap" not in game.caveat({})
