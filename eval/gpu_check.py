@@ -2,7 +2,8 @@
 
     python eval/gpu_check.py --output eval/results/gpu.json [--model Qwen/Qwen3-1.7B] [--rollout_server URL]
 
-It is sized for under ten minutes on one card. A path that fails is reported, and the others still run.
+It is sized for under ten minutes on one card, plus vLLM's two starts if it is installed.
+A path that fails is reported, and the others still run.
 """
 
 import argparse
@@ -45,7 +46,7 @@ def training(
         optim="adamw_torch",
         bf16=gpu_has_bf16(),
         model_init_kwargs={"dtype": "bfloat16" if gpu_has_bf16() else "float32"},
-        **settings,
+        **({"use_vllm": False} | settings),
     )
     estimated = sum(estimate_needs(flags.model, args))
     lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
@@ -81,17 +82,22 @@ def agreement(flags: argparse.Namespace, adapter: str) -> dict:
 def paths(flags: argparse.Namespace, folder: Path) -> dict[str, Callable[[], dict]]:
     maze = ("maze", "map", {"patience": 4})
     ask = ("ask", "direct", {})
+    twin = {"credit": "twin", "twin_steps": 2, "warm_start_batch_size": 2, "validation_episodes": flags.tasks}
     adapter = str(folder / "listener" / "checkpoint-2")
     found = {
         "grpo": lambda: training(flags, folder / "grpo", *maze, warm_start_steps=1, warm_start_batch_size=2),
         "ppo": lambda: training(flags, folder / "ppo", *ask, algo="ppo"),
         "listener": lambda: training(flags, folder / "listener", *ask, credit="listener", beta=0.01),
+        "twin": lambda: training(flags, folder / "twin", *ask, **twin),
         "padded": lambda: training(flags, folder / "padded", *ask, credit="listener", share_prefixes=False),
         "evaluation": lambda: evaluation(flags, adapter, drift=True),
         "agreement": lambda: agreement(flags, adapter),
     }
     if torch.cuda.is_available() and find_spec("bitsandbytes"):
         found["4-bit evaluation"] = lambda: evaluation(flags, adapter, load_in_4bit=True)
+    if torch.cuda.is_available() and find_spec("vllm"):
+        found["vllm grpo"] = lambda: training(flags, folder / "vllm grpo", *maze, use_vllm=True, roles=["a", "b"])
+        found["vllm twin"] = lambda: training(flags, folder / "vllm twin", *ask, use_vllm=True, **twin)
     if flags.rollout_server:
         found["server"] = lambda: training(flags, folder / "server", *maze, rollout_server=flags.rollout_server)
     return found

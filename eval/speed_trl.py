@@ -10,7 +10,7 @@ from speed_workloads import Meter, Recording, Workload
 from trl import GRPOConfig, GRPOTrainer
 
 from collabtrain import Continuation, Scorer
-from collabtrain.engine.runner import ModelRunner
+from collabtrain.engine.decoding import ModelSampler
 from collabtrain.games.tasks import derive_seed
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.mix import read_mix
@@ -68,7 +68,7 @@ def measure_trl(workload: Workload, recording: Recording) -> dict[str, float]:
             began = time.perf_counter()
             player = LocalModel(model, tokenizer, args.sampling, sampler=Generate(model, tokenizer, recording))
             (step,) = steps_for(read_mix(game, []), args, Rewards([], None)).values()
-            scorer = Scorer(ModelRunner(model, share_prefixes=False), player.encoder, args.temperature, player.context)
+            scorer = Scorer(ModelSampler(model, share_prefixes=False), player.encoder, args.temperature, player.context)
             policy = Policy(player, scorer, {"self": player, "frozen": player})
             step.play(policy, args.tasks_per_step, derive_seed(args.seed, "rollout", 0))
             meter.rollout_seconds = time.perf_counter() - began

@@ -112,7 +112,7 @@ def test_trl_replays_our_step_and_scores_the_same_keys_with_no_shared_prefix(lla
     score = Scorer.token_id_logprobs
 
     def scoring(scorer, pairs):
-        scored[scorer.runner.share_prefixes] += pairs
+        scored[scorer.sampler.runner.share_prefixes] += pairs
         return score(scorer, pairs)
 
     monkeypatch.setattr(Scorer, "token_id_logprobs", scoring)

@@ -309,7 +309,7 @@ def test_a_fault_of_a_file_is_named(text, named):
 
 def test_every_fault_of_an_open_r1_recipe_comes_in_one_line(monkeypatch):
     monkeypatch.setattr("collabtrain.training.config_checks.get_available_reporting_integrations", list)
-    monkeypatch.setattr("collabtrain.runs.settings.is_vllm_available", bool)
+    monkeypatch.setattr("collabtrain.training.engines.is_vllm_available", bool)
     monkeypatch.setattr("collabtrain.runs.settings.is_adapter", lambda name: False)  # the Hub is not asked
     monkeypatch.setattr("collabtrain.runs.settings.model_folder", str)
     faulty = (

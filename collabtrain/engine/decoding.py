@@ -27,8 +27,8 @@ class ModelSampler:
         model: A causal language model, with or without adapters.
         share_prefixes: Whether a prefix of several prompts is computed once. Architectures that cannot do that, and
             `False`, get padded batches, which draw the same tokens.
-        cache_tokens: The most tokens whose keys and values are kept. By default, what fits 1 GiB on a CPU, or 40% of
-            a GPU's free memory.
+        cache_tokens: The most tokens whose keys and values are kept. By default, what fits 1 GiB on a CPU, or its share
+            of 40% of a GPU's free memory.
         adapter: The adapter to sample with, of a model that has several. By default, the active one.
         cpu_bf16: Whether to multiply in bf16 on a CPU that has instructions for it. Results then depend slightly on
             how requests are batched.

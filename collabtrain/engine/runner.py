@@ -1,9 +1,11 @@
 """A model run without gradients: its fast layers, its prefix cache, and what fits one batch."""
 
 import functools
+import weakref
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -19,7 +21,7 @@ from collabtrain.models.adapters import active_adapter
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
 
 CPU_CACHE_BYTES = 1 << 30
-GPU_CACHE_SHARE = 0.4  # of the memory that is free when the cache is made
+GPU_CACHE_SHARE = 0.4  # of the free memory, for all the caches of a device together
 COPY_ROWS = 512  # copies of a prompt cost nothing until they draw differently, so a batch with them may be this large
 
 
@@ -33,6 +35,8 @@ class Paths:
 
 class ModelRunner:
     """Sampling and scoring share one, and so its cache. The arguments are those of `ModelSampler`."""
+
+    _alive: ClassVar[weakref.WeakSet["ModelRunner"]] = weakref.WeakSet()
 
     def __init__(
         self,
@@ -50,10 +54,11 @@ class ModelRunner:
         self.cpu_bf16 = cpu_bf16 and on_cpu and cpu_has_bf16()
         self.batch_rows = 128 if on_cpu else 512
         self.prefill_tokens = 8192 if on_cpu else 32768  # of a padded batch
+        self._alive.add(self)
 
     @functools.cached_property
     def cache(self) -> PrefixCache:
-        return PrefixCache(self.cache_tokens or _tokens_that_fit(self.model, self.cpu_bf16))
+        return PrefixCache(self.cache_tokens or self._tokens_that_fit())
 
     @contextmanager
     def inferring(self) -> Iterator[None]:
@@ -115,13 +120,18 @@ class ModelRunner:
         norms = bf16_forwards(self.model) if self.cpu_bf16 else {}
         return (packed or lean_forwards(self.model)) | norms
 
+    def _tokens_that_fit(self) -> int:
+        device = self.model.device
+        room: float = CPU_CACHE_BYTES
+        if device.type == "cuda":
+            room = GPU_CACHE_SHARE * _free_gpu_bytes(device) / sum(each.model.device == device for each in self._alive)
+        dtype = torch.bfloat16 if self.cpu_bf16 else self.model.dtype
+        return min(1 << 20, int(room) // (cached_values(self.model.config) * dtype.itemsize))
 
-def _tokens_that_fit(model: PreTrainedModel | PeftModel, bf16: bool) -> int:
-    device = model.device
-    room = GPU_CACHE_SHARE * _free_gpu_bytes(device) if device.type == "cuda" else CPU_CACHE_BYTES
-    values = sum(map(_cached_values, model.config.get_text_config().per_layer_config))
-    dtype = torch.bfloat16 if bf16 else model.dtype
-    return min(1 << 20, int(room) // (values * dtype.itemsize))
+
+def cached_values(config: PretrainedConfig) -> int:
+    """The size of one token's keys and values."""
+    return sum(map(_cached_values, config.get_text_config().per_layer_config))
 
 
 def _cached_values(layer: PretrainedConfig) -> int:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -12,6 +12,9 @@ from collabtrain.engine.runner import ModelRunner
 from collabtrain.errors import UsageError
 from collabtrain.games.game import Chat
 from collabtrain.models.chat import ChatEncoder
+
+if TYPE_CHECKING:
+    from collabtrain.engine.decoding import ModelSampler
 
 
 class PromptAndReply(NamedTuple):
@@ -25,7 +28,7 @@ class PromptAndReply(NamedTuple):
 class Scorer:
     """Gives the log-probability of a reply under a model as it is now. A `Value` is handed the policy's.
 
-    It scores at the model's sampling temperature, without thinking, and computes what prompts share only once.
+    It scores at the model's sampling temperature, without thinking.
 
     Example:
         ```python
@@ -34,8 +37,8 @@ class Scorer:
         ```
     """
 
-    def __init__(self, runner: ModelRunner, encoder: ChatEncoder, temperature: float, context: int) -> None:
-        self.runner = runner
+    def __init__(self, sampler: "ModelSampler", encoder: ChatEncoder, temperature: float, context: int) -> None:
+        self.sampler = sampler
         self.encoder = encoder
         self.temperature = temperature or 1.0
         self.context = context
@@ -59,7 +62,7 @@ class Scorer:
 
     def token_id_logprobs(self, pairs: Sequence[PromptAndReply]) -> list[float]:
         """As `logprobs`, for token ids."""
-        return list(map(sum, reply_logprobs(self.runner, pairs, self.temperature)))
+        return list(map(sum, self.sampler.reply_logprobs(pairs, self.temperature)))
 
 
 def reply_logprobs(

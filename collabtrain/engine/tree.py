@@ -27,6 +27,7 @@ ATTENTION = "collabtrain_tree"
 # Architectures in which tokens meet only in plain causal attention, unless their config asks for a window.
 FAMILIES = ("llama", "qwen2", "qwen3", "gemma", "mistral", "smollm3", "granite", "olmo2")
 CPU_PIECE_BYTES = 1 << 20
+GPU_PIECE_BYTES = 1 << 28  # of gathered keys, which for all tiles at once could outgrow the cache itself
 
 logger = logging.getLogger(__name__)
 
@@ -52,12 +53,12 @@ class Tiles:
         """The same for all layers. On a CPU, each fits the cache and is no wider than it must be."""
         if self._pieces:
             return self._pieces
-        count, size, width = self.allowed.shape
+        _, size, width = self.allowed.shape
         _, key_heads, dim = key.shape
         rows = self.keys[:, None] * key_heads + torch.arange(key_heads, device=key.device)[:, None]
         bias = key.new_zeros(self.allowed.shape).masked_fill_(~self.allowed, -torch.inf)
-        if key.is_cpu:
-            count = max(1, CPU_PIECE_BYTES // (width * key_heads * (dim + group * size) * key.itemsize))
+        most = CPU_PIECE_BYTES if key.is_cpu else GPU_PIECE_BYTES
+        count = max(1, most // (width * key_heads * (dim + group * size) * key.itemsize))
         for start in range(0, len(rows), count):
             tiles = slice(start, start + count)
             if key.is_cpu:

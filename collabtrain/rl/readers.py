@@ -78,10 +78,10 @@ def trained_model(player: Player, seat: int) -> LocalModel | None:
 
 
 def scorer_of(model: LocalModel) -> Scorer | None:
-    """None if it samples through an engine that is not ours."""
+    """None if it draws its tokens from a user's `Sampler`."""
     if not isinstance(model.sampler, ModelSampler):
         return None
-    return Scorer(model.sampler.runner, model.encoder, model.sampling.temperature, model.context)
+    return Scorer(model.sampler, model.encoder, model.sampling.temperature, model.context)
 
 
 def key_of(game: Game, episode: Episode, seat: int) -> str | None:

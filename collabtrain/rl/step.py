@@ -1,7 +1,7 @@
 """One game's share of a training step: starts, explore, value, advantage, and the rows for the loss."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from collabtrain import processes
@@ -30,7 +30,6 @@ class Policy:
     player: Player  # on the trainer's own sampler
     scorer: Scorer
     seated: Mapping[str, Player]  # it and its earlier selves, by their names in the pool
-    end_play: Callable[[], None] = lambda: None  # lets a shared engine serve the processes that are still playing
     keywords: Mapping[str, object] = field(default_factory=dict)  # for TRL-style reward functions
     twin: Twin | None = None
 
@@ -81,7 +80,6 @@ class Step:
                     specs.append(GroupSpec(start, players, group_seed, twin=policy.twin))
                 played_before = len(play.groups)
                 yield game, list(processes.own_share(specs))
-                policy.end_play()
                 wanted = self._tell_starts(game, starts, play.groups[played_before:])
 
     def _tell_starts(self, game: Game, starts: Sequence[Start], groups: Sequence[Group]) -> int:

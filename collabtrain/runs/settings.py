@@ -13,7 +13,6 @@ from typing import Any
 import torch
 from transformers.utils.logging import disable_progress_bar
 from trl import get_quantization_config
-from trl.import_utils import is_vllm_available
 
 from collabtrain.errors import UsageError, first_line, refuse_all, unknown
 from collabtrain.games.game import Game
@@ -41,6 +40,7 @@ from collabtrain.runs.recorded import recorded_settings
 from collabtrain.terminal import say
 from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, whole_rollouts
 from collabtrain.training.config_checks import find_faults
+from collabtrain.training.engines import vllm_faults
 from collabtrain.training.setting_types import as_switch
 
 Levels = Mapping[str, type[Game]]
@@ -230,8 +230,7 @@ def _later_faults(game: str, values: Flags, skip_game: bool) -> Iterator[str]:
             _load_game(game, values)
     except UsageError as error:
         yield str(error)
-    if values.get("use_vllm") and not is_vllm_available():
-        yield "--use_vllm needs vLLM. Install the extra vllm: pip install '.[vllm]'."
+    yield from vllm_faults(DEFAULTS | values)
 
 
 def _build(values: Flags) -> tuple[CollabConfig, JobArguments]:

@@ -141,7 +141,7 @@ class CollabConfig(GRPOConfig):
     tokens_per_batch: Count = setting(2048, "Tokens in one forward and backward pass; this bounds its memory.")
     cache_tokens: Count | None = setting(None, "Tokens in the sampler's cache. Default: 1 GB, or 40%% of a free GPU.")
     share_prefixes: bool = setting(True, "Compute a prefix that many sequences share only once.")
-    rollout_server: str | None = setting(None, "The URL of a vLLM server that samples the rollouts' tokens.")
+    rollout_server: str | None = setting(None, "The URL of a vLLM server to sample and score on.")
     cpu_bf16: bool = setting(False, "Train and test with bf16 products if the CPU has instructions for them.")
 
     # TRL's settings, with another default or a narrower meaning.
@@ -162,6 +162,14 @@ class CollabConfig(GRPOConfig):
     eval_steps: Count | None = setting(10, "Steps between validations.")
     loss_type: Literal["dapo", "cispo", "grpo", "dr_grpo", "bnpo"] = setting("dapo", "TRL's policy loss.")
     scale_rewards: Literal["group", "none"] = setting("group", "Whether to divide by a group's standard deviation.")
+    use_vllm: bool | None = setting(None, "Sample and score on vLLM. Default: on a GPU, if it is installed.")
+    vllm_mode: Literal["colocate", "server"] = setting("colocate", "Whether the run starts vLLM, or you have.")
+    vllm_gpu_memory_utilization: Annotated[float, Field(gt=0, lt=1)] | None = setting(
+        None, "Colocated vLLM's share of the GPU. Default: what training leaves."
+    )
+    vllm_max_model_length: Count | None = setting(None, "Colocated vLLM's context. Default: 8192.")
+    vllm_tensor_parallel_size: Count = setting(1, "GPUs that share a colocated vLLM.")
+    vllm_group_port: int = setting(51216, "Not needed: adapters reach vLLM as files.")
     vllm_importance_sampling_mode: Literal["token_truncate", "token_mask"] = setting(
         "token_truncate", "By token only, since a dialogue is too long to weigh whole."
     )

@@ -3,9 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from trl.import_utils import is_vllm_available
-
-from collabtrain.errors import UsageError
+from collabtrain.errors import UsageError, refuse_all
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Scripted
@@ -20,6 +18,7 @@ from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.rollout import begin, metric_needs_words
 from collabtrain.training.components import sft_data_for
 from collabtrain.training.config import DEFAULTS, CollabConfig
+from collabtrain.training.engines import server_url, vllm_faults
 
 _BY_SEAT = ("roles", "frozen_seats", "fixed_seats", "seat_max_tokens")
 
@@ -46,8 +45,7 @@ def check_job(mix: Sequence[MixEntry], args: CollabConfig) -> None:
     for setting in ("hard_share", "warm_start_hard_share"):
         if all(missing) and getattr(args, setting) not in (0, DEFAULTS[setting]):
             _require_script(mix[0].game, missing[0][0], f"--{setting}", "Leave it out.")
-    if args.use_vllm and not is_vllm_available():
-        raise UsageError("--use_vllm needs vLLM. Install the extra vllm: pip install '.[vllm]'.")
+    refuse_all(list(vllm_faults(vars(args))))
 
 
 def check_lengths(mix: Sequence[MixEntry], model: str, args: CollabConfig) -> None:
@@ -67,11 +65,9 @@ def check_components(args: CollabConfig, credit: object, starts: object, sampler
             require_method(kind, part, "load_state_dict")
     if args.refill_rounds and hasattr(starts, "hear"):
         raise UsageError("Starts that have `hear` decide themselves what is played again. Set refill_rounds to 0.")
-    if args.rollout_server and (sampler is not None or args.use_vllm):
-        raise UsageError("--rollout_server takes the place of --use_vllm and of a sampler. Leave out one of them.")
-    if sampler is not None and args.use_vllm:
+    if sampler is not None and (args.use_vllm or server_url(args)):
         raise UsageError("A sampler takes the place of vLLM. Leave out one of them.")
-    if (sampler is not None or args.rollout_server) and (len(set(args.roles)) > 1 or args.frozen_seats):
+    if sampler is not None and (len(set(args.roles)) > 1 or args.frozen_seats):
         raise UsageError("A sampler serves one policy, but each role and frozen seat has an adapter. Leave them out.")
 
 
@@ -154,8 +150,3 @@ def _check_seats(game: Game, args: CollabConfig) -> None:
         raise UsageError("Every seat is frozen or fixed, so no seat is left to train. Name fewer.")
     if 0 in args.frozen_seats and args.solo_share:
         raise UsageError("Seat 0 plays the solo episodes, but it is frozen. Leave out --solo_share.")
-    if args.use_vllm and (len(set(args.roles)) > 1 or args.frozen_seats):
-        raise UsageError(
-            "A vLLM engine serves one policy, but each role and frozen seat has an adapter of its own. "
-            "Leave out --use_vllm, or --roles and --frozen_seats."
-        )

@@ -9,22 +9,23 @@ from transformers import PreTrainedTokenizerBase, TrainerState
 
 from collabtrain.engine.decoding import ModelSampler
 from collabtrain.engine.sampler import Sampler
-from collabtrain.engine.server import ServerSampler
-from collabtrain.engine.vllm import VllmSampler
+from collabtrain.engine.vllm import Vllm, VllmSampler
 from collabtrain.games.tasks import derive_seed
-from collabtrain.players import Player, Sampling
+from collabtrain.models.adapters import DEFAULT
+from collabtrain.players import BySeat, Player, Sampling
 from collabtrain.players.local import LocalModel, seat_model
 from collabtrain.rl.checks import CheckedSampler
-from collabtrain.rl.partners import FROZEN, SELF, SNAPSHOTS, START, Untrained
+from collabtrain.rl.partners import FROZEN, SELF, SNAPSHOTS, START, Pool, Untrained
 from collabtrain.rl.readers import model_behind, scorer_of
 from collabtrain.rl.step import Policy
 from collabtrain.rl.twin import Twin
 from collabtrain.training.config import CollabConfig
+from collabtrain.training.engines import shares_server
 from collabtrain.training.roles import Roles
 
 
 class Policies:
-    """`engine` draws the policy's tokens in rollouts, in place of the model itself."""
+    """They sample and score on `vllm`, if there is one. A user's `sampler` draws the policy's tokens in rollouts."""
 
     def __init__(
         self,
@@ -32,14 +33,16 @@ class Policies:
         tokenizer: PreTrainedTokenizerBase,
         roles: Roles,
         args: CollabConfig,
-        engine: Sampler | None,
+        vllm: Vllm | None,
+        sampler: Sampler | None,
         limits: Sequence[int],
     ) -> None:
         self.model = model
         self.tokenizer = tokenizer
         self.roles = roles
         self.args = args
-        self.engine = engine
+        self.vllm = vllm
+        self.sampler = sampler
         self.limits = limits  # by seat, if they come from the data
 
     def sampling(self, temperature: float | None = None) -> list[Sampling]:
@@ -64,16 +67,27 @@ class Policies:
         assert scorer
         seated = self._seated(player, partners, state.global_step, seed)
         twin = self.twin(self.roles.copies(START)) if with_twin else None
-        return Policy(player, scorer, seated, self._end_play, {"trainer_state": state}, twin)
+        return Policy(player, scorer, seated, {"trainer_state": state}, twin)
+
+    def serve_guests(self, pool: Pool) -> None:
+        """Moves the partners and fixed seats that have the policy's base model to its vLLM."""
+        guests = [*(guest.player for guest in pool.guests.values()), *pool.fixed.values()]
+        seats = [seat for guest in guests for seat in (guest.players if isinstance(guest, BySeat) else [guest])]
+        for number, seat in enumerate(dict.fromkeys(seats)):
+            if self.vllm and isinstance(seat, LocalModel) and shares_server(seat.model, self.model):
+                adapter = seat.adapter if isinstance(seat.model, PeftModel) else None
+                seat.sampler = VllmSampler(self.vllm, f"guest_{number}", seat.model, adapter=adapter)
 
     def _sampler(self, adapter: str | None) -> Sampler:
-        args = self.args
-        return ModelSampler(self.model, args.share_prefixes, args.cache_tokens, adapter, args.cpu_bf16)
+        options = {name: getattr(self.args, name) for name in ("share_prefixes", "cache_tokens", "cpu_bf16")}
+        if self.vllm:
+            return VllmSampler(self.vllm, adapter or DEFAULT, self.model, adapter=adapter, **options)
+        return ModelSampler(self.model, adapter=adapter, **options)
 
     def _seated(self, policy: Player, partners: Sequence[str], step: int, seed: int) -> dict[str, Player]:
         """The policy and those of its earlier selves that are among `partners`, by their names in the pool."""
-        if self.engine is not None:
-            policy = self._on_engine(self.engine, policy.name)
+        if self.sampler is not None:
+            policy = self._on_sampler(self.sampler, policy.name)
         players = {SELF: policy, FROZEN: Untrained(policy)}
         if START in partners:
             players[START] = Untrained(self.player(self.roles.copies(START), START))
@@ -86,16 +100,8 @@ class Policies:
             players[SNAPSHOTS] = Untrained(self.player(self.roles.copies(SNAPSHOTS), name))
         return players
 
-    def _end_play(self) -> None:
-        if isinstance(self.engine, VllmSampler):
-            self.engine.end_play()
-
-    def _on_engine(self, engine: Sampler, name: str) -> Player:
-        if hasattr(engine, "sync"):
-            engine.sync(self.model)
-        context = self.args.vllm_max_model_length
-        if not isinstance(engine, VllmSampler | ServerSampler):
-            engine = CheckedSampler(engine, self.model.get_input_embeddings().weight.shape[0])
-            context = None
-        adapters = self.roles.adapters
-        return seat_model(self.model, self.tokenizer, name, adapters, self.sampling(), lambda _: engine, context)
+    def _on_sampler(self, sampler: Sampler, name: str) -> Player:
+        if hasattr(sampler, "sync"):
+            sampler.sync(self.model)
+        checked = CheckedSampler(sampler, self.model.get_input_embeddings().weight.shape[0])
+        return seat_model(self.model, self.tokenizer, name, self.roles.adapters, self.sampling(), lambda _: checked)

@@ -58,7 +58,7 @@ FREE_SETTINGS = (
     "vllm_",
 )
 # These follow the machine that a run goes on with.
-HARDWARE_SETTINGS = ("use_cpu", "bf16", "fp16", "tf32")
+HARDWARE_SETTINGS = ("use_cpu", "bf16", "fp16", "tf32", "use_vllm")
 # What a run ends with. The summary comes first, since it is what marks a run as finished.
 _ENDING = (SUMMARY, "adapter", EPISODES, "report.html", "curve.png", "tests/final*")
 

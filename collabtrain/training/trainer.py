@@ -23,9 +23,7 @@ from collabtrain.engine.fused import fused_forwards
 from collabtrain.engine.linears import replaced_forwards
 from collabtrain.engine.logprobs import token_logprobs
 from collabtrain.engine.sampler import Sampler
-from collabtrain.engine.server import ServerSampler
 from collabtrain.engine.tree import use_trees
-from collabtrain.engine.vllm import VllmSampler
 from collabtrain.errors import UsageError, first_line
 from collabtrain.evaluation.store import START_FOLDER, SUMMARY
 from collabtrain.games.game import Game, message_tokens_of
@@ -52,7 +50,7 @@ from collabtrain.rl.rewards import RewardFunc, Rewards
 from collabtrain.rl.starts import Starts
 from collabtrain.rl.types import Row
 from collabtrain.rl.values import Value
-from collabtrain.training import resuming, warm_start
+from collabtrain.training import engines, resuming, warm_start
 from collabtrain.training.checkpoints import WEIGHTS, disk_errors, keep_if_whole, state_of
 from collabtrain.training.components import (
     check_states,
@@ -151,8 +149,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         parts = {"credit": credit, "starts": starts, "sampler": sampler, "value": value}
         self._component_names = {kind: name_of(part) for kind, part in parts.items() if part is not None}
 
-        if args.rollout_server:
-            sampler = ServerSampler(args.rollout_server, Path(args.output_dir, "served"), args.vllm_server_timeout)
+        vllm = engines.connect(args)
         if isinstance(model, str) and args.device.type == "cuda":
             check_memory(model, args, torch.cuda.get_device_properties(args.device).total_memory / 1e9)
 
@@ -167,12 +164,14 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.add_callback(self._finite)
         self.add_callback(self._sigterm)
         show_progress(self, "Step")
-        engine = VllmSampler(self.vllm_generation) if args.use_vllm else sampler
-        self.use_vllm = bool(args.use_vllm or args.rollout_server)  # TRL's loss then corrects for the sampler's drift
+        if vllm is None and sampler is None:
+            vllm = engines.colocate(self.model, args, game.seats)
+        self.use_vllm = args.use_vllm = vllm is not None  # TRL's loss then corrects for the sampler's drift
         limits = []
         if self._has_twin and not (args.mix or args.max_completion_length):
             limits = limits_from_tasks(game, ChatEncoder(self.processing_class))
-        self._policies = Policies(self.model, self.processing_class, self.roles, args, engine, limits)
+        self._policies = Policies(self.model, self.processing_class, self.roles, args, vllm, sampler, limits)
+        self._policies.serve_guests(self.pool)
         longest = max(sampling.max_new_tokens or message_tokens_of(game) for sampling in self._policies.sampling())
         self.max_completion_length = longest + max(args.thinking_tokens)  # what Dr. GRPO divides by
         merged_from = trained_with(self.model.config.name_or_path) if self.model.config.name_or_path else {}
@@ -192,6 +191,7 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         for_trl = copy.copy(args)
         for_trl.log_completions = False  # it would log an empty table of prompts
         for_trl.reward_weights = None  # they weigh our rewards
+        for_trl.use_vllm = False  # it would merge the adapter into vLLM's weights, which rounds small updates away
         for_trl.beta = 0.0  # it would take the KL against the base model
         for_trl.router_aux_loss_coef = 0.0  # balancing experts is no part of a game's reward
         for_trl.bf16 = False  # it would round a 4-bit model's adapter to bf16; autocast follows `mixed_precision`

@@ -81,7 +81,7 @@ _FIXES = {
     "num_train_epochs": "Tasks are generated, so there are no epochs; use --max_steps.",
     "eval_strategy": "Validation runs every --eval_steps.",
     "load_best_model_at_end": "A run's adapter/ is always its best checkpoint on validation.",
-    "vllm_enable_sleep_mode": "The engine would reload its weights for every message.",
+    "vllm_enable_sleep_mode": "vLLM keeps its share of the GPU; set it with --vllm_gpu_memory_utilization.",
     "chat_template_kwargs": "Turn thinking on with --thinking_tokens.",
     "hub_strategy": "A run is published once, at its end.",
     "data_seed": "Training tasks follow --seed.",

@@ -20,7 +20,7 @@ def test_no_path_leaves_a_tensor_on_the_cpu(llama_folder, tmp_path):
     assert done.returncode == 0, done.stderr.decode()[-6000:]
     assert b"Refused: aten.add.Tensor got a tensor that was left on the CPU" in done.stdout
     paths = read(tmp_path / "gpu.json")["paths"]
-    assert {paths[name]["device"] for name in ("grpo", "ppo", "listener", "padded")} == {"pretend:0"}
+    assert {paths[name]["device"] for name in ("grpo", "ppo", "listener", "twin", "padded")} == {"pretend:0"}
 
 
 def test_memory_is_estimated_and_what_cannot_fit_is_refused(llama_folder, tmp_path, capsys):

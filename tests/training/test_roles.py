@@ -143,7 +143,6 @@ def test_a_warm_start_never_imitates_held_out_tasks(local, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"roles": ROLES, "use_vllm": True}, "serves one policy"),
         ({"frozen_seats": [0, 1, 2, 3], "partners": ["start"]}, "no seat is left to train"),
         ({"frozen_seats": [4]}, "from 0 to 3"),
         ({"roles": ["a"]}, "each of the 4 seats"),

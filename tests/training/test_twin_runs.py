@@ -54,7 +54,7 @@ def test_the_twin_stays_as_it_was_when_reinforcement_learning_began(twin_steps, 
     score = Scorer.token_id_logprobs
 
     def scoring(scorer, pairs):
-        scorers.add(scorer.runner.adapter)
+        scorers.add(scorer.sampler.runner.adapter)
         return score(scorer, pairs)
 
     with trainer.claim_output(None):

@@ -12,7 +12,7 @@ from collabtrain.rl import explore
 from collabtrain.rl.types import Row
 from tests import tiny
 from tests.toy import Chorus
-from tests.training import fake_vllm
+from tests.training.vllm_server import Server
 
 SGD = {"optim": "sgd", "max_grad_norm": 0, "learning_rate": 0.5, "tokens_per_batch": 60}
 
@@ -109,14 +109,15 @@ def work(folder, patch):
     warmed = tiny.trainer(Chorus(), folder / "warmed", warm_start_steps=2, credit="message", tasks_per_step=1, **SGD)
     warmed.train()
 
-    # With one task, the second process has nothing to ask the server, and must still join every call.
-    fake_vllm.install(patch)
-    echoed = []
-    for tasks in (3, 1):
-        served = tiny.trainer(Chorus(), folder / "served", use_vllm=True, vllm_mode="server", tasks_per_step=tasks)
-        for row in served.collect(0):
-            ends = [end for end in range(len(row.ids)) if row.trained[end] and not row.trained[end - 1]]
-            echoed += [row.ids[end : end + 4] == fake_vllm.echo(row.ids[:end], 4) for end in ends]
+    # Both use the first process's server. With one task, the second has nothing to ask it.
+    server = Server()
+    url = processes.from_all(server.url)[0]
+    served = []
+    for tasks in (2, 1):
+        settings = {"rollout_server": url, "tasks_per_step": tasks, "max_steps": 2}
+        trainer = tiny.trainer(Chorus(), folder / f"served-{tasks}", **settings, **SGD)
+        trainer.train()
+        served.append(tiny.weights(trainer.model))
 
     results = evaluate(load_game("maze"), "scripted:careless", episodes=9, batch_size=2, output_dir=folder / "eval")
     return {
@@ -129,7 +130,8 @@ def work(folder, patch):
         "ppo": whole,
         "ppo resumed": resumed,
         "episodes": episodes,
-        "echoed": sum(processes.from_all(echoed), []),
+        "served": served[0],
+        "served to one": served[1],
         "scores": [results["scores"], summary["stages"]["final"]["scores"]],
     }
 
