@@ -25,6 +25,8 @@ from collabtrain.models.tools import (
 TEMPLATE_DATE = datetime.date(2024, 7, 26)  # "today", for a template that asks; Llama 3.1's has this one built in
 _CLOCK = re.compile(r"""strftime_now\(\s*(?:format\s*=\s*)?("[^"]*"|'[^']*')\s*\)""")
 _PROBE = "probe reply"
+_THOUGHT = re.compile(r"<think>.*?</think>\s*", re.DOTALL)
+_NO_THOUGHT = "<think>\n\n</think>\n\n"
 
 
 class ChatEncoder:
@@ -47,6 +49,8 @@ class ChatEncoder:
         self.stop_ids = {self.end_of_turn, tokenizer.eos_token_id, *declared} - {None}
         self._takes_system = "probe rules" in self._attempt([{"role": "system", "content": "probe rules"}, *probe])
         self._takes_empty = bool(self._attempt([question, {"role": "assistant", "content": ""}, question]))
+        thought = {"role": "assistant", "content": _PROBE, "reasoning_content": "probe thought"}
+        self.keeps_thoughts = "<think>\nprobe thought" in self._attempt([question, thought, question])
         # A response template that was written for another chat template would give a prompt away as the message.
         self._before_message = self.render([question]) if getattr(tokenizer, "response_template", None) else ""
         if self._parse(_PROBE) != ("", _PROBE):
@@ -136,7 +140,10 @@ class ChatEncoder:
         text = self.render(chat, thinking, tools)
         if previous is not None:
             ids = previous.prompt + previous.completion
-            if text.startswith(so_far := self.decode(ids)) and len(text) > len(so_far):
+            so_far = self.decode(ids)
+            if self.keeps_thoughts:  # a chat holds only the messages, so the seat's own thoughts come from its ids
+                so_far = _THOUGHT.sub(_NO_THOUGHT, so_far)
+            if text.startswith(so_far) and len(text) > len(so_far):
                 return ids + self.encode(text[len(so_far) :])
         return self.encode(text)
 

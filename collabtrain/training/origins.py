@@ -1,15 +1,17 @@
 """What training starts from: a base model with a new adapter, or an adapter that exists."""
 
+import copy
 from pathlib import Path
 from typing import TypeAlias
 
 from peft import PeftConfig, PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from trl.chat_template_utils import get_training_chat_template
 
 from collabtrain.errors import UsageError
 from collabtrain.models.adapter_weights import fit_vocabulary
 from collabtrain.models.adapters import DEFAULT
-from collabtrain.models.chat import require_chat_template
+from collabtrain.models.chat import ChatEncoder, require_chat_template
 from collabtrain.models.loading import adapter_config, base_revision, has_file, is_adapter, load_model, load_tokenizer
 from collabtrain.models.methods import require_trainable, without_dropout
 from collabtrain.models.playing import adapter_tokenizer, find_base
@@ -87,6 +89,8 @@ def prepare_model(
         model if isinstance(model, str) else name, options["revision"], args.trust_remote_code
     )
     require_chat_template(tokenizer)
+    if any(args.thinking_tokens) and not args.init_adapter:
+        tokenizer = _keeping_thoughts(tokenizer, Path(args.output_dir))
     if isinstance(model, str):
         model = load_model(name, **options)
         args.model_init_kwargs = None
@@ -100,6 +104,19 @@ def prepare_model(
         if not args.init_adapter and not _began_on_towers(args):
             peft_config = for_text_only(peft_config, model)
     return model, tokenizer, peft_config
+
+
+def _keeping_thoughts(tokenizer: PreTrainedTokenizerBase, run: Path) -> PreTrainedTokenizerBase:
+    """With TRL's training template, if that keeps earlier thoughts, so that a dialogue is one row and computed once."""
+    changed = copy.deepcopy(tokenizer)
+    try:
+        changed.chat_template = get_training_chat_template(tokenizer) or tokenizer.chat_template
+    except ValueError:  # TRL has none for this model
+        return tokenizer
+    # A resumed run goes on with the template that it has saved beside its weights.
+    saved = next(run.rglob("chat_template.jinja"), None) if recorded_job(run) else None
+    began_without = saved is not None and saved.read_text(encoding="utf-8") == tokenizer.chat_template
+    return changed if ChatEncoder(changed).keeps_thoughts and not began_without else tokenizer
 
 
 def _began_on_towers(args: CollabConfig) -> bool:
