@@ -6,16 +6,29 @@ from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
 from collabtrain.runs.arguments import help_page, parse_arguments
 from collabtrain.terminal import clear_errors, say
+from collabtrain.training.setting_types import Algo, CreditName, read_as
 
 
 def main(_: Parser, argv: Sequence[str]) -> None:
     """Its flags follow from the game, so `parse_arguments` reads them."""
     if argv and not argv[0].startswith("-"):
+        _check_choices(argv[1:])
         train(argv[0], argv[1:])
     elif {"-h", "--help"} & set(argv):
         say(help_page())
     else:
         raise UsageError("Name a game first: collabtrain train GAME. `collabtrain games` lists them.")
+
+
+def _check_choices(argv: Sequence[str]) -> None:
+    """Of the algorithm and the credit, before torch is imported."""
+    parser = Parser(prog="collabtrain train", add_help=False, allow_abbrev=False)
+    kinds = {"algo": Algo, "credit": CreditName}
+    for name in kinds:
+        parser.add_argument(f"--{name}")
+    for name, value in vars(parser.parse_known_args(argv)[0]).items():
+        if value is not None:
+            read_as(kinds[name], name, value)
 
 
 @clear_errors()

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from collabtrain.runs.flag_names import refuse_misspelt
 from collabtrain.terminal import say
 
 if TYPE_CHECKING:
@@ -96,6 +97,7 @@ def parse_arguments(
     if {"-h", "--help"} & set(argv):
         say(help_page(game))
         raise SystemExit(0)
+    refuse_misspelt(argv)
 
     from collabtrain.runs.flags import read_flags
     from collabtrain.runs.settings import merge_settings

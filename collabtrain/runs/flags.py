@@ -7,12 +7,12 @@ from typing import Any, Literal, NoReturn, get_type_hints
 
 from transformers import HfArgumentParser
 
-from collabtrain.errors import UsageError, refuse_all, refuse_unread, unknown
+from collabtrain.errors import UsageError, refuse_unread
 from collabtrain.games.presets import Flags
 from collabtrain.games.registry import CODE
 from collabtrain.records.files import read_config
-from collabtrain.records.migrate import REPLACEMENTS
 from collabtrain.runs.fitting import override
+from collabtrain.runs.flag_names import unknown_setting
 from collabtrain.runs.game_flags import read_game_args
 from collabtrain.runs.job_arguments import FIXED, JobArguments
 from collabtrain.training.config import TYPES, CollabConfig
@@ -24,15 +24,6 @@ _TYPES |= dict.fromkeys(("teacher", *CODE), Any)  # from Python, each may be the
 _MAY_BE_NONE = ("lead_in", "resume_from_checkpoint")
 _ALWAYS_SET = ("level", "model_name_or_path", "num_iterations")  # for these, None leaves the choice to the preset
 _REFUSED = {*UNSUPPORTED, *FIXED}
-# Older recipes have these, and the nearest name would mislead.
-_FORMER = {
-    "torch_dtype": "It is now called dtype.",
-    "warmup_ratio": "Give the same ratio as warmup_steps.",
-    "max_prompt_length": "Prompts are never cut. Leave it out.",
-    "overwrite_output_dir": "A run is never overwritten. Leave it out.",
-    "system_prompt": "The game writes the prompts. Change its wording with --prompts.",
-    **REPLACEMENTS,
-}
 
 Faults = dict[str, str]  # each message, and the setting that it is about
 
@@ -77,19 +68,8 @@ def read_flags(argv: Sequence[str]) -> dict[str, Any]:
         action.type = action.choices = None
         action.default = argparse.SUPPRESS
     flags, unread = parser.parse_known_args(argv)
-    misspelt = [word[2:].partition("=")[0].replace("-", "_") for word in unread if word.startswith("--")]
-    refuse_all([_unknown_setting(name, dashes="--") for name in misspelt])
-    refuse_unread(unread, ["--help", "--help-all"])
+    refuse_unread(unread, parser._option_string_actions)
     return vars(flags)
-
-
-def _unknown_setting(name: str, dashes: str = "") -> str:
-    """The fault of a name that is no setting. A refused setting is never suggested."""
-    kind = "flag" if dashes else "setting"
-    if name in _FORMER:
-        return f"Unknown {kind} {dashes + name!r}. {_FORMER[name]}"
-    working = [dashes + flag for flag in _declared_flags() if flag not in _REFUSED]
-    return str(unknown(kind, dashes + name, working, listed_by="--help-all"))
 
 
 def read_given(game: str, written: Mapping[str, Any], algo: str) -> tuple[Flags, Faults]:
@@ -111,7 +91,7 @@ def _read_values(game: str, written: Mapping[str, Any], faults: Faults) -> Flags
     values = {}
     for name, value in written.items():
         if name not in _TYPES:
-            faults[_unknown_setting(name)] = name
+            faults[unknown_setting(name)] = name
         elif value is not None:
             try:
                 values[name] = _read_value(name, value)

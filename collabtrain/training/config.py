@@ -19,7 +19,9 @@ from collabtrain.training.config_checks import find_faults
 from collabtrain.training.setting_types import (
     ANY_CASE,
     NOT_EMPTY,
+    Algo,
     Count,
+    CreditName,
     Decay,
     Episodes,
     JsonText,
@@ -70,10 +72,10 @@ class CollabConfig(GRPOConfig):
         2
     """
 
-    algo: Annotated[Literal["grpo", "ppo"], ANY_CASE] = setting("grpo", "Group baselines, or a critic.")
+    algo: Algo = setting("grpo", "Group baselines, or a critic.")
     tasks_per_step: Count = setting(8, "Start states in a step, over all processes.")
     mix: list[str] = setting([], "More games, as GAME[/LEVEL][{SETTINGS}][=WEIGHT]. The run's own has weight 1.")
-    credit: Annotated[Literal["episode", "message", "listener", "twin", "quote"], ANY_CASE] = setting(
+    credit: CreditName = setting(
         "episode",
         "A message's reward: its episode's return, the return of a fork at that message, "
         "or the log-probability that its listener, or a frozen solo twin, then gives to the right answer. "

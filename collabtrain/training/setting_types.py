@@ -7,7 +7,7 @@ from dataclasses import field
 from datetime import date
 from enum import Enum
 from os import PathLike
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
 
@@ -26,6 +26,8 @@ def _as_json(value: object) -> object:
 ANY_CASE = BeforeValidator(_lower)
 NOT_EMPTY = Field(min_length=1)
 
+Algo = Annotated[Literal["grpo", "ppo"], ANY_CASE]
+CreditName = Annotated[Literal["episode", "message", "listener", "twin", "quote"], ANY_CASE]
 Count = Annotated[int, Field(ge=1)]
 Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
 Share = Annotated[float, Field(ge=0, le=1)]
