@@ -49,8 +49,9 @@ class ChatEncoder:
         self.stop_ids = {self.end_of_turn, tokenizer.eos_token_id, *declared} - {None}
         self._takes_system = "probe rules" in self._attempt([{"role": "system", "content": "probe rules"}, *probe])
         self._takes_empty = bool(self._attempt([question, {"role": "assistant", "content": ""}, question]))
-        thought = {"role": "assistant", "content": _PROBE, "reasoning_content": "probe thought"}
-        self.keeps_thoughts = "<think>\nprobe thought" in self._attempt([question, thought, question])
+        with_thought = self._attempt([question, probe[1] | {"reasoning_content": "probe thought"}, question])
+        without = self._attempt([*probe, question])
+        self.keeps_thoughts = with_thought != without and _THOUGHT.sub(_NO_THOUGHT, with_thought) == without
         # A response template that was written for another chat template would give a prompt away as the message.
         self._before_message = self.render([question]) if getattr(tokenizer, "response_template", None) else ""
         if self._parse(_PROBE) != ("", _PROBE):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from peft import PeftModel, get_peft_model_state_dict
 from transformers import PreTrainedModel
 from trl.import_utils import is_vllm_available
@@ -27,6 +28,7 @@ COLOCATED_PATIENCE = 5.0  # seconds; nothing restarts it
 RANKS = (8, 16, 32, 64, 128, 256, 320, 512)  # that vLLM can be started with
 _LAYERS_LORA = re.compile(r".*\.\d+\..*\.lora_[AB]\.weight")
 _KEEPS_THE_BASE = ("true", "false", "gaussian", "eva", "orthogonal", "mica")  # of `init_lora_weights`
+_HALVES = {torch.bfloat16: "bfloat16", torch.float16: "float16"}  # its LoRA kernels take no fp32
 _WITHOUT = "Add --use_vllm false to train without it."
 
 
@@ -142,7 +144,7 @@ def _arguments(model: PeftModel, args: CollabConfig, seats: int, share: float | 
     first = args.local_process_index
     options = {
         "revision": base_revision(model),
-        "dtype": str(model.dtype).removeprefix("torch."),
+        "dtype": _HALVES.get(model.dtype, "auto"),
         "model-impl": args.vllm_model_impl,
         "max-model-len": _context(model, args),
         "gpu-memory-utilization": share,

@@ -16,6 +16,7 @@ NF4_BYTES = 0.56  # for a weight, with its block's scale
 LOGIT_COPIES = 3  # in fp32: the logits, their log-softmax, and the gradient
 VALUES_A_LAYER = 30  # that a backward pass keeps for a token, in multiples of the hidden size
 SPARE = 0.05  # of the card, for the optimiser and for fragmentation
+VLLM_BYTES = 2  # for a weight, a key or a value
 VLLM_OVERHEAD_GB = 2.0  # its activations and CUDA graphs, beside weights and cache
 
 
@@ -73,11 +74,10 @@ def room_for_vllm(model: PeftModel, args: CollabConfig, context: int) -> tuple[f
     if (card := _card_gb(model.device)) is None:
         return args.vllm_gpu_memory_utilization, None
     free, total = card
-    width = model.dtype.itemsize
-    needs = _needs(model.config, args, model.num_parameters() * width, width)  # vLLM's weights are not quantised
+    needs = _needs(model.config, args, model.num_parameters() * VLLM_BYTES, model.dtype.itemsize)
     share = args.vllm_gpu_memory_utilization or round((free - needs.activations - needs.logits) / total - SPARE, 2)
     cache_gb = share * total - needs.weights / args.vllm_tensor_parallel_size - VLLM_OVERHEAD_GB
-    tokens = int(cache_gb * 1e9) // (cached_values(model.config) * width)
+    tokens = int(cache_gb * 1e9) // (cached_values(model.config) * VLLM_BYTES)
     if tokens * args.vllm_tensor_parallel_size >= context:
         return share, tokens
     if args.vllm_gpu_memory_utilization:  # the user may know better

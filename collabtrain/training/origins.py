@@ -4,6 +4,7 @@ import copy
 from pathlib import Path
 from typing import TypeAlias
 
+from jinja2 import TemplateError
 from peft import PeftConfig, PeftModel
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from trl.chat_template_utils import get_training_chat_template
@@ -111,7 +112,7 @@ def _keeping_thoughts(tokenizer: PreTrainedTokenizerBase, run: Path) -> PreTrain
     changed = copy.deepcopy(tokenizer)
     try:
         changed.chat_template = get_training_chat_template(tokenizer) or tokenizer.chat_template
-    except ValueError:  # TRL has none for this model
+    except (ValueError, TemplateError):  # TRL has none for this model
         return tokenizer
     # A resumed run goes on with the template that it has saved beside its weights.
     saved = next(run.rglob("chat_template.jinja"), None) if recorded_job(run) else None
