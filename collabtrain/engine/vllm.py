@@ -137,7 +137,8 @@ class VllmSampler(ModelSampler):
         while self.on_vllm and (left := [number for number in range(len(items)) if number not in answers]):
             try:
                 with ThreadPoolExecutor(CONCURRENCY) as threads:
-                    list(threads.map(functools.partial(answer, self._loaded()), left))
+                    name = threads.submit(self._loaded).result()  # which fails once Python exits, and so ends the wait
+                    list(threads.map(functools.partial(answer, name), left))
                 self.engine.retry_at = 0.0
             except Unusable as error:
                 deadline = deadline or time.monotonic() + self.engine.patience

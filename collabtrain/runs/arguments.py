@@ -44,7 +44,7 @@ game:
 
 reinforcement learning:
   --algo grpo|ppo                group baselines, or a critic
-  --credit NAME                  how GRPO rewards a message: episode, message, listener or twin
+  --credit NAME                  a message's reward under GRPO: episode, message, listener or twin
   --reward_funcs MODULE:FUNC...  your own rewards
   --max_steps N                  steps of training
   --learning_rate X              its peak
@@ -66,7 +66,7 @@ evaluation and output:
 
 speed and memory:
   --tokens_per_batch N           tokens in one forward and backward pass
-  --use_vllm false               do without vLLM, which is the default on a GPU that has it
+  --use_vllm false               do without vLLM, the default on a GPU that has it
   --threads N                    CPU threads of each process
 
 --help-all lists every flag, with those of TRL's GRPOConfig that work here."""

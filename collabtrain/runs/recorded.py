@@ -35,6 +35,8 @@ def recorded_settings(folder: str, levels: Mapping[str, type[Game]], preset: Fla
         for name, default in DEFAULTS.items()
         if name not in UNSUPPORTED and name not in HARDWARE_SETTINGS and not name.startswith(FREE_SETTINGS)
     }
+    if job["settings"].get("use_vllm") is False:  # a run that had it may go on where there is none
+        settings["use_vllm"] = False
     settings["model_name_or_path"] = job.get("model")
     settings["level"] = job["level"]
     settings["game_args"] = _changed_game_args(job.get("game_args", {}), levels[job["level"]])
