@@ -37,8 +37,8 @@ game:
   --prompts FILE.yaml            replaces the game's wording
   --dataset_name FILE_OR_HUB_ID  the rows of a game that reads a dataset
   --views COLUMN...              the column that each agent sees
-  --answer COLUMN|none           the column with the right answer, or none to learn a teacher's answers
-  --teacher PLAYER               with --answer none: a model, an endpoint or a function; default: the base model
+  --answer COLUMN|none           the column with the right answer, or none for a teacher's answers
+  --teacher PLAYER               any player, for --answer none; default: the base model
   --program MODULE:FUNC          your own agents, on an OpenAI client; see docs/programs.md
   --agent NAME=PLAYER...         fixes those of its agents
 
