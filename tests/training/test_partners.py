@@ -12,7 +12,7 @@ from tests.training.test_trainer import logged
 
 def step(trainer, number=0):
     (own,) = trainer.steps.values()
-    policy = trainer._policies.for_rollout(list(trainer.pool.weights), trainer.state, 0)
+    policy = trainer._policies.for_rollout(list(trainer.pool.weights), trainer.state, 0, with_twin=False)
     return own.play(policy, trainer.args.tasks_per_step, number, number)
 
 
