@@ -125,7 +125,7 @@ def work(folder, patch):
         "played": tiny.weights(played.model),
         "warmed": processes.from_all(tiny.weights(warmed.model)),
         "listened": tiny.weights(listened.model),
-        "twinned": tiny.weights(twinned.model),
+        "twinned": torch.cat([weight.flatten() for weight in twinned.roles.weights().values()]),  # not the twin
         "parts": (parts, parts_resumed),
         "ppo": whole,
         "ppo resumed": resumed,
