@@ -6,13 +6,13 @@ from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
 from collabtrain.runs.arguments import help_page, parse_arguments
 from collabtrain.terminal import clear_errors, say
-from collabtrain.training.setting_types import Algo, CreditName, read_as
 
 
 def main(_: Parser, argv: Sequence[str]) -> None:
     """Its flags follow from the game, so `parse_arguments` reads them."""
     if argv and not argv[0].startswith("-"):
-        _check_choices(argv[1:])
+        if not {"-h", "--help"} & set(argv):
+            _check_choices(argv[1:])
         train(argv[0], argv[1:])
     elif {"-h", "--help"} & set(argv):
         say(help_page())
@@ -22,6 +22,8 @@ def main(_: Parser, argv: Sequence[str]) -> None:
 
 def _check_choices(argv: Sequence[str]) -> None:
     """Of the algorithm and the credit, before torch is imported."""
+    from collabtrain.training.setting_types import Algo, CreditName, read_as
+
     parser = Parser(prog="collabtrain train", add_help=False, allow_abbrev=False)
     kinds = {"algo": Algo, "credit": CreditName}
     for name in kinds:

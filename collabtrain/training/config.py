@@ -164,7 +164,10 @@ class CollabConfig(GRPOConfig):
     eval_steps: Count | None = setting(10, "Steps between validations.")
     loss_type: Literal["dapo", "cispo", "grpo", "dr_grpo", "bnpo"] = setting("dapo", "TRL's policy loss.")
     scale_rewards: Literal["group", "none"] = setting("group", "Whether to divide by a group's standard deviation.")
-    use_vllm: bool | None = setting(None, "Sample and score on vLLM. Default: on a GPU, if it is installed.")
+    use_vllm: bool | None = field(
+        default=None,
+        metadata={"help": "Sample and score on vLLM. Default: on a GPU that has it.", "nargs": "?", "const": True},
+    )
     vllm_mode: Literal["colocate", "server"] = setting("colocate", "Whether the run starts vLLM, or you have.")
     vllm_gpu_memory_utilization: Annotated[float, Field(gt=0, lt=1)] | None = setting(
         None, "Colocated vLLM's share of the GPU. Default: what training leaves."
