@@ -19,7 +19,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # These compile as a user's run does.
-test-slow: .venv/installed-dev .venv-alem/installed
+test-slow: .venv/installed-extras .venv-alem/installed
 	test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium
 	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/pytest -m slow $(ARGS)
 	JAX_DISABLE_MOST_OPTIMIZATIONS=0 .venv-alem/bin/pytest -m 'not slow' $(ON_OLD_JAX) $(ARGS)
@@ -40,6 +40,10 @@ docs: .venv/installed-dev
 
 .venv/installed-dev: .venv/installed
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv/installed-extras: .venv/installed-dev
+	$(INSTALL) --editable '.[frameworks,textarena]'
 	touch $@
 
 # ALEM pins JAX 0.4.38, the oldest that we support.

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,10 @@ from collabtrain.records import EpisodeRecord, TurnRecord
 from collabtrain.records.files import FORMAT, PathLike, check_format, read_lines
 from collabtrain.records.migrate import with_game_args
 
-PROGRAM_DIGEST = "program_digest"  # the setting by which a stored record is known to be a program's
+
+def is_of_program(game_args: Mapping[str, Any]) -> bool:
+    """Whether a stored record's settings name a program. No reader of that record may load its game."""
+    return "program" in game_args and "dataset_name" in game_args
 
 
 class Message(NamedTuple):
@@ -172,7 +175,7 @@ class Episode:
     @property
     def ran_program(self) -> bool:
         """If so, nothing may play it again."""
-        return PROGRAM_DIGEST in self.game_args
+        return is_of_program(self.game_args)
 
     def at(self, turn: int) -> "Episode":
         """The episode as it stood before that turn."""

@@ -9,7 +9,7 @@ from dataclasses import fields
 from importlib.metadata import entry_points
 from typing import Any
 
-from collabtrain.episode import PROGRAM_DIGEST
+from collabtrain.episode import is_of_program
 from collabtrain.evaluation.lineups import CONTROLS
 from collabtrain.games.registry import DATA_HASH, GROUP, WITHHELD, game_levels
 from collabtrain.players.trained_levels import Level, levels_trained
@@ -72,7 +72,7 @@ def summary(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def results(record: Mapping[str, Any]) -> dict[str, Any]:
-    record = _without_agents(record) if PROGRAM_DIGEST in record["game_args"] else record
+    record = _without_agents(record) if is_of_program(record["game_args"]) else record
     kept = _only(record, _RESULTS)
     kept["game_args"] = game_args(record["game"], record["level"], record["game_args"])
     kept["players"] = list(map(_player, record["players"]))
@@ -131,8 +131,8 @@ def game_args(game: str, level: str | None, settings: Mapping[str, Any]) -> dict
     if is_generated(game):
         return dict(settings)
     listed = set(_TABLE_SETTINGS if is_shipped(game) else ())
-    if listed and PROGRAM_DIGEST in settings:
-        listed = listed - {"scorer"} | {"agents", PROGRAM_DIGEST, "rubric_digest"}
+    if listed and is_of_program(settings):
+        listed = listed - {"scorer"} | {"agents", "program_digest", "rubric_digest"}
     defaults = _defaults(game, level)
     kept: dict[str, Any] = {}
     for name, value in settings.items():

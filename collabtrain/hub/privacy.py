@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from collabtrain.episode import Episode, read_episodes
+from collabtrain.episode import Call, Episode, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.store import EPISODES
@@ -86,9 +86,10 @@ def _rename_in(results: Results, names: Mapping[str, str]) -> None:
 
 def _scrubbed_episode(episode: Episode, names: Mapping[str, str]) -> Episode:
     unnamed = {name: WITHHELD for name in DATA_NAMES if episode.game_args.get(name)}
-    if episode.ran_program:  # a traceback has paths and lines of its code
+    if episode.ran_program:  # its prompts, its tools and a traceback are its code
         unnamed |= {name: WITHHELD for name in CODE if episode.game_args.get(name)}
-        episode = replace(episode, error=episode.error and WITHHELD)
+        turns = tuple(replace(turn, call=Call(turn.agent, [])) for turn in episode.turns)
+        episode = replace(episode, turns=turns, error=episode.error and WITHHELD)
     return replace(episode, players=tuple(_renamed(episode.players, names)), game_args=episode.game_args | unnamed)
 
 

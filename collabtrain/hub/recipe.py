@@ -9,7 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from collabtrain.episode import PROGRAM_DIGEST
+from collabtrain.episode import is_of_program
 from collabtrain.evaluation.finished import first_player
 from collabtrain.games.registry import CODE, WITHHELD
 from collabtrain.hub import allowed
@@ -126,7 +126,7 @@ def train_command(trained: TrainedWith) -> str:
 def _code(record: TrainedWith | Results) -> list[str]:
     """The flags that name a program's code, which is not published."""
     settings = record["game_args"]
-    named = [name for name in CODE if settings.get(name)] if PROGRAM_DIGEST in settings else []
+    named = [name for name in CODE if settings.get(name)] if is_of_program(settings) else []
     return [word for name in named for word in (f"--{name}", name.upper())]
 
 

@@ -221,7 +221,6 @@ def seat_model(
     adapters: Sequence[str],
     sampling: Sequence[Sampling],
     new_sampler: Callable[[str | None], Sampler] | None = None,
-    context: int | None = None,
     trained: TrainedWith | None = None,
     limit_is_recorded: bool = False,
 ) -> Player:
@@ -234,7 +233,6 @@ def seat_model(
     for adapter, settings in dict.fromkeys(seats):
         player = LocalModel(model, tokenizer, settings, name, samplers[adapter])
         player.adapter = adapter
-        player.context = context or player.context
         player.trained = trained
         player.limit_is_recorded = limit_is_recorded
         players[adapter, settings] = player

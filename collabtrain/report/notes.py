@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
-from collabtrain.episode import PROGRAM_DIGEST
+from collabtrain.episode import is_of_program
 from collabtrain.evaluation.failures import EXAMPLES, much_unread, unscored_in
 from collabtrain.evaluation.finished import Finished, origin_of, tests_of
 from collabtrain.evaluation.lineups import NO_TALK_FLOOR, PROGRAM_FLOOR
@@ -85,7 +85,7 @@ def evaluation_notes(results: Results) -> list[str]:
         notes += [player.get("warm_start"), origin_note(origin_of(player))]
     notes += [results["caveat"], training_tasks_note(results), *_cautions([results]), *unread_notes(results)]
     notes.append(usage_note(results))
-    if PROGRAM_DIGEST in results["game_args"]:
+    if is_of_program(results["game_args"]):
         return _distinct([*notes, *program_notes(results)])
     lost = sum(details["lost"] - details["overflowed"] for details in results["details"].values())
     if lost and "regraded_by" in results:
@@ -173,7 +173,7 @@ def run_notes(summary: Summary) -> list[str]:
         notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
     notes += [summary["warm_start"], origin_note(summary["gap_origin"]), final["caveat"]]
     notes += [*summary["hardware_changes"], usage_note(summary)]
-    if PROGRAM_DIGEST in final["game_args"]:
+    if is_of_program(final["game_args"]):
         notes += program_notes(final)
     tests = tests_of(summary)
     for stage, results in summary["stages"].items():

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from collabtrain.episode import PROGRAM_DIGEST
+from collabtrain.episode import is_of_program
 from collabtrain.errors import UsageError
 from collabtrain.games.program_game import with_agents
 from collabtrain.games.registry import CODE, WITHHELD, game_levels
@@ -76,7 +76,7 @@ def has_no_labels(game_args: Mapping[str, Any]) -> bool:
 
 def inherited(adapter: str, recorded: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """An adapter's settings. Its teacher's answers stay in force, unless the user names other answers."""
-    if PROGRAM_DIGEST in recorded or given.get("program"):
+    if is_of_program({**recorded, **given}):
         return _for_a_program(adapter, recorded, given)
     if not has_no_labels(recorded):
         return dict(recorded)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from collabtrain.episode import PROGRAM_DIGEST, Episode, read_episodes
+from collabtrain.episode import Episode, is_of_program, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.lineups import is_scripted_floor
 from collabtrain.evaluation.playing import Retrying
@@ -82,7 +82,7 @@ def regrade(
 
 def _played_game(source: PathLike, given: Game | None) -> Game:
     _, results = read_outcome(Path(source), RESULTS)
-    if PROGRAM_DIGEST in results["game_args"]:
+    if is_of_program(results["game_args"]):
         raise UsageError(f"{source} ran a program, which is never replayed. Evaluate it again with another --judge.")
     if given is None:
         try:

@@ -34,7 +34,7 @@ from collabtrain.rollout import begin
 from collabtrain.training.config import CollabConfig
 
 _BY_PROCESS = "credit.pt"
-_NO_FORKS = "Message, listener and twin credit fork an episode, but a program runs once for each."
+NO_FORKS = "Message, listener and twin credit fork episodes, but a program runs once. Use --credit quote or episode."
 
 
 def steps_for(
@@ -59,7 +59,7 @@ def steps_for(
         by_flags = credit_for(game, args)
         explore, own_value = _explore_and_value(credit) or _explore_and_value(by_flags) or (Episodes(), Outcome())
         if game.is_program and type(explore) is not Episodes:
-            raise UsageError(f"{_NO_FORKS} Use --credit quote or episode.")
+            raise UsageError(NO_FORKS)
         if game.is_program and args.credit == "quote":
             explore, own_value = QuotedRuns(), KeyValue()
         if isinstance(explore, BestFirst):

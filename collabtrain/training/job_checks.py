@@ -16,7 +16,7 @@ from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.partners import read_pool
 from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.rollout import begin, metric_needs_words
-from collabtrain.training.components import sft_data_for
+from collabtrain.training.components import NO_FORKS, sft_data_for
 from collabtrain.training.config import DEFAULTS, CollabConfig
 from collabtrain.training.engines import server_url, vllm_faults
 
@@ -102,6 +102,8 @@ def _check_program(game: Game, args: CollabConfig) -> None:
         if args.credit == "quote":
             raise UsageError(f"Quote credit is for a --program. For {game.name}, twin credit has the quotes.")
         return
+    if args.credit not in ("episode", "quote"):
+        raise UsageError(NO_FORKS)
     if args.algo == "ppo":
         raise UsageError("PPO's critic reads a game's state, and a program's is its own. Use --algo grpo.")
     if args.warm_start_steps:

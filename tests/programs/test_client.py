@@ -268,6 +268,20 @@ def test_an_episode_is_never_replayed():
         replay(desk(program), [episode.stored() for episode in play(program, echo())])
 
 
+def test_rows_with_no_named_column_are_read_as_users_save_them(tmp_path):
+    async def program(row, client):
+        return row["question"]
+
+    def game(text):
+        (tmp_path / "rows.csv").write_text(text, encoding="utf-8-sig")
+        return load_game("dataset", dataset_name=tmp_path / "rows.csv", program=program, scorer=lambda reply: 1)
+
+    lines = "Question,Topic\n" + "".join(f"q{number},t\n" for number in range(10))
+    assert game("My tickets\n\n" + lines).args["data_hash"] == game(lines).args["data_hash"]
+    with pytest.raises(UsageError, match="has ';' between its columns"):
+        game(lines.replace(",", ";"))
+
+
 @pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
 def test_a_row_has_every_column_but_the_answers(name, tmp_path):
     rows = [{"Id": str(n), "Order": {"n": n}, "note": "", "Answer": "x", "answer_aliases": ["y"]} for n in range(20)]

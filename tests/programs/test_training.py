@@ -1,6 +1,9 @@
 """Training a program's agents, and using and publishing them."""
 
 import json
+import os
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -15,7 +18,7 @@ from recipes.helpdesk import app
 from tests import tiny
 from tests.programs.desk import APP, TICKETS, call, desk, in_words, play
 from tests.toy import Dictation
-from tests.training.test_runs import read, refusal, weights
+from tests.training.test_runs import ROOT, read, refusal, weights
 
 CALL = '<tool_call>\n{"name": "look_up", "arguments": {"name": "Ada Berg"}}\n</tool_call>'
 
@@ -169,8 +172,13 @@ def test_a_run_resumes_is_used_and_is_published_without_its_rows_or_code(llama_f
         assert not any(private in text for text in texts), private
     assert "muted_records" in read(tmp_path / "out" / "results" / "1" / "summary.json")["stages"]["final"]["scores"]
 
+    main(["publish", "run", "--repo_id", "user/name", "--dataset", "--dry_run", "episodes"])
+    episodes = (tmp_path / "episodes" / "episodes.jsonl").read_text()
+    assert not any(private in episodes for private in ("Secret rules", "Secret column", "secret_app", ticket))
+
     record = read(tmp_path / "run" / "adapter" / "collabtrain.json")
     record["game_args"] |= dict.fromkeys(["program", "solo_program", "scorer"], "planted:f")
+    del record["game_args"]["program_digest"]
     (tmp_path / "run" / "adapter" / "collabtrain.json").write_text(json.dumps(record))
     (tmp_path / "planted.py").write_text("open('imported', 'w')")
     capsys.readouterr()
@@ -181,3 +189,27 @@ def test_a_run_resumes_is_used_and_is_published_without_its_rows_or_code(llama_f
     result = team(ticket="Hi, Ada Berg here. Which city is my order going to?")
     assert [turn.agent for turn in result.turns] == ["desk", "records", "desk"] and result.messages[1].text == "Lyon"
     assert result.answer == result.messages[2].text and not (tmp_path / "imported").exists()
+
+
+@pytest.mark.slow
+def test_two_processes_share_the_runs_and_the_controls(llama_folder, tmp_path):
+    (tmp_path / "counted.py").write_text(
+        f"import os\nfrom {APP} import helpdesk\n"
+        "async def main(row, client):\n"
+        "    with open('runs.txt', 'a') as file:\n"
+        "        file.write(os.environ['RANK'])\n"
+        "    return await helpdesk(row, client)\n"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    config = str(ROOT / "recipes" / "accelerate" / "two_cpus.yaml")
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", config, "--main_process_port", port]
+    flags = ["--preset", "smoke", "--dataset_name", TICKETS, "--program", "counted:main", "--final_settings", "swapped"]
+    flags += ["--model_name_or_path", llama_folder, "--max_completion_length", "3", "--disable_tqdm", "true"]
+    paths = os.pathsep.join([str(ROOT), *sys.path])
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": paths}
+    command = [*launch, "-m", "collabtrain", "train", "dataset", *flags, "--output_dir", "run"]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=300, env=environment)
+    ranks = (tmp_path / "runs.txt").read_text()
+    assert ranks.count("0") == ranks.count("1") == (2 * (2 * 4 + 2 * 2) + 2 * 4 + 2 * 2 * 4) / 2
+    assert "swapped_records" in read(tmp_path / "run" / "summary.json")["stages"]["final"]["scores"]

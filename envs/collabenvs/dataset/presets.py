@@ -34,7 +34,7 @@ _PROGRAM = {
     "learning_rate": 7e-4,
     "lr_scheduler_type": "constant",
     "max_steps": 96,
-    "patience": 2,
+    "patience": 3,  # no run scores until the first agent has learnt its message
     "validation_episodes": 48,
     "eval_steps": 8,
     "save_steps": 8,
