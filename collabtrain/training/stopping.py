@@ -7,17 +7,20 @@ from typing import Any
 from transformers import TrainerState
 
 from collabtrain.rl.mix import MixEntry
-from collabtrain.rl.types import TIE
+
+LEAST_GAIN = 0.025  # of the score's range: about one validation task
 
 Entry = Mapping[str, Any]  # of the trainer's log
 
 
 def has_stalled(state: TrainerState, mix: Sequence[MixEntry], patience: int) -> bool:
-    """Whether none of the last `patience` validations beat the best team score before them."""
+    """Whether none of the last `patience` validations gained on the best team score before them."""
     scores = [score for entry in state.log_history if (score := validation_score(entry, mix, "team")) is not None]
-    if len(mix) == 1 and max(scores, default=None) == mix[0].game.score_range[1]:
-        patience = min(patience, 1)  # nothing can beat that
-    return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience]) + TIE
+    worst, best = mix[0].game.score_range if len(mix) == 1 else (0.0, 1.0)
+    least_gain = LEAST_GAIN * (best - worst)
+    if max(scores, default=worst) + least_gain >= best:  # no gain is left to wait for
+        patience = min(patience, 1)
+    return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience]) + least_gain
 
 
 def log_keys(mix: Sequence[MixEntry], name: str) -> list[str]:
