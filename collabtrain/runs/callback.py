@@ -114,7 +114,7 @@ class GapCallback(TrainerCallback):
         trainer.log(logs)
         trainer.model.train(was_training)
         control.should_log = should_log
-        if trainer.is_world_process_zero() and not trainer.args.disable_tqdm:
+        if trainer.is_world_process_zero() and not trainer.args.disable_tqdm and not self.game.is_program:
             self._show_dialogue(player, fixed)
 
     def _show_dialogue(self, player: Player, fixed: Mapping[int, Player]) -> None:
