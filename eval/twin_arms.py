@@ -8,32 +8,18 @@ same `--init_adapter RUN/start`.
 
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from transformers import AutoTokenizer, TrainerCallback, TrainerControl
 
-from collabtrain import Chat, CollabTrainer, Episode, Game, Group, TwinCredit, clear_errors, evaluate, load_game
+from collabtrain import Chat, CollabTrainer, Episode, Game, TwinCredit, clear_errors, evaluate, load_game
 from collabtrain.games.tasks import at_most
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.records.files import read_json, write_json
 from collabtrain.rl.quoting import Quoting
-from collabtrain.rl.types import GroupSpec, Play
 from collabtrain.runs.arguments import parse_arguments
 from collabtrain.training.limits import limits_from_tasks
-
-
-class ImitatingTheBest(Quoting):
-    def go_on(self, game: Game, groups: Sequence[Group], play: Play) -> list[GroupSpec]:
-        """The best of each group is taken for a quote, and so supervised."""
-        marked = []
-        for group in groups:
-            best = max(group.samples, key=lambda sample: sample.reward)
-            quote = replace(best, episode=replace(best.episode, weight=1), reward=best.reward + 1, source="quote")
-            marked.append(replace(group, samples=[*group.samples, quote]))
-        return super().go_on(game, marked, play)
 
 
 class AlwaysAnswering(Quoting):
@@ -41,13 +27,10 @@ class AlwaysAnswering(Quoting):
         return True
 
 
-@dataclass(frozen=True)
-class Supervised(TwinCredit):
-    kind: type[Quoting] = Quoting
-
+class Pipeline(TwinCredit):
     @property
     def explore(self) -> Quoting:
-        return self.kind(self.quote_weight)
+        return AlwaysAnswering(self.quote_weight)
 
 
 def forward(chat: Chat) -> str:
@@ -60,11 +43,9 @@ def forward(chat: Chat) -> str:
 # Each has its flags, and a credit in place of the one that they choose.
 ARMS: dict[str, tuple[list[str], TwinCredit | None]] = {
     "twin": ([], None),
-    "light-quotes": ([], TwinCredit(quote_weight=0.25)),
-    "heavy-quotes": ([], TwinCredit(quote_weight=4.0)),
-    "no-quotes": ([], TwinCredit(quote_weight=0.0)),
-    "best": ([], Supervised(message_weight=0.0, kind=ImitatingTheBest)),
-    "pipeline": (["--fixed_seats", "0=twin_arms:forward"], Supervised(kind=AlwaysAnswering)),
+    "gradient": ([], TwinCredit(message_weight=1.0)),
+    "no-quotes": ([], TwinCredit(quote_weight=0.0, message_weight=1.0)),
+    "pipeline": (["--fixed_seats", "0=twin_arms:forward"], Pipeline()),
     "listener": (["--credit", "listener"], None),
     "outcome": (["--credit", "episode"], None),
 }

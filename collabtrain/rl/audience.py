@@ -24,6 +24,10 @@ class Audience:
     """The speaker's view."""
     news: tuple[str, ...]
     """The sentences of that view, and the messages that the speaker has heard, which its reader has not read."""
+    knows_all: bool
+    """Whether the speaker has read every other seat's view."""
+    speaks_again: bool
+    """In this decision."""
 
     def twin_chat(self, message: str) -> Chat:
         """The solo prompt, with this message in place of all that the speaker has kept to itself."""
@@ -66,18 +70,21 @@ def audience_of(game: Game, episode: Episode) -> Audience:
     known = [one_line(text) for who, text, _ in heard if who != seat and one_line(text) in own_prompt]
     news = [sentence for sentence in sentences(private[seat]) if sentence not in texts[seat]]
     news += [text for text in known if text not in read]
-    return Audience(game, seat, episode, tuple(texts), private[seat], tuple(news))
+    knows_all = all(sentence in own_prompt for text in private for sentence in sentences(text))
+    speaks_again = any(speaker == seat for speaker, _ in later[1:])
+    return Audience(game, seat, episode, tuple(texts), private[seat], tuple(news), knows_all, speaks_again)
 
 
 def is_answering(game: Game, episode: Episode, key: str) -> bool:
     """Whether the key would end the decision, and either any message would or all who know something have spoken."""
     assert episode.world is not None
+    state = episode.world.state
 
     def ends_it(text: str) -> bool:
         messages = (*decision_messages(episode), *(Message(seat, text) for seat in episode.waiting))
-        return len(game.referee(episode.world.state, messages)) > 0
+        return len(game.referee(state, messages)) > 0
 
-    spoken = {*episode.waiting, *(message.seat for message in dialogue_of(game, episode))}
+    spoken = {*episode.waiting, *(message.seat for message in decision_messages(episode))}
     all_spoke = all(seat in spoken for seat, text in enumerate(private_texts(game, episode)) if text)
     return ends_it(key) and (all_spoke or ends_it(FILLER))
 
@@ -88,7 +95,7 @@ def _later_turns(game: Game, episode: Episode, said: tuple[Message, ...]) -> lis
     state = episode.world.state
     turns = [(seat, dialogue_of(game, episode)) for seat in episode.waiting]
     coming = [Message(seat, FILLER) for seat in episode.waiting]
-    awaited = set(range(game.seats)) - {episode.waiting[0]}
+    awaited = set(range(game.seats))
     while awaited and len(episode.turns) + len(coming) < game.message_limit:
         if len(game.referee(state, (*decision_messages(episode), *coming))):
             break

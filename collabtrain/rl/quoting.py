@@ -20,6 +20,7 @@ class Quoting(Explore):
     """A sample is one message. The policy's answers are not sampled: it is made to say the key, and trained on that."""
 
     quote_weight: float  # at 1, a quote weighs as much as the key, and as a group whose samples all have advantage 1
+    imitates_samples: bool = False  # whether the best of a group is supervised even if it is no quote
 
     def sample(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[Group]:
         forks = self.play_to_messages(game, specs, size, play)
@@ -40,8 +41,11 @@ class Quoting(Explore):
             # A quote must beat every sample, so quotes fade out as the policy improves.
             best = max(group.samples, key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
             play.measures["twin/quote_rate"].append(best.source == "quote")
+            size = len(group.sampled.rewards)
             if best.source == "quote":
-                play.supervised.append(replace(best, reward=self.quote_weight * len(group.sampled.rewards)))
+                play.supervised.append(replace(best, reward=self.quote_weight * size))
+            elif self.imitates_samples and not group.sampled.tied:
+                play.supervised.append(ScoredTurns(replace(best.episode, weight=1), best.turns, size, "best"))
             played.append((group.spec, best.episode))
         return _unfinished(game, played, play)
 
@@ -103,12 +107,19 @@ def _quotes(game: Game, fork: GroupSpec, key: str) -> list[str]:
         return len(model.encoder.reply(text))
 
     quotes = likeliest(audience.news, " ".join([key, *audience.texts]), limit, length)
+    if length(key) <= limit and _could_answer(audience, key):
+        quotes.append(key)
+    return list(dict.fromkeys(quotes))
+
+
+def _could_answer(audience: Audience, key: str) -> bool:
+    """Whether the key is the speaker's to tell. Any other would be trained to guess."""
+    if audience.speaks_again or not audience.news:
+        return False
     # The key's own words are those that the twin would not be told anyway, as it is a lead-in or the options.
     blank = replace(audience, texts=("",) * len(audience.texts)).twin_chat("")
     telling = words(key) - words(" ".join(message["content"] for message in blank))
-    if audience.news and telling and telling <= words(audience.own) and length(key) <= limit:
-        quotes.append(key)
-    return list(dict.fromkeys(quotes))
+    return audience.knows_all or bool(telling and telling <= words(audience.own))
 
 
 class _Dictated(Player):

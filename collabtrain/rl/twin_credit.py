@@ -15,7 +15,7 @@ from collabtrain.rl.values import Outcome
 
 # In nats.
 TOKEN_COST = 0.02
-CUT_COST = 1.0
+CUT_COST = 1.0  # of a message that is cut off or otherwise invalid
 BLUNDER_COST = 5.0  # of a message that the referee takes for an answer, and does not reward
 
 
@@ -24,21 +24,21 @@ class TwinCredit:
     """The `Credit` of `--credit twin`.
 
     A frozen copy of the policy, the twin, is asked to solve the task alone. A message's value is the twin's
-    log-probability of the key when the speaker's view is replaced by that message. The samples take a policy gradient.
-    A quote of the speaker's view that beats them all takes cross-entropy, and so do the final answer and solo play.
+    log-probability of the key when the speaker's view is replaced by that message. Quotes of that view compete with
+    the samples, and the best of the group takes cross-entropy. So do the final answer and solo play, on the key.
 
     Example:
         ```python
         from collabtrain import TwinCredit
 
-        credit = TwinCredit(quote_weight=0.0)  # every message is the policy's own
+        credit = TwinCredit(message_weight=1.0)  # GRPO on the samples
         ```
     """
 
     quote_weight: float = 1.0
     """Scales a quote's loss. At 1, it weighs as much as the key. 0 offers no quotes."""
-    message_weight: float = 1.0
-    """Scales the samples' advantages. 0 leaves only what is supervised."""
+    message_weight: float = 0.0
+    """Above 0, the samples take a policy gradient with this weight, and the best of them is no longer imitated."""
 
     def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[float]]:
         """(value - mean) / (deviation + 0.5) for each sample. Quotes are no part of the mean."""
@@ -46,7 +46,7 @@ class TwinCredit:
 
     @property
     def explore(self) -> Quoting:
-        return Quoting(self.quote_weight)
+        return Quoting(self.quote_weight, imitates_samples=not self.message_weight)
 
     @property
     def value(self) -> "TwinValue":
@@ -97,17 +97,18 @@ class TwinValue:
             for sample, logprob in zip(group.samples, found, strict=True):
                 if logprob is not None and sample.source == "policy":
                     self.measures["twin/key_logprob"] += [logprob] * sample.episode.weight
-                values.append(_value(sample, least if logprob is None else logprob, ceiling, free))
+                tokens = len(twin.model.encoder.reply(sample.messages[0].text))  # thinking is free
+                values.append(_value(sample, least if logprob is None else logprob, ceiling, max(0, tokens - free)))
             by_group.append(values)
         return by_group
 
 
-def _value(sample: ScoredTurns, logprob: float, ceiling: float | None, free_tokens: int) -> float:
+def _value(sample: ScoredTurns, logprob: float, ceiling: float | None, tokens: int) -> float:
     (message,) = sample.messages
     if ceiling is not None:  # nothing tells more than the whole view, so a message that seems to is flattering the twin
         logprob = ceiling - abs(logprob - ceiling)
-    value = logprob - TOKEN_COST * max(0, message.output_tokens - free_tokens)
-    if message.cut:
+    value = logprob - TOKEN_COST * tokens
+    if not message.valid:
         value -= CUT_COST
     rewards = sample.episode.rewards[message.decision :]
     if rewards and rewards[0] <= 0:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 TIE = 1e-6  # rewards this close are equal; dividing by the rounding between them would give huge advantages
 
-Source = Literal["policy", "quote", "key", "script"]
+Source = Literal["policy", "best", "quote", "key", "script"]
 Loss = Literal["policy_gradient", "cross_entropy"]
 
 

@@ -20,6 +20,8 @@ def has_stalled(state: TrainerState, mix: Sequence[MixEntry], patience: int) -> 
     least_gain = LEAST_GAIN * (best - worst)
     if max(scores, default=worst) + least_gain >= best:  # no gain is left to wait for
         patience = min(patience, 1)
+    elif scores and max(scores) <= scores[0] + least_gain:  # a team stays at its floor until every seat has learnt
+        patience *= 2
     return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience]) + least_gain
 
 

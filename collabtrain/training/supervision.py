@@ -19,8 +19,8 @@ ANSWER_STEP = "Listener credit also taught the final answer from the game's key,
 TWIN_SFT = "SFT on the keys first taught solo play."
 TWIN_STEPS_WITHOUT_QUOTES = "Under twin credit, the final answer was supervised with the key."
 TWIN_STEPS = (
-    "Under twin credit, the final answer was supervised with the key, and messages with quotes of their speaker's "
-    "view, chosen with that key."
+    "Under twin credit, the final answer was supervised with the key, and messages with the samples, or quotes of "
+    "their speaker's view, that made that key likeliest."
 )
 QUOTE_STEPS = "Under quote credit, the last reply was supervised with the key, and others with quotes of their prompts."
 _POOR_SCRIPTS = ("careless", "silent", "random")

@@ -1,5 +1,6 @@
 """Teaching the twin: SFT on the keys of solo play, in rounds, until its loss on validation tasks stops falling."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -32,6 +33,7 @@ FOLDER = "twin"
 LOSSES = "losses.json"  # on validation, at the start and after each round
 FIRST_ROUND = 12  # steps
 GROWTH = 1.25  # from round to round, so that a slow learner is given longer
+EPOCHS = 2  # over a fixed stock; a twin that knows the keys by heart cannot tell one message from another
 PATIENCE = 2  # rounds in a row without progress
 PROGRESS = 0.03  # the share by which the loss must fall
 DIVERGED = 1e9  # in place of a loss that JSON cannot hold
@@ -71,7 +73,13 @@ class TwinSft:
     def _steps_of(self, number: int) -> int:
         """In that round, counted from 1."""
         before, after = (round(FIRST_ROUND * (GROWTH**rounds - 1) / (GROWTH - 1)) for rounds in (number - 1, number))
-        return min(after, self.args.twin_steps) - min(before, self.args.twin_steps)
+        return min(after, self._most_steps) - min(before, self._most_steps)
+
+    @functools.cached_property
+    def _most_steps(self) -> int:
+        rows = self.args.twin_steps * self.args.warm_start_batch_size
+        stock = sum(at_most(game.env, "train", rows) for game in self.games)
+        return min(self.args.twin_steps, math.ceil(EPOCHS * stock / self.args.warm_start_batch_size))
 
     def _train(self, first: int, steps: int, rate: float) -> None:
         """A round has an optimiser of its own, so that its weights are all that a resumed run needs."""

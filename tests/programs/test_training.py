@@ -152,7 +152,14 @@ def test_a_run_resumes_is_used_and_is_published_without_its_rows_or_code(llama_f
     fixed = f"records={in_words.__module__}:in_words"
     flags = ["--preset", "smoke", "--dataset_name", TICKETS, "--program", "secret_app:main", "--agent", fixed]
     flags += ["--model_name_or_path", llama_folder, "--max_completion_length", "3", "--threads", "1"]
-    flags += ["--final_settings", "muted", "--num_generations", "2", "--output_dir", "run", ]
+    flags += [
+        "--final_settings",
+        "muted",
+        "--num_generations",
+        "2",
+        "--output_dir",
+        "run",
+    ]
     main(["train", "dataset", *flags, "--max_steps", "2"])
     # Two settings in two tests and two validations, three muted agents, and two steps.
     assert len(sys.modules["secret_app"].RUNS) == 2 * (2 * 4 + 2 * 2) + 3 * 4 + 2 * 2 * 2
@@ -205,7 +212,12 @@ def test_two_processes_share_the_runs_and_the_controls(llama_folder, tmp_path):
     config = str(ROOT / "recipes" / "accelerate" / "two_cpus.yaml")
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", config, "--main_process_port", port]
     flags = ["--preset", "smoke", "--dataset_name", TICKETS, "--program", "counted:main", "--final_settings", "swapped"]
-    flags += ["--model_name_or_path", llama_folder, "--max_completion_length", "3", ]
+    flags += [
+        "--model_name_or_path",
+        llama_folder,
+        "--max_completion_length",
+        "3",
+    ]
     paths = os.pathsep.join([str(ROOT), *sys.path])
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": paths}
     command = [*launch, "-m", "collabtrain", "train", "dataset", *flags, "--output_dir", "run"]
