@@ -180,8 +180,11 @@ def checked_range(game: Game) -> tuple[float, float]:
 
 
 def has_twin_prompt(level: type[Game]) -> bool:
-    """Whether twin credit can read it. A subclass with views of its own does not inherit that."""
-    author = next(kind for kind in level.__mro__ if {"view", "twin_prompt"} & vars(kind).keys())
+    """Whether twin credit can read it. A subclass with views of its own does not inherit that.
+
+    Nor does one whose views repeat messages: each message is then a decision, and none is talk.
+    """
+    author = next(kind for kind in level.__mro__ if {"view", "unheard", "twin_prompt"} & vars(kind).keys())
     return "solo" in level.twins and "twin_prompt" in vars(author)
 
 

@@ -6,7 +6,7 @@ The keys are flags of `collabtrain train`.
 from typing import Any
 
 # A 135M model cannot follow rules unaided, so it is warm-started, if its game has the scripts for that.
-_CPU = {
+_CPU: dict[str, Any] = {
     "model_name_or_path": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "warm_start_steps": 240,
     "warm_start_batch_size": 10,
@@ -20,7 +20,7 @@ _CPU = {
     "learning_rate": 1e-4,
     "tokens_per_batch": 768,
 }
-_GPU = {
+_GPU: dict[str, Any] = {
     "model_name_or_path": "Qwen/Qwen3-1.7B",
     "dtype": "bfloat16",
     "bf16": True,
@@ -32,7 +32,7 @@ _GPU = {
     "save_steps": 20,
 }
 # Twin credit has one recipe for every game. Token limits come from the tasks, and validation ends the run.
-_TWIN = {
+_TWIN: dict[str, Any] = {
     "max_completion_length": None,
     "hard_share": 0.0,
     "warm_start_batch_size": 8,
@@ -50,7 +50,7 @@ _TWIN = {
     "eval_steps": 8,
     "save_steps": 8,
 }
-_SMOKE = {
+_SMOKE: dict[str, Any] = {
     "warm_start_steps": 10,
     "warm_start_batch_size": 8,
     "tasks_per_step": 4,

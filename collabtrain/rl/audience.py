@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from collabtrain.episode import Episode, Message
+from collabtrain.episode import Episode, Message, Turn
 from collabtrain.games.game import Chat, Game
+from collabtrain.players import Player, Request
 from collabtrain.rl.quotes import one_line, sentences
-from collabtrain.rollout import decision_messages, dialogue_of, views
+from collabtrain.rollout import Match, decision_messages, dialogue_of, rollout, views
 
 FILLER = "..."  # stands for the messages to come, since only their order is wanted
 
@@ -34,6 +35,14 @@ class Audience:
         texts = list(self.texts)
         texts[self.seat] = one_line(f"{texts[self.seat]} {message}")
         return solo_chat(self.game, self.episode, texts)
+
+
+class Saying(Player):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def reply(self, requests: Sequence[Request]) -> list[Turn]:
+        return [Turn(self.text) for _ in requests]
 
 
 def private_texts(game: Game, episode: Episode) -> list[str]:
@@ -87,6 +96,18 @@ def is_answering(game: Game, episode: Episode, key: str) -> bool:
     spoken = {*episode.waiting, *(message.seat for message in decision_messages(episode))}
     all_spoke = all(seat in spoken for seat, text in enumerate(private_texts(game, episode)) if text)
     return ends_it(key) and (all_spoke or ends_it(FILLER))
+
+
+def rewards_at_best(game: Game, episodes: Sequence[Episode], key: str) -> list[float]:
+    """What the decision of each one's last message earns if nothing more is told, and the answer is the key."""
+    decision = episodes[0].turns[-1].decision
+    while any(is_open := [not episode.ending and len(episode.rewards) == decision for episode in episodes]):
+        matches = []
+        for episode, goes_on in zip(episodes, is_open, strict=True):
+            text = key if goes_on and is_answering(game, episode, key) else FILLER
+            matches.append(Match(episode, [Saying(text)] * game.seats, 0, len(episode.turns) + goes_on))
+        episodes = rollout(game, matches, rewindable=False)
+    return [episode.scores.get(game.metric, sum(episode.rewards)) for episode in episodes]
 
 
 def _later_turns(game: Game, episode: Episode, said: tuple[Message, ...]) -> list[tuple[int, tuple[Message, ...]]]:

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from collabtrain.engine.scorer import PromptAndReply
-from collabtrain.episode import Episode, Turn
+from collabtrain.episode import Episode
 from collabtrain.games.game import Chat, Game
 from collabtrain.games.tasks import derive_seed
-from collabtrain.players import Player, Request
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.audience import private_texts
+from collabtrain.rl.audience import Saying, private_texts
 from collabtrain.rl.quotes import sentences
 from collabtrain.rl.readers import key_of, scorer_of
 from collabtrain.rollout import Match, rollout
@@ -26,7 +25,7 @@ class Twin:
         self._keys: dict[tuple[str, str, str], str | None] = {}
 
     def keys(self, game: Game, moments: Sequence[Episode]) -> list[str | None]:
-        """The right solo answer at each moment: the game's, or else the best that was found. None if none was."""
+        """The right solo answer at each moment: the game's, or else a perfect one that was found. None if none was."""
         names = [(moment.game, moment.task_id, repr(moment.actions)) for moment in moments]
         solo = game.alone()
         missing = {}
@@ -51,11 +50,10 @@ class Twin:
     def _search(self, team: Game, moments: Sequence[Episode]) -> list[str | None]:
         """Each sentence of the views is put to the referee as the answer. Where none is perfect, the twin tries."""
         solo = team.alone()
-        top = solo.score_range[1]
         quoting = []
         for moment in moments:
             texts = [sentence for text in private_texts(team, moment) for sentence in sentences(text)][:SENTENCES]
-            quoting.append([Match(moment, [_Saying(text)], 0, decisions=len(moment.rewards) + 1) for text in texts])
+            quoting.append([Match(moment, [Saying(text)], 0, decisions=len(moment.rewards) + 1) for text in texts])
         going_on = []
         for episodes in _play(solo, quoting):
             distinct = {repr(episode.actions): episode for episode in episodes}.values()
@@ -64,19 +62,11 @@ class Twin:
 
         sampling = []
         for moment, episodes in zip(moments, tried, strict=True):
-            solved = any(episode.scores[solo.metric] >= top for episode in episodes)
+            solved = any(_is_perfect(solo, episode) for episode in episodes)
             seeds = [derive_seed(moment.task_id, number) for number in range(0 if solved else SAMPLES)]
             sampling.append([Match(moment, [self.model], seed) for seed in seeds])
         by_moment = zip(moments, tried, _play(solo, sampling), strict=True)
-        return [_best_answer(solo, moment, quoted + sampled) for moment, quoted, sampled in by_moment]
-
-
-class _Saying(Player):
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def reply(self, requests: Sequence[Request]) -> list[Turn]:
-        return [Turn(self.text) for _ in requests]
+        return [_perfect_answer(solo, moment, quoted + sampled) for moment, quoted, sampled in by_moment]
 
 
 def _as_solo(moment: Episode) -> Episode:
@@ -89,13 +79,15 @@ def _play(game: Game, by_moment: Sequence[Sequence[Match]]) -> list[list[Episode
     return [[next(played) for _ in matches] for matches in by_moment]
 
 
-def _best_answer(game: Game, moment: Episode, episodes: Sequence[Episode]) -> str | None:
-    """The message that ended the moment's decision in the best episode, if that is perfect or beat another."""
-    scores = [episode.scores[game.metric] for episode in episodes]
+def _perfect_answer(game: Game, moment: Episode, episodes: Sequence[Episode]) -> str | None:
+    """The shortest message that ended the moment's decision on the way to the top score."""
     answers = []
-    for episode, score in zip(episodes, scores, strict=True):
+    for episode in episodes:
         turns = [turn for turn in episode.turns if turn.decision == len(moment.rewards)]
-        is_good = score == max(scores) and (score > min(scores) or score >= game.score_range[1])
-        if is_good and turns and turns[-1].valid and turns[-1].text.strip():
+        if _is_perfect(game, episode) and turns and turns[-1].valid and turns[-1].text.strip():
             answers.append(turns[-1].text)
     return min(answers, key=len, default=None)
+
+
+def _is_perfect(game: Game, episode: Episode) -> bool:
+    return episode.scores[game.metric] >= game.score_range[1]

@@ -1,22 +1,24 @@
 """Twin credit: a message is worth how well it stands in for what its speaker knows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from collabtrain.engine.scorer import Scorer
+from collabtrain.episode import Turn
 from collabtrain.games.game import Game
-from collabtrain.rl.audience import Audience, audience_of
+from collabtrain.rl.audience import Audience, audience_of, rewards_at_best
 from collabtrain.rl.credit import DAMPING, group_advantages
 from collabtrain.rl.quoting import Quoting, whole_news
-from collabtrain.rl.types import Group, ScoredTurns, keys_for
+from collabtrain.rl.twin import Twin
+from collabtrain.rl.types import Group, keys_for
 from collabtrain.rl.values import Outcome
 
 # In nats.
 TOKEN_COST = 0.02
 CUT_COST = 1.0  # of a message that is cut off or otherwise invalid
-BLUNDER_COST = 5.0  # of a message that the referee takes for an answer, and does not reward
+BLUNDER_COST = 5.0  # of a message that the rules punish
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,30 @@ class TwinCredit:
 class _Question(NamedTuple):
     """What the twin is asked about a group."""
 
+    twin: Twin
     audience: Audience
     key: str
     whole: str | None  # all that the speaker could tell, if that fits in a message
+    texts: list[str]
+
+    @classmethod
+    def of(cls, game: Game, group: Group, key: str) -> "_Question":
+        assert group.spec and group.spec.twin
+        audience = audience_of(game, group.spec.origin.episode)
+        whole = whole_news(audience, group.spec)
+        texts = [sample.messages[0].text for sample in group.samples] + ([whole] if whole else [])
+        return cls(group.spec.twin, audience, key, whole, list(dict.fromkeys(texts)))
+
+    def value(self, message: Turn, logprobs: Mapping[str, float | None]) -> float:
+        """A text with no log-probability overflowed the twin's context, and is taken to tell least."""
+        known = {text: logprob for text, logprob in logprobs.items() if logprob is not None}
+        logprob = known.get(message.text, min(known.values(), default=0.0))
+        reply = self.twin.model.encoder.reply
+        tokens = len(reply(message.text))  # thinking is free
+        if self.whole in known:  # nothing tells more, so a message that seems to is flattering the twin
+            logprob = known[self.whole] - abs(logprob - known[self.whole])
+            tokens = max(0, tokens - len(reply(self.whole)))
+        return logprob - TOKEN_COST * tokens - CUT_COST * (not message.valid)
 
 
 @dataclass
@@ -76,41 +99,26 @@ class TwinValue:
         return [next(by_twin if key else by_outcome) for key in keys]
 
     def _by_twin(self, game: Game, keyed: Sequence[tuple[Group, str]]) -> list[list[float]]:
-        questions, asked = [], {}
-        for number, (group, key) in enumerate(keyed):
-            assert group.spec and group.spec.twin
-            twin = group.spec.twin
-            audience = audience_of(game, group.spec.origin.episode)
-            whole = whole_news(audience, group.spec)
-            questions.append(_Question(audience, key, whole))
-            for text in (*(sample.messages[0].text for sample in group.samples), *filter(None, [whole])):
-                asked[number, text] = (audience.twin_chat(text), key)
-        logprobs = dict(zip(asked, twin.logprobs(list(asked.values())), strict=True)) if asked else {}
-
+        if not keyed:
+            return []
+        questions = [_Question.of(game, group, key) for group, key in keyed]
+        asked = [(question.audience.twin_chat(text), question.key) for question in questions for text in question.texts]
+        logprobs = iter(questions[0].twin.logprobs(asked))
         by_group = []
-        for number, ((group, _), question) in enumerate(zip(keyed, questions, strict=True)):
-            found = [logprobs[number, sample.messages[0].text] for sample in group.samples]
-            ceiling = logprobs[number, question.whole] if question.whole else None
-            free = len(twin.model.encoder.reply(question.whole)) if question.whole else 0
-            least = min((logprob for logprob in found if logprob is not None), default=0.0)
-            values = []
-            for sample, logprob in zip(group.samples, found, strict=True):
-                if logprob is not None and sample.source == "policy":
+        for (group, key), question in zip(keyed, questions, strict=True):
+            by_text = {text: next(logprobs) for text in question.texts}
+            for sample in group.sampled.samples:
+                if (logprob := by_text[sample.messages[0].text]) is not None:
                     self.measures["twin/key_logprob"] += [logprob] * sample.episode.weight
-                tokens = len(twin.model.encoder.reply(sample.messages[0].text))  # thinking is free
-                values.append(_value(sample, least if logprob is None else logprob, ceiling, max(0, tokens - free)))
-            by_group.append(values)
+            values = [question.value(sample.messages[0], by_text) for sample in group.samples]
+            blunders = _blunders(game, group, key)
+            by_group.append([value - BLUNDER_COST * blunder for value, blunder in zip(values, blunders, strict=True)])
         return by_group
 
 
-def _value(sample: ScoredTurns, logprob: float, ceiling: float | None, tokens: int) -> float:
-    (message,) = sample.messages
-    if ceiling is not None:  # nothing tells more than the whole view, so a message that seems to is flattering the twin
-        logprob = ceiling - abs(logprob - ceiling)
-    value = logprob - TOKEN_COST * tokens
-    if not message.valid:
-        value -= CUT_COST
-    rewards = sample.episode.rewards[message.decision :]
-    if rewards and rewards[0] <= 0:
-        value -= BLUNDER_COST
-    return value
+def _blunders(game: Game, group: Group, key: str) -> list[bool]:
+    """Which messages the rules punish whatever follows, as for a forbidden word or a hasty answer."""
+    if group.samples[0].seat in game.advisers:
+        return [False] * len(group.samples)
+    rewards = rewards_at_best(game, [sample.episode for sample in group.samples], key)
+    return [reward < max(rewards) for reward in rewards]

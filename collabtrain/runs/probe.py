@@ -91,4 +91,6 @@ def _show(report: dict[str, Any], args: CollabConfig) -> None:
         if report[key] is not None:
             say(f"{label}: {report[key]:.1f} GB")
     say(f"A step takes {duration(report['step_seconds'])}. Projected time: {duration(report['projected_seconds'])},")
+    if args.credit == "twin":
+        say("without the twin's SFT or an early stop, and")
     say("if messages stay as long as the untrained model's. Nothing was trained or written.")

@@ -48,7 +48,7 @@ def idle_settings(settings: Settings) -> dict[str, str]:
         idle.update(dict.fromkeys(names, need))
 
     if settings["algo"] == "ppo":
-        lacking("--algo grpo", "credit", "max_forks", "scale_rewards", "refill_rounds", "hard_skip")
+        lacking("--algo grpo", "credit", "max_forks", "scale_rewards", "refill_rounds", "hard_skip", "twin_steps")
     else:
         lacking("--algo ppo", "gamma", "lam", "critic_learning_rate", "critic_steps")
     if settings["credit"] in ("listener", "twin"):

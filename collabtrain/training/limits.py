@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from collabtrain.games.game import Game, message_tokens_of
-from collabtrain.games.tasks import at_most, draw_tasks
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.players.limits import untrained_tokens_of
 from collabtrain.rl.audience import private_texts
@@ -13,7 +13,7 @@ from collabtrain.rl.quotes import one_line, sentences
 from collabtrain.rl.readers import key_of
 from collabtrain.rollout import begin, views
 
-TASKS = 200  # measured in a fixed stock. A game that draws its tasks may have few, and they differ less.
+TASKS = 200  # measured in a fixed stock. Drawn tasks differ less.
 DRAWN_TASKS = 16
 LEAST = 16
 ROOM = 1.25  # beyond the lengths seen, since held-out tasks may be longer
@@ -21,8 +21,8 @@ ROOM = 1.25  # beyond the lengths seen, since held-out tasks may be longer
 
 def limits_from_tasks(game: Game, encoder: ChatEncoder) -> list[int]:
     """Room for a key, and for a whole view where views are short, or else for a sentence. Empty if a rule sets them."""
-    is_listed = game.env.listed_tasks("train", 0, 1) is not None
-    tasks = draw_tasks(game.env, "train", 0, at_most(game.env, "train", TASKS) if is_listed else DRAWN_TASKS)
+    tasks = game.env.listed_tasks("train", 0, TASKS)
+    tasks = tasks or [task for seed in range(DRAWN_TASKS) for task in draw_tasks(game.env, "train", seed, 1)]
     episodes = begin(game, tasks)
     usual, most = message_tokens_of(game), untrained_tokens_of(game)
     seen = views(game, [(episodes[0], seat) for seat in range(game.seats)])

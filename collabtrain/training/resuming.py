@@ -154,7 +154,7 @@ def find_checkpoint(folder: Path, resume: Resume, weights: Sequence[str], extras
 
 def _as_stored(job: RunJob, stored: Mapping[str, Any]) -> dict[str, Any]:
     """The job, with the stored values of all that a resumed run may change."""
-    settings = [*HARDWARE_SETTINGS]
+    settings = [*HARDWARE_SETTINGS, "patience"]
     if job["settings"]["max_steps"] > stored["settings"].get("max_steps", 0):
         settings.append("max_steps")
     keys = ["preset", "reward_addresses", "hardware", "hardware_changes"]

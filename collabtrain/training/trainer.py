@@ -143,8 +143,9 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         self.steps = steps_for(self.mix, args, self.rewards, credit, starts, value)
         self.pool = self.steps[self.mix[0].label].pool
         self._has_twin = isinstance(self.steps[self.mix[0].label].explore, Quoting)
-        # An adapter with several roles has no one policy to teach.
-        self._teaches_twin = self._has_twin and args.twin_steps > 0 and not self._saved_roles
+        # Several roles are no one policy to teach, and a frozen seat is to keep the adapter that it was given.
+        is_kept = self._saved_roles or (args.init_adapter and args.frozen_seats)
+        self._teaches_twin = self._has_twin and args.twin_steps > 0 and not is_kept
         self.supervision = Supervision.of(game, args, self.steps[self.mix[0].label].explore)
         parts = {"credit": credit, "starts": starts, "sampler": sampler, "value": value}
         self._component_names = {kind: name_of(part) for kind, part in parts.items() if part is not None}
@@ -418,7 +419,9 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
         load_components(self.steps, folder, self.args.process_index)
 
     def _is_last(self, state: TrainerState) -> bool:
-        return state.global_step >= self.args.max_steps or has_stalled(state, self.mix, self.args.patience)
+        is_extended = self.args.max_steps > state.max_steps
+        stalled = has_stalled(state, self.mix, self.args.patience) and not is_extended
+        return stalled or state.global_step >= self.args.max_steps
 
     def _begin_reinforcement(self) -> None:
         args = self.args

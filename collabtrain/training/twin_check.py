@@ -25,6 +25,9 @@ def warn_of_unused_views(game: Game, keyed: Keyed, twin: Twin) -> None:
     true = twin.logprobs([(solo_chat(game, start, private_texts(game, start)), key) for start, key in keyed])
     unused = []
     for seat in game.informants:
+        views = {private_texts(game, start)[seat] for start, _ in keyed}
+        if len(set().union(*processes.from_all(views))) < 2:  # no other task has another view to give it
+            continue
         pairs = zip(true, _with_swapped_view(game, keyed, seat, twin), strict=True)
         own_gains = [first - second for first, second in pairs if first is not None and second is not None]
         gains = [gain for share in processes.from_all(own_gains) for gain in share]

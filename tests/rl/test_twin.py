@@ -140,36 +140,77 @@ def test_a_quote_that_beats_every_sample_is_supervised_and_played_on(tmp_path):
     play = played(game, Knowing("Who has"), count=1)
     question = game.columns(play.groups[0].start.episode.world.state)["question"]
     # To this twin the holder's messages are alike, so its short samples beat its quotes.
-    assert supervised(play) == [(0, question), (0, "The answer is Bo.")]
+    best = max(play.groups[1].samples, key=lambda sample: sample.reward).messages[0].text
+    assert supervised(play) in (
+        [(0, question), (1, best), (0, "The answer is Bo.")],
+        [(0, question), (0, "The answer is Bo.")] * play.groups[1].tied,
+    )
+    assert not any(any(row.advantages) for row in play.rows if row.loss == "policy_gradient")
     assert play.measures["twin/quote_rate"] == [True, False] and "reward" not in play.measures
     (trunk,) = (episode for episode in play.episodes if not episode.parent)
     assert [turn.source for turn in trunk.turns] == ["quote", "", "key"]
     assert [turn.get("source") for turn in trunk.to_json()["turns"]] == ["quote", None, "key"]
 
 
+def test_the_best_sample_is_imitated_where_no_quote_beats_it():
+    play = played(Locker(), Twin(speaker(tiny.model(initializer_range=0.3))), credit=TwinCredit(quote_weight=0.0))
+    bests = [max(group.samples, key=lambda sample: sample.reward) for group in play.groups]
+    assert supervised(play)[:4] == [(best.seat, best.messages[0].text) for best in bests]
+
+
+def test_a_quote_that_the_rules_forbid_is_not_taught():
+    class Taboo(Locker):
+        def referee(self, state, messages):
+            actions = super().referee(state, messages)
+            return ["foul"] if actions and not self.twin and "Open" in messages[0].text else actions
+
+    for game, source in ((Locker(), "quote"), (Taboo(), "")):
+        play = played(game, Knowing("Open door"), [speaker(tiny.model(), 40)] * 2, count=1)
+        (trunk,) = (episode for episode in play.episodes if not episode.parent)
+        assert trunk.turns[0].source == source and trunk.scores["score"] == 1
+
+
+def test_a_partly_right_answer_is_no_key():
+    class Partial(Locker):
+        def score(self, state):
+            return super().score(state) / 2
+
+    game = Partial()
+    assert Twin(speaker(tiny.model())).keys(game, begin(game, draw_tasks(game.env, "train", 0, 1))) == [None]
+
+
 def test_quotes_are_no_part_of_the_policy_gradient(tmp_path):
-    play = played(game_on(tmp_path / "rows.csv", ROWS), Twin(speaker(tiny.model(initializer_range=0.3))))
+    credit = TwinCredit(message_weight=1.0)
+    play = played(game_on(tmp_path / "rows.csv", ROWS), Twin(speaker(tiny.model(initializer_range=0.3))), None, credit)
+    assert not any(text.startswith("Move") for _, text in supervised(play))
     assert all(said(row).startswith("Move") for row in play.rows if row.loss == "policy_gradient")
     for group in play.groups:
         values = np.array(group.rewards)
         assert len(values) == 4
-        (advantages,) = TwinCredit().advantages(None, [group])
+        (advantages,) = credit.advantages(None, [group])
         assert advantages == pytest.approx((values - values.mean()) / (values.std(ddof=1) + 0.5))
 
 
 def test_without_quotes_only_answers_and_solo_play_are_supervised(tmp_path):
     game = game_on(tmp_path / "rows.csv", ROWS)
-    play = played(game, Knowing("Who has"), credit=TwinCredit(quote_weight=0), solo_share=0.5)
+    play = played(game, Knowing("Who has"), credit=TwinCredit(0.0, 1.0), solo_share=0.5)
     assert supervised(play) == [(0, "The answer is Bo.")] * 2
 
 
 @pytest.mark.parametrize(
-    ("change", "settings", "offered"),
-    [({}, {}, True), ({"answer": "Di"}, {}, False), ({"options": '["Ann", "Bo"]'}, {"choices": "options"}, False)],
+    ("twin_reads", "change", "settings", "offered"),
+    [
+        ("?", {}, {}, True),
+        ("?", {"answer": "yes"}, {}, True),  # the holder has been told the question, and so knows all
+        ("!", {"question": "Is it Bo? " * 9}, {}, True),  # the asker, whose view names the key too, answers later
+        ("!", {"question": "Who is it? Say so. " * 9, "answer": "Di"}, {}, False),
+        ("!", {"question": "Who is it? Say so. " * 9, "options": '["Ann", "Bo"]'}, {"choices": "options"}, False),
+    ],
 )
-def test_the_key_is_a_quote_only_of_a_view_that_tells_it(change, settings, offered, tmp_path):
+def test_the_key_is_a_quote_only_of_a_speaker_that_could_know_it(twin_reads, change, settings, offered, tmp_path):
     valued = []
-    played(game_on(tmp_path / "rows.csv", [row | change for row in ROWS], **settings), Knowing("?"), valued=valued)
+    game = game_on(tmp_path / "rows.csv", [row | change for row in ROWS], group=None, **settings)
+    played(game, Knowing(twin_reads), valued=valued)
     quotes = [
         sample for groups, _ in valued for group in groups for sample in group.samples if sample.source == "quote"
     ]
@@ -266,7 +307,11 @@ def test_a_subclass_with_views_of_its_own_is_not_read_by_the_twin():
     class Twinless(Locker):
         twins = ()
 
-    assert [has_twin_prompt(level) for level in (Locker, Structured, Twinless)] == [True, False, False]
+    class Echoing(Locker):
+        def unheard(self, view, seat, seats, blank):
+            return blank
+
+    assert [has_twin_prompt(level) for level in (Locker, Structured, Twinless, Echoing)] == [True, False, False, False]
 
 
 def test_sentences_end_as_readers_expect():

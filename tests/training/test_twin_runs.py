@@ -123,10 +123,13 @@ def test_a_twin_that_makes_no_use_of_the_views_says_so_before_the_first_step(gam
 
 def test_training_stops_when_validation_does_and_is_not_resumed(game, tmp_path):
     for resume in (None, "auto"):
-        trainer = tiny.trainer(game, tmp_path / "run", **TWIN, max_steps=9, eval_steps=1, patience=2)
+        trainer = tiny.trainer(game, tmp_path / "run", **TWIN, max_steps=9, eval_steps=1, patience=1)
         trainer.add_callback(GapCallback(trainer, game))
         trainer.train(resume)
-        assert trainer.state.global_step == 2  # a random model stays at 0
+        assert trainer.state.global_step == 2  # a random model stays at 0, and is waited for twice as long
+    longer = tiny.trainer(game, tmp_path / "run", **TWIN, max_steps=10, eval_steps=1, patience=0)
+    longer.train("auto")
+    assert longer.state.global_step == 10
 
 
 def test_a_python_game_trains_with_no_key_and_records_its_limits(tmp_path):
