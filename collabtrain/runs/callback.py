@@ -79,9 +79,7 @@ class GapCallback(TrainerCallback):
         self._validate(control)
         patience = getattr(args, "patience", 0)
         if state.global_step < state.max_steps and has_stalled(state, self._mix, patience):
-            say(
-                "Validation has stopped rising, so training stops. To go on, resume with --patience 0 and a larger --max_steps."
-            )
+            say("Validation has stopped rising. To train on, resume with --patience 0 and a larger --max_steps.")
             control.should_training_stop = True
         if args.save_strategy == "no":
             return

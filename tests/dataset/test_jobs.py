@@ -34,7 +34,7 @@ def test_a_run_records_its_data_and_goes_on_with_no_other(llama_folder, tmp_path
     monkeypatch.setattr(sys, "argv", ["grpo_dataset.py", *flags])
     runpy.run_path(str(ROOT / "recipes" / "grpo_dataset.py"), run_name="__main__")
     assert read(run / "job.json")["game_args"]["data_hash"] == recorded
-    assert read(run / "summary.json")["gap_origin"] == "pretrained"
+    assert read(run / "summary.json")["gap_origin"] == "solo_taught"
     assert weights(run / "adapter").count_nonzero() == len(weights(run / "adapter"))
     assert recorded in (run / "report.html").read_text()
 
