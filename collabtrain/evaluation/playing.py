@@ -84,6 +84,11 @@ class Schedule:
             if planned == "team" and isinstance(game, ProgramGame):
                 team = [played[_episode_id("team", identifiers[index], sample)] for index, sample in plays]
                 controls = ProgramControls(team)
+                if not controls.agents and all(episode.ending == "answered" for episode in team):
+                    raise UsageError(
+                        "The program answered every row without a call, so no score would be the player's. "
+                        "Have its agents use the client that it is given, and no client of its own."
+                    )
                 for name in sorted(set(game.agents) - {OTHERS, *controls.agents}):
                     say(f"The program never called the agent {name!r}. It called: {', '.join(controls.agents)}.")
 

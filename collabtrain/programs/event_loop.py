@@ -6,10 +6,28 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 _lock = threading.Lock()
+
+
+class _OwnThreads(Executor):
+    """In a pool, threads that hang would hold up every later run, and the job's exit."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_running_or_notify_cancel()
+
+        def work() -> None:
+            try:
+                future.set_result(function(*args, **kwargs))
+            except BaseException as error:  # the run that awaits it gets it
+                future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        return future
 
 
 class _PausingLoop(asyncio.SelectorEventLoop):
@@ -20,6 +38,9 @@ class _PausingLoop(asyncio.SelectorEventLoop):
 
     def time(self) -> float:
         return self._elapsed if self._since is None else self._elapsed + time.monotonic() - self._since
+
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
+        return super().run_in_executor(executor or _OwnThreads(), func, *args)
 
     def run_forever(self) -> None:
         self._since = time.monotonic()

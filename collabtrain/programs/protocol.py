@@ -24,10 +24,11 @@ _ONLY: dict[str, tuple[object, ...]] = {
     "response_format": ({"type": "text"},),
 }
 _INSTEAD = {
-    "temperature": " Training must sample and tests are greedy, so the job sets it, with --temperature.",
-    "seed": " The job sets it, with --seed.",
-    "reasoning_effort": " The job sets it, with --thinking_tokens.",
-    "response_format": " Ask for the format in the prompt.",
+    "temperature": " Leave it out: training must sample and tests are greedy, so the job sets it, with --temperature.",
+    "seed": " Leave it out: the job sets it, with --seed.",
+    "reasoning_effort": " Leave it out: the job sets it, with --thinking_tokens.",
+    "response_format": " Leave it out, and ask for the format in the prompt.",
+    "tool_choice": ' Give "auto" or "none", and ask for the tool in the prompt.',
 }
 
 

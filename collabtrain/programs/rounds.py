@@ -40,6 +40,7 @@ class Rounds:
     _stopped: list[Run] = field(default_factory=list)
     _asked: Counter[tuple[int, int]] = field(default_factory=Counter)  # how often each call was made
     _faults: int = 0
+    _is_held_up: bool = False  # whether the last round left a run busy
 
     def __post_init__(self) -> None:
         if any(not match.start.ending and (match.start.turns or match.turns) for match in self.matches):
@@ -52,10 +53,14 @@ class Rounds:
         """The `live` episodes a round later, but for those that join `faults`."""
         if self._is_on_trial:
             live = live[: FIRST - self._faults]
+        if self._is_held_up:  # perhaps by a lock of a run that was set aside to spare the cache
+            live = sorted({*live, *self._runs})
         for index in live:
             if index not in self._runs:
                 self._runs[index] = self._new_run(episodes[index])
-        advance([self._runs[index] for index in live], self.game.program_timeout)
+        runs = [self._runs[index] for index in live]
+        advance(runs, self.game.program_timeout, others_wait=len(runs) < len(self._runs))
+        self._is_held_up = any(run.is_busy for run in runs)
         played = {index: episodes[index] for index in live}
         for index in live:
             if refusal := self._runs[index].refusal:
@@ -139,7 +144,7 @@ class Rounds:
         self._faults += 1
         if self._is_on_trial and self._faults >= min(FIRST, len(self.matches)):
             raise GameError(f"{cause}{run.line}. None of its first runs gave an answer, so the job stops.")
-        return replace(episode, error=f"{cause}{run.line}.\n{''.join(run.frames.format())}".strip())
+        return replace(episode, error=f"{cause}{run.line}.\n{run.trace}".strip())
 
 
 def _scored(game: ProgramGame, episode: Episode, scores: dict[str, float] | None) -> Episode:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import enum
 import numbers
 import signal
 import sysconfig
@@ -20,6 +21,7 @@ from collabtrain.programs.protocol import Order, read_order, response_to
 
 TICKS = 20  # in which a run's time is counted
 SPINS = 50  # of the event loop, in which the further calls of a `gather` arrive
+PATIENCE_SECONDS = 0.1  # for a further call, before those that wait are answered
 CLEANUP_SECONDS = 1.0  # for the `finally` clauses of runs that were stopped
 
 _LIBRARIES = (str(Path(__file__).parents[1]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
@@ -44,6 +46,7 @@ class Run:
         self.answer = ""
         self.fault = ""
         self.frames = traceback.StackSummary()  # of the fault
+        self.trace = ""  # as Python prints it, with its causes
         self.refusal: UsageError | None = None
         self.waiting: list[Waiting] = []
         self.replies: list[tuple[Waiting, list[Turn]]] = []  # that it gets when it resumes
@@ -58,6 +61,10 @@ class Run:
         own = [frame for frame in self.frames if not frame.filename.startswith(_LIBRARIES)]
         own = [frame for frame in own if "collabenvs" not in Path(frame.filename).parts]
         return f" ({own[-1].filename}, line {own[-1].lineno}, in {own[-1].name})" if own else ""
+
+    @property
+    def is_busy(self) -> bool:
+        return not self.ending and not self.waiting
 
     def resume(self) -> asyncio.Future[None]:
         """Done once the run has ended, or waits for a reply."""
@@ -102,9 +109,13 @@ class Run:
         except (Exception, asyncio.CancelledError, SystemExit) as error:  # a user's code may raise anything
             if isinstance(error, SystemExit) and error.code == 128 + signal.SIGTERM:  # the job is being stopped
                 raise
-            self.frames = traceback.extract_tb(error.__traceback__)
-            self.stop("error", f"it raised {type(error).__name__}: {first_line(error)}")
+            self.trace = "".join(traceback.format_exception(error))
+            cause = _first_of_group(error)
+            self.frames = traceback.extract_tb(cause.__traceback__)
+            self.stop("error", f"it raised {type(cause).__name__}: {first_line(cause)}")
         else:
+            if isinstance(answer, enum.Enum):  # whose own text is "Label.REFUND"
+                answer = answer.value
             if isinstance(answer, str | numbers.Number):
                 self.answer = str(answer)
                 self.stop("answered")
@@ -136,15 +147,30 @@ class Run:
         return response_to(order, await self.waiting[-1].reply)
 
 
-def advance(runs: Sequence[Run], seconds: float) -> None:
-    """Until each has ended or waits for a reply. `seconds` is their time limit."""
+def _first_of_group(error: BaseException) -> BaseException:
+    """A `TaskGroup` wraps the error that says what went wrong."""
+    return _first_of_group(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def advance(runs: Sequence[Run], seconds: float, others_wait: bool) -> None:
+    """Until each has ended or waits for a reply. `seconds` is their time limit.
+
+    A run that waits for a reply, among these or the others, may hold a lock that the rest need. So they are left busy
+    once none of them gets further, and their time counts only while no call waits.
+    """
 
     async def settle() -> None:
-        busy = {run.resume(): run for run in runs}
+        clock = asyncio.get_running_loop().time
+        busy, ticked = {run.resume(): run for run in runs}, clock()
         while busy := {settled: run for settled, run in busy.items() if not run.waiting and not settled.done()}:
-            _, pending = await asyncio.wait(busy, timeout=seconds / TICKS)
-            for settled in pending:  # one tick, however long another run has blocked the loop
-                busy[settled].tick()
+            done, pending = await asyncio.wait(busy, timeout=min(PATIENCE_SECONDS, seconds / TICKS))
+            if others_wait or any(run.waiting for run in runs):
+                if not done:
+                    break
+            elif clock() - ticked >= seconds / TICKS:
+                ticked = clock()
+                for settled in pending:  # one tick, however long another run has blocked the loop
+                    busy[settled].tick()
         for _ in range(SPINS):
             await asyncio.sleep(0)
 

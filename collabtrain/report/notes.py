@@ -110,6 +110,8 @@ def program_notes(results: Results) -> list[str]:
     notes = []
     if agents := results["details"]["team"].get("agents"):
         notes.append(f"Replies in an episode: {', '.join(f'{name} {count:.3g}' for name, count in agents.items())}.")
+        if len(agents) == 1:
+            notes.append("Every call names one agent, so the floor mutes nobody. Give each agent a model= of its own.")
     for setting, details in results["details"].items():
         if errors := details.get("errors"):
             notes.append(f"In {setting}: {errors[0]} episodes.jsonl has each fault's traceback, under `error`.")

@@ -1,15 +1,19 @@
 """What a program can do with its client, and what becomes of one that fails."""
 
 import asyncio
+import enum
 import sqlite3
 import sys
+import threading
 import time
 
 import openai
 import pytest
 
+from collabenvs.dataset import DatasetProgram
 from collabtrain import Turn, UsageError, evaluate, load_game
 from collabtrain.episode import ToolCall
+from collabtrain.evaluation.team import Team
 from collabtrain.players import CONTEXT_FULL, Sampling
 from collabtrain.players.local import LocalModel
 from collabtrain.rollout import replay
@@ -143,6 +147,11 @@ async def raises(client):
     raise KeyError("no such order")
 
 
+async def raises_in_a_group(client):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(raises(client))
+
+
 async def exits(client):
     sys.exit(0)
 
@@ -179,6 +188,7 @@ async def calls_for_ever(client):
     ("fault", "ending", "cause"),
     [
         (raises, "error", "KeyError: 'no such order'"),
+        (raises_in_a_group, "error", "it raised KeyError: 'no such order'"),
         (exits, "error", "SystemExit"),
         (returns_nothing, "error", "returned None"),
         (waits, "time limit", "0.3 seconds"),
@@ -216,6 +226,44 @@ def test_time_in_the_models_and_in_other_runs_is_not_a_programs_own():
 
     slow = Says(lambda request: time.sleep(0.1) or "hi")
     assert [episode.ending for episode in play(program, slow, 5, program_timeout=0.3)] == ["answered"] * 5
+
+
+@pytest.mark.parametrize("is_cache_full", [False, True])
+def test_runs_that_share_a_semaphore_take_turns(is_cache_full, monkeypatch):
+    if is_cache_full:  # so the runs that hold the semaphore next are set aside
+        monkeypatch.setattr(Batches, "cache_tokens", 1)
+        monkeypatch.setattr("collabtrain.rollout.admitted", lambda episodes, room: 1)
+    semaphore = asyncio.Semaphore(2)
+
+    async def program(row, client):
+        for _ in range(3):
+            async with semaphore:
+                await call(client)
+        return "fine"
+
+    assert [episode.actions for episode in play(program, echo(), 10, program_timeout=0.3)] == [("fine",)] * 10
+
+
+def test_threads_that_hang_cost_no_other_run_its_thread_or_its_time():
+    rows, never = [], threading.Event()
+
+    async def program(row, client):
+        rows.append(row)
+        if 1 < len(rows) < 36:  # more than any default pool has
+            await asyncio.to_thread(never.wait)
+        await asyncio.wait_for(call(client), 0.4)
+        return await asyncio.to_thread(str, "fine")
+
+    endings = [episode.ending for episode in play(program, echo(), 38, program_timeout=0.6)]
+    never.set()
+    assert endings == ["answered", *["time limit"] * 34, *["answered"] * 3]
+
+
+def test_an_enum_answers_with_its_value():
+    async def program(row, client):
+        return enum.Enum("Label", {"REFUND": "refund"}, type=str).REFUND
+
+    assert play(program, echo())[0].actions == ("refund",)
 
 
 def test_a_program_whose_first_runs_all_fail_stops_the_job(tmp_path):
@@ -282,16 +330,37 @@ def test_rows_with_no_named_column_are_read_as_users_save_them(tmp_path):
         game(lines.replace(",", ";"))
 
 
-@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
-def test_a_row_has_every_column_but_the_answers(name, tmp_path):
-    rows = [{"Id": str(n), "Order": {"n": n}, "note": "", "Answer": "x", "answer_aliases": ["y"]} for n in range(20)]
+@pytest.mark.parametrize(("name", "key"), [("rows.csv", "Answer"), ("rows.jsonl", "Answers")])
+def test_a_row_has_every_column_but_the_answers(name, key, tmp_path):
+    rows = [{"Id": str(n), "Order": {"n": n}, "note": "", key: "x", f"{key}_aliases": ["y"]} for n in range(20)]
     seen = []
 
     async def program(row, client):
         seen.append(row)
+        await call(client)
         return "y"
 
     game = load_game("dataset", dataset_name=write(tmp_path / name, rows), program=program)
     assert evaluate(game, echo(), split="all")["scores"]["team"]["mean"] == 1
     assert {tuple(row) for row in seen} == {("Id", "Order", "note")} and len({row["id"] for row in seen}) == 20
     assert "Overlap" not in game.caveat({})
+
+
+def test_a_run_that_changes_its_row_changes_no_other(tmp_path):
+    async def program(row, client):
+        row["history"].append(await call(client))
+        return len(row["history"])
+
+    rows = [{"history": [str(number)], "answer": "2"} for number in range(4)]
+    game = load_game("dataset", dataset_name=write(tmp_path / "rows.jsonl", rows), program=program)
+    scores = evaluate(game, echo(), split="all")["scores"]
+    assert scores["team"]["mean"] == scores["silent"]["mean"] == 1
+
+
+@pytest.mark.parametrize(("answer", "shown"), [("label", "answer"), ("none", "label"), (None, "label")])
+def test_a_team_in_use_hides_the_column_that_training_hid(answer, shown):
+    async def program(row, client):
+        return " ".join(row)
+
+    team = Team(DatasetProgram.intake({"program": program, "answer": answer}, None), [echo()])
+    assert team(answer="4", label="right").answer == shown

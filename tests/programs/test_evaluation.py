@@ -99,6 +99,30 @@ def test_a_misspelt_fixed_agent_is_named(capsys):
     assert "never called the agent 'recods'. It called: desk, records." in capsys.readouterr().out
 
 
+def test_a_program_that_never_calls_its_client_gets_no_score():
+    async def program(row, client):
+        return "from a client of its own"
+
+    with pytest.raises(UsageError, match="use the client that it is given"):
+        evaluate(desk(program), expert(), episodes=2)
+
+
+def test_a_floor_that_mutes_nobody_or_loses_every_run_is_named(tmp_path):
+    async def one_name(row, client):
+        await call(client, "gpt-4o")
+        return (await call(client, "gpt-4o")).model
+
+    async def parses(row, client):
+        json.loads((await call(client, "<b>a")).choices[0].message.content)
+        return (await call(client, "b")).model
+
+    for program, note in ((one_name, "the floor mutes nobody"), (parses, "it raised JSONDecodeError")):
+        folder = tmp_path / program.__name__
+        evaluate(desk(program), lambda chat: '"</script><b>a"', episodes=2, settings=["muted"], output_dir=folder)
+        page = (folder / "report.html").read_text()
+        assert note in page and "<b>a" not in page
+
+
 @pytest.fixture
 def unanswered(tmp_path):
     return write(tmp_path / "rows.csv", [{"number": str(number), "kind": "n"} for number in range(12)])

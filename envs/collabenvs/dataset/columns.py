@@ -64,7 +64,7 @@ class Columns:
 
     def hides(self, column: str) -> bool:
         """Whether it may hold the answer."""
-        return bool(self.answer) and any(_is_in(name, [column]) for name in (*self.answer, self.aliases))
+        return any(_is_in(name, [column]) or _is_in(f"{name} aliases", [column]) for name in self.answer)
 
     def among(self, header: Sequence[str]) -> Self:
         """With the answer column that this header has."""

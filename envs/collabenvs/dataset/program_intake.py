@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from collabenvs.dataset import scoring
-from collabenvs.dataset.columns import Row
+from collabenvs.dataset.columns import NONE, Row
 from collabenvs.dataset.intake import GivenRows
 from collabenvs.dataset.rules import Rules, State, Task, task_of
 from collabtrain.games.program_game import OTHERS
@@ -40,6 +40,8 @@ class ProgramIntake:
     def __init__(self, level: type["DatasetGame"], settings: Mapping[str, Any]) -> None:
         self._settings = {name: settings[name] for name in _OF_PLAY if name in settings}
         self.withheld = [name for name, value in self._settings.items() if value == WITHHELD]
+        if settings.get("answer") != NONE:  # so that the program gets the columns that it was trained with
+            self._settings["answer"] = settings.get("answer")
         self._level = level
         self._stock = _WholeRows()
 
