@@ -17,7 +17,7 @@ from collabtrain.players.match import Match
 from collabtrain.programs.protocol import Order
 from collabtrain.programs.run import Run, Waiting, advance, finish
 
-FIRST = 8  # runs that a program gets, side by side, to give its first answer
+FIRST = 8  # tasks that a program gets to give its first answer, and the most runs side by side until then
 
 
 class _Due(NamedTuple):
@@ -39,7 +39,7 @@ class Rounds:
     _runs: dict[int, Run] = field(default_factory=dict)  # those that are going
     _stopped: list[Run] = field(default_factory=list)
     _asked: Counter[tuple[int, int]] = field(default_factory=Counter)  # how often each call was made
-    _faults: int = 0
+    _faults: Counter[str] = field(default_factory=Counter)  # by task
     _is_held_up: bool = False  # whether the last round left a run busy
 
     def __post_init__(self) -> None:
@@ -52,7 +52,7 @@ class Rounds:
     def play(self, episodes: Sequence[Episode], live: Sequence[int], faults: Faults) -> dict[int, Episode]:
         """The `live` episodes a round later, but for those that join `faults`."""
         if self._is_on_trial:
-            live = live[: FIRST - self._faults]
+            live = live[: FIRST - len(self._faults)]
         if self._is_held_up:  # perhaps by a lock of a run that was set aside to spare the cache
             live = sorted({*live, *self._runs})
         for index in live:
@@ -141,8 +141,9 @@ class Rounds:
             return episode
         assert episode.world is not None
         cause = f"The program failed on {self.game.place(episode.world.state)}: {run.fault.rstrip('.')}"
-        self._faults += 1
-        if self._is_on_trial and self._faults >= min(FIRST, len(self.matches)):
+        self._faults[episode.task_id] += 1
+        # Tasks count, since the first runs of a training step are all of one, which may be a bad row.
+        if self._is_on_trial and (len(self._faults) >= FIRST or self._faults.total() == len(self.matches)):
             raise GameError(f"{cause}{run.line}. None of its first runs gave an answer, so the job stops.")
         return replace(episode, error=f"{cause}{run.line}.\n{run.trace}".strip())
 

@@ -14,9 +14,10 @@ from collabenvs.dataset import DatasetProgram
 from collabtrain import Turn, UsageError, evaluate, load_game
 from collabtrain.episode import ToolCall
 from collabtrain.evaluation.team import Team
+from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import CONTEXT_FULL, Sampling
 from collabtrain.players.local import LocalModel
-from collabtrain.rollout import replay
+from collabtrain.rollout import Match, begin, replay, rollout
 from recipes.helpdesk.app import LOOK_UP
 from tests import tiny
 from tests.dataset.rows import write
@@ -278,6 +279,20 @@ def test_a_program_whose_first_runs_all_fail_stops_the_job(tmp_path):
     ):
         evaluate(desk(program), echo(), episodes=50, output_dir=tmp_path / "out")
     assert len(runs) == 8
+
+
+def test_one_bad_row_with_many_runs_does_not_stop_the_job():
+    tickets = []
+
+    async def program(row, client):
+        tickets.append(row["ticket"])
+        assert row["ticket"] != tickets[0]
+        return (await call(client)).model
+
+    game = desk(program)
+    starts = begin(game, draw_tasks(game.env, "train", 0, 2))
+    episodes = rollout(game, [Match(start, [echo()], seed) for start in starts for seed in range(8)])
+    assert [episode.ending for episode in episodes] == ["error"] * 8 + ["answered"] * 8
 
 
 def test_a_full_context_is_the_teams_fault_once_the_agent_has_spoken():
