@@ -39,8 +39,8 @@ class _PausingLoop(asyncio.SelectorEventLoop):
     def time(self) -> float:
         return self._elapsed if self._since is None else self._elapsed + time.monotonic() - self._since
 
-    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:
-        return super().run_in_executor(executor or _OwnThreads(), func, *args)
+    def run_in_executor(self, executor: Any, *work: Any) -> asyncio.Future[Any]:  # type: ignore[override]
+        return super().run_in_executor(executor or _OwnThreads(), *work)
 
     def run_forever(self) -> None:
         self._since = time.monotonic()
