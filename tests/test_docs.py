@@ -72,6 +72,7 @@ def run_command(words, model, monkeypatch):
     words = [{"PLAYER": "scripted:expert", "OTHER": "scripted:silent"}.get(word, word) for word in words]
     if words[0] == "accelerate" or words[1] == "train":
         no_scripts = re.search("dataset|parcel", " ".join(words))
+        words += ["--twin_steps", "1"] if no_scripts and "--program" not in words else []
         budget = {name: value for name, value in BUDGET.items() if not (no_scripts and name == "warm_start_steps")}
         words += [
             "--model_name_or_path",
