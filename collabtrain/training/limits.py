@@ -36,11 +36,13 @@ def limits_from_tasks(game: Game, encoder: ChatEncoder) -> list[int]:
     keys = [key for episode in begin(solo, tasks) if (key := key_of(solo, episode, 0))]
     key_length = length(keys, 0.98) if keys else usual
     by_seat = list(zip(*(private_texts(game, episode) for episode in episodes), strict=True))
-    wholes = [length(texts, 0.98) for texts in by_seat]
+    typical = [length(texts, 0.5) for texts in by_seat]
     limits = []
-    for texts, whole in zip(by_seat, wholes, strict=True):
-        # A view that is much shorter than another is a question, which must not be cut.
-        if whole <= usual or (2 * whole <= max(wholes) and whole <= most):
+    for texts, own in zip(by_seat, typical, strict=True):
+        whole = length(texts, 0.98)
+        # The shortest view, unless all are long, is a question. That must not be cut, and a few run long.
+        is_question = own == min(typical) and (own <= usual or 2 * own <= max(typical))
+        if whole <= usual or is_question:
             needed = whole
         else:
             needed = min(usual, length([sentence for text in texts for sentence in sentences(text)], 0.5))

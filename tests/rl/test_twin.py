@@ -339,4 +339,10 @@ def test_limits_leave_room_for_a_long_question_and_a_long_key(tmp_path):
     question, answer = "Tell me. " * 20 + "Who?", "Bo " * 40
     assert max(limits()) < 64 < tokens(question) < limits(question=question)[0]
     assert limits(question=question)[1] < 64 < tokens(answer) < min(limits(answer=answer))
+    rows = [
+        row | {"question": row["question"] + question * (n % 5 == 0), "context": answer} for n, row in enumerate(ROWS)
+    ]
+    assert limits_from_tasks(game_on(tmp_path / "few.csv", rows, group=None), ChatEncoder(tokenizer()))[0] > tokens(
+        question
+    )
     assert limits_from_tasks(load_game("ask"), ChatEncoder(tokenizer())) == []  # its limit is a rule
