@@ -34,9 +34,10 @@ class PrefixCache:
             self._used[path] = self._clock
 
     def update(self, layer: int, nodes: torch.Tensor, *states: torch.Tensor) -> list[torch.Tensor]:
-        if layer not in self._layers:
-            self._layers[layer] = [state.new_empty(self.capacity, *state.shape[1:]) for state in states]
-        return [store.index_copy_(0, nodes, state) for store, state in zip(self._layers[layer], states, strict=True)]
+        stores = self._layers.get(layer) or [state[:0] for state in states]
+        if len(stores[0]) < len(self.tree):  # it grows with the data, since most steps need a fraction of the bound
+            stores = self._layers[layer] = [_grown(store, min(self.capacity, 2 * len(self.tree))) for store in stores]
+        return [store.index_copy_(0, nodes, state) for store, state in zip(stores, states, strict=True)]
 
     def _evict(self, known: int, needed: np.ndarray, reserved: int) -> int:
         if len(needed) + reserved > self.capacity:  # one sequence may be longer than the bound
@@ -53,3 +54,9 @@ class PrefixCache:
             for store in stores:
                 store[: len(kept)] = store[torch.as_tensor(kept, device=store.device)]
         return len(kept)
+
+
+def _grown(store: torch.Tensor, length: int) -> torch.Tensor:
+    grown = store.new_empty(length, *store.shape[1:])
+    grown[: len(store)] = store
+    return grown

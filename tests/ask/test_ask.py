@@ -69,4 +69,4 @@ def test_false_statements_are_counted():
 
 def test_no_preset_imitates_a_script():
     for preset in LEVELS[0].presets.values():
-        assert (preset["warm_start_steps"], preset.get("lead_in"), preset["credit"]) == (0, None, "listener")
+        assert (preset["warm_start_steps"], preset.get("lead_in"), preset["credit"]) == (0, None, "twin")

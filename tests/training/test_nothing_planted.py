@@ -27,7 +27,7 @@ def marked_scripts(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "preset", "origin"),
     [
-        ("ask", "cpu", "pretrained"),
+        ("ask", "cpu", "solo_taught"),
         ("maze", "cpu", "solo_taught"),
         ("maze", "walk", "solo_taught"),
         ("craft", "cpu", "solo_taught"),
@@ -41,6 +41,9 @@ def test_only_the_induced_preset_shows_scripted_talk(marked_scripts, tmp_path, n
     game = load_game(name, job.level, **job.game_args)
     trainer = CollabTrainer(tiny.adapted("llama"), game, args, processing_class=tiny.tokenizer())
     imitated = tiny.shown(game, args, 40) if args.warm_start_steps else []
+    if args.credit == "twin":  # which first needs its twin
+        args.twin_steps, args.validation_episodes = 1, 2
+        trainer.warm_start()
     reinforced = trainer.collect(0)
 
     assert trainer.supervision.gap_origin == origin
