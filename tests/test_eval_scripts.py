@@ -3,6 +3,7 @@
 import importlib
 import importlib.metadata
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -10,9 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from collabtrain import Scorer, UsageError, aggregate, parse_arguments
+from collabtrain import Scorer, UsageError, aggregate, parse_arguments, read_episodes
 from collabtrain.cli import main as command_line
 from collabtrain.evaluation.statistics import show
+from tests.dataset.rows import write
 from tests.test_docs import parse_only
 
 ROOT = Path(__file__).parents[1]
@@ -65,11 +67,15 @@ def test_every_command_of_every_study_parses(llama_folder, tmp_path, monkeypatch
     rows = [
         {"title": f"T{n}", "question": f"Who has {n}?", "context": f"Ann has {n}.", "answer": "Ann"} for n in range(50)
     ]
+    rows = [row | {"first": f"{row['title']} is here.", "second": row["context"]} for row in rows]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    inputs = dict.fromkeys(("xquad", "hiddenbench", "structures", "server"), str(tmp_path / "rows.json"))
+    names = ("xquad", "hotpot", "babi_1", "babi_4", "babi_15", "hiddenbench", "structures", "server")
+    inputs = dict.fromkeys(names, str(tmp_path / "rows.json"))
     for name in commands:
         command, *words = run.Runs(tmp_path, commands, inputs).plan(name)[name]
-        if command == "train":
+        if command.endswith(".py"):
+            assert (FOLDER / command).is_file()
+        elif command == "train":
             if "--init_adapter" in words:  # its run has not been made
                 place = words.index("--init_adapter")
                 del words[place : place + 2]
@@ -123,3 +129,24 @@ def test_trl_replays_our_step_and_scores_the_same_keys_with_no_shared_prefix(lla
     theirs = importlib.import_module("speed_trl").measure_trl(workload, recording)
     assert scored[False] == scored[True]
     assert 1 <= ours["tokens_over_distinct"] < 1.5 < theirs["tokens_over_distinct"]
+
+
+@pytest.mark.parametrize("arm", ["twin", "no-quotes", "pipeline", "outcome"])
+def test_an_arm_trains_from_an_adapter_and_is_evaluated(arm, taught_adapter, tmp_path):
+    data, adapter = taught_adapter
+    flags = ["--dataset_name", data, "--init_adapter", adapter, "--tasks_per_step", "2", "--threads", "1"]
+    importlib.import_module("twin_arms").main(arm, "0", "validation", *flags, "--output_dir", str(tmp_path))
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert (results["split"], results["adapter_step"]) == ("validation", 1)
+    if arm == "pipeline":
+        team = [episode for episode in read_episodes(tmp_path / "episodes.jsonl") if episode.setting == "team"]
+        assert team and all(re.fullmatch(r"What is code \d+\?", episode.turns[0].text) for episode in team)
+
+
+@pytest.fixture(scope="module")
+def taught_adapter(llama_folder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("arms")
+    data = write(folder / "rows.csv")
+    flags = ["--preset", "smoke", "--model_name_or_path", llama_folder, "--max_steps", "1", "--threads", "1"]
+    command_line(["train", "dataset", "--dataset_name", data, *flags, "--output_dir", str(folder / "run")])
+    return data, str(folder / "run" / "start")

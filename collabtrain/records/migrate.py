@@ -5,13 +5,19 @@ from typing import Any
 Record = dict[str, Any]
 
 # Training settings that are gone, each with the value at which it did nothing.
-_REMOVED_SETTINGS: Record = {"primer": None, "seat_temperatures": [], "listener_outcome_weight": 0}
+_REMOVED_SETTINGS: Record = {
+    "primer": None,
+    "seat_temperatures": [],
+    "listener_outcome_weight": 0,
+    "listener_cut_penalty": 0,
+}
 # What to do instead, for a user who still gives one.
 REPLACEMENTS = {
     "primer": "Seat the stronger player with --partners, or have a script open with --lead_in.",
     "primer_turns": "It went with --primer. Leave it out.",
     "primer_share": "It went with --primer. Leave it out.",
     "seat_temperatures": "All seats sample at --temperature.",
+    "listener_cut_penalty": "Use --credit twin, which charges for a cut message by itself.",
     "listener_outcome_weight": "Pass credit=ListenerCredit(outcome_weight=...) to the trainer.",
 }
 # The same two, for the settings of a game that reads rows.

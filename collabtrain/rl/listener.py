@@ -37,8 +37,6 @@ class ListenerCredit:
     answer_weight: float = 1.0
     """Scales the supervised step. At 1, it weighs as much as a group whose samples all have advantage 1.
     At 0 nothing is supervised, and the final answer earns the game's reward."""
-    cut_penalty: float = field(default=0.0, kw_only=True)
-    """Is taken from the value of a message that the token limit cut off. Otherwise listing all one knows can pay."""
 
     def advantages(self, game: Game, groups: Sequence[Group]) -> list[list[float]]:
         """(value - mean) / (deviation + 0.5) for each sample."""
@@ -50,7 +48,7 @@ class ListenerCredit:
 
     @property
     def value(self) -> "Listener":
-        return Listener(self.outcome_weight, self.cut_penalty)
+        return Listener(self.outcome_weight)
 
 
 @dataclass
@@ -58,7 +56,6 @@ class Listener:
     """The `Value` of listener credit. A final answer and solo play have no reader, and earn the outcome."""
 
     outcome_weight: float
-    cut_penalty: float
     measures: dict[str, list[float]] = field(default_factory=dict)  # of the last call
 
     def values(self, game: Game, groups: Sequence[Group], scorer: Scorer) -> list[list[float]]:
@@ -70,10 +67,8 @@ class Listener:
         by_group = self._heard(game, groups, scorer)
         for group, values, weight in zip(groups, by_group, weights, strict=True):
             earned = next(outcomes) if weight else [0.0] * len(values)
-            for number, sample in enumerate(group.samples):
-                values[number] += weight * earned[number]
-                if sample.messages[0].cut:
-                    values[number] -= self.cut_penalty
+            for number, outcome in enumerate(earned):
+                values[number] += weight * outcome
         return by_group
 
     def _weight_of_outcome(self, game: Game, group: Group) -> float:

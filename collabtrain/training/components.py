@@ -88,11 +88,7 @@ def credit_for(game: Game, args: CollabConfig) -> Credit:
     if args.credit == "quote":
         return QuoteCredit()
     if args.credit == "listener":
-        return ListenerCredit(
-            message_weight=args.listener_message_weight,
-            answer_weight=args.listener_answer_weight,
-            cut_penalty=args.listener_cut_penalty,
-        )
+        return ListenerCredit(message_weight=args.listener_message_weight, answer_weight=args.listener_answer_weight)
     return GroupCredit(args.scale_rewards == "group", args.max_forks if args.credit == "message" else None)
 
 

@@ -89,7 +89,6 @@ class CollabConfig(GRPOConfig):
     listener_answer_weight: NonNegativeFloat = setting(
         1.0, "With listener credit, the weight of the SFT loss on the right answer. At 0 the outcome rewards it."
     )
-    listener_cut_penalty: NonNegativeFloat = setting(0.0, "With listener credit, nats off a truncated message.")
     refill_rounds: NonNegativeInt = setting(0, "How often a step may redraw groups with zero reward variance.")
     hard_share: Share = setting(0.75, "The share of start states drawn from those on which a weak script fails.")
     hard_skip: NonNegativeInt = setting(0, "With a lead-in, how many first messages from a hard state go untrained.")

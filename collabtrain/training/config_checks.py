@@ -54,7 +54,7 @@ def idle_settings(settings: Settings) -> dict[str, str]:
     if settings["credit"] in ("listener", "twin"):
         lacking("episode or message credit", "hard_skip")
     if settings["credit"] != "listener":
-        lacking("--credit listener", "listener_message_weight", "listener_answer_weight", "listener_cut_penalty")
+        lacking("--credit listener", "listener_message_weight", "listener_answer_weight")
     if settings["optim"] == "muon":
         lacking("another --optim than muon", *ADAM_SETTINGS)
     if not settings["push_to_hub"]:

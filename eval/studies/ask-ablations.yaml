@@ -2,7 +2,7 @@
 # The first three arms' steps took equal time. With no checkpoint to choose from, a run tests its last step.
 keep_episodes: false
 runs:
-  ask-listener: train ask --preset cpu --solo_share 0 --threads 1
+  ask-listener: train ask --preset cpu --credit listener --solo_share 0 --threads 1
   ask-sft-only: >
     train ask --preset cpu --solo_share 0 --listener_message_weight 0 --max_steps 81 --save_strategy no --threads 1
   ask-outcome-only: >

@@ -157,14 +157,6 @@ def test_an_answer_that_is_not_taught_earns_the_outcome(monkeypatch):
     assert not answers.tied and not paid.rows
 
 
-@pytest.mark.parametrize("cut", [False, True])
-def test_a_cut_message_pays_its_penalty(cut, monkeypatch):
-    turn_of = LocalModel._turn
-    monkeypatch.setattr(LocalModel, "_turn", lambda *parts: replace(turn_of(*parts), cut=cut))
-    free, fined = (played(ASK, ListenerCredit(cut_penalty=nats), [tiny.model()] * 2, count=1) for nats in (0.0, 3.0))
-    assert fined.groups[0].rewards == pytest.approx([reward - 3 * cut for reward in free.groups[0].rewards])
-
-
 def test_a_partner_plays_one_sample_as_in_a_test():
     """Its best of several, chosen by the key, would be a better partner than any test has."""
     partner = reader(tiny.model())
