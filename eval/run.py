@@ -202,10 +202,10 @@ def cell(runs: list[str], stage: str, column: str) -> str:
     results = stored[0]["stages"][stage]
     if column == "minutes":
         return f"{fmean(run['seconds'] for run in stored) / 60:.0f}"
-    if column == "steps":
-        return f"{fmean(run['adapter_step'] for run in stored):.0f}"
-    if column == "solo_before":
-        return cell(runs, "base", "solo")
+    if column == "tasks":
+        return str(results["episodes"])
+    if column.endswith("_before"):
+        return cell(runs, "base", column.removesuffix("_before"))
     if len(runs) == 1 and column != "reached":
         return show((results["scores"] | {"gap": results["gap"], "lead": results["lead"]})[column])
 

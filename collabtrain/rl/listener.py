@@ -65,7 +65,7 @@ class Listener:
             Outcome().values(game, [group for group, weight in zip(groups, weights, strict=True) if weight])
         )
         by_group = self._heard(game, groups, scorer)
-        for group, values, weight in zip(groups, by_group, weights, strict=True):
+        for values, weight in zip(by_group, weights, strict=True):
             earned = next(outcomes) if weight else [0.0] * len(values)
             for number, outcome in enumerate(earned):
                 values[number] += weight * outcome
