@@ -44,7 +44,9 @@ def forward(chat: Chat) -> str:
 ARMS: dict[str, tuple[list[str], TwinCredit | None]] = {
     "twin": ([], None),
     "gradient": ([], TwinCredit(message_weight=1.0)),
-    "no-quotes": ([], TwinCredit(quote_weight=0.0, message_weight=1.0)),
+    "no-quotes": ([], TwinCredit(quote_weight=0.0)),
+    "light-quotes": ([], TwinCredit(quote_weight=0.3)),
+    "heavy-quotes": ([], TwinCredit(quote_weight=3.0)),
     "pipeline": (["--fixed_seats", "0=twin_arms:forward"], Pipeline()),
     "listener": (["--credit", "listener"], None),
     "outcome": (["--credit", "episode"], None),
