@@ -13,6 +13,8 @@ from collabtrain.errors import UsageError
 
 T = TypeVar("T")
 
+CACHED_KERNELS = 256  # more than a layer uses in one pass, so that all the layers share them
+
 
 def _group() -> Any:
     distributed = sys.modules.get("torch.distributed")
@@ -63,9 +65,8 @@ def join_launch() -> None:
         PartialState(cpu=not torch.cuda.is_available(), timeout=timedelta(hours=6))  # one may finish long before
 
 
-def prepare_process(threads: int | None = None) -> None:
-    """Settings for a command's process, to be made before JAX computes anything."""
-    _keep_freed_memory()
+def prepare_jax() -> None:
+    """To be called before JAX computes anything. It imports no torch."""
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     import jax
 
@@ -74,6 +75,15 @@ def prepare_process(threads: int | None = None) -> None:
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def prepare_process(threads: int | None = None) -> None:
+    """Settings for a command's process, to be made before JAX or torch computes anything."""
+    _keep_freed_memory()
+    # oneDNN and torch each keep a third of a megabyte for a shape of product, and most passes bring new shapes.
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(CACHED_KERNELS))
+    prepare_jax()
 
     # `accelerate launch` sets OMP_NUM_THREADS to 1, which would leave all cores but one idle.
     if threads is None and os.environ.get("OMP_NUM_THREADS") == "1":
@@ -94,3 +104,9 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         if libc.mallopt(mmap_threshold, 256 << 20):  # older versions refuse this much
             libc.mallopt(trim_threshold, 2000 << 20)
+
+
+def release_freed_memory() -> None:
+    """Hands back what `_keep_freed_memory` has kept so far."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

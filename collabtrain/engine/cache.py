@@ -1,13 +1,17 @@
 """The keys and values of a prefix tree's nodes, within a bound. The leaves that were used longest ago go first."""
 
+import math
+import mmap
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from collabtrain.engine.prefixes import PrefixTree
+from collabtrain.processes import release_freed_memory
 
 SPARE = 1 / 16  # of the capacity, freed beyond the need, since every eviction moves all that stays
+LARGE = 16384  # nodes, which take far longer to compute than freed memory takes to get back
 
 
 class PrefixCache:
@@ -17,6 +21,7 @@ class PrefixCache:
         self._layers: dict[int, list[torch.Tensor]] = {}
         self._used = np.zeros(capacity, np.int64)  # when each node last was, which is never after its ancestors
         self._clock = 0
+        self._is_large = False
 
     def enter(self, prompts: Sequence[Sequence[int]], reserved: int) -> tuple[int, list[list[int]]]:
         """Makes room for prompts and `reserved` further nodes. Returns how many nodes are computed, and the paths."""
@@ -25,6 +30,9 @@ class PrefixCache:
         if len(self.tree) + reserved > self.capacity:
             known = self._evict(known, np.unique(np.concatenate(paths)), reserved)
             paths = [self.tree.extend([], prompt) for prompt in prompts]
+        if not self._is_large and len(self.tree) + reserved > LARGE:
+            self._is_large = True
+            release_freed_memory()  # or this would come on top of what the last update left behind
         return known, paths
 
     def touch(self, paths: Sequence[Sequence[int]]) -> None:
@@ -36,8 +44,16 @@ class PrefixCache:
     def update(self, layer: int, nodes: torch.Tensor, *states: torch.Tensor) -> list[torch.Tensor]:
         stores = self._layers.get(layer) or [state[:0] for state in states]
         if len(stores[0]) < len(self.tree):  # it grows with the data, since most steps need a fraction of the bound
-            stores = self._layers[layer] = [_grown(store, min(self.capacity, 2 * len(self.tree))) for store in stores]
+            stores = self._layers[layer] = [self._grown(store) for store in stores]
         return [store.index_copy_(0, nodes, state) for store, state in zip(stores, states, strict=True)]
+
+    def _grown(self, store: torch.Tensor) -> torch.Tensor:
+        if store.is_cpu:  # room is free there until it is written to
+            grown = _off_heap(min(self.capacity, 16 * len(self.tree)), store)
+        else:
+            grown = store.new_empty(min(self.capacity, 2 * len(self.tree)), *store.shape[1:])
+        grown[: len(store)] = store
+        return grown
 
     def _evict(self, known: int, needed: np.ndarray, reserved: int) -> int:
         if len(needed) + reserved > self.capacity:  # one sequence may be longer than the bound
@@ -56,7 +72,8 @@ class PrefixCache:
         return len(kept)
 
 
-def _grown(store: torch.Tensor, length: int) -> torch.Tensor:
-    grown = store.new_empty(length, *store.shape[1:])
-    grown[: len(store)] = store
-    return grown
+def _off_heap(length: int, like: torch.Tensor) -> torch.Tensor:
+    """A store whose pages go back to the system with it. The heap's gaps are too small for one, so it would grow."""
+    shape = (length, *like.shape[1:])
+    pages = mmap.mmap(-1, math.prod(shape) * like.itemsize, access=mmap.ACCESS_COPY)
+    return torch.frombuffer(pages, dtype=like.dtype).view(shape)

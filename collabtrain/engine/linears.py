@@ -42,6 +42,8 @@ def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> F
     forwards: Forwards = {}
     for layer, base in plain_linears(model):
         factors = lora_factors(layer, dtype)
+        if factors and not factors[1].any():  # an untrained adapter adds nothing
+            factors = None
         if bf16:
             packed = packed_base(base)
         elif factors:

@@ -91,10 +91,12 @@ def _from_cache(runner: ModelRunner, batch: Sequence[PromptAndReply], temperatur
 
     logprob_of: dict[tuple[int, int], float] = {}
     for nodes, logits in runner.prefill(paths, [len(pair.prompt) for pair in batch], tokens_after):
-        lines = [line for line, node in enumerate(nodes) for _ in tokens_after[node]]
-        asked = [(node, token) for node in nodes for token in tokens_after[node]]
-        log_softmax = (logits.float() / temperature).log_softmax(-1)
-        logprob_of.update(zip(asked, log_softmax[lines, [token for _, token in asked]].tolist(), strict=True))
+        for start in range(0, len(nodes), runner.batch_rows):  # in fp32, a whole pass's logits are large
+            part = slice(start, start + runner.batch_rows)
+            lines = [line for line, node in enumerate(nodes[part]) for _ in tokens_after[node]]
+            asked = [(node, token) for node in nodes[part] for token in tokens_after[node]]
+            found = (logits[part].float() / temperature).log_softmax(-1)[lines, [token for _, token in asked]]
+            logprob_of.update(zip(asked, found.tolist(), strict=True))
     return [[logprob_of[edge] for edge in reply] for reply in edges]
 
 

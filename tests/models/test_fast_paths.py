@@ -1,7 +1,11 @@
 """Prefix trees, the cache and packed weights give what the plain model gives."""
 
+import gc
 import logging
+import mmap
+import platform
 import random
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,6 +13,7 @@ from peft import get_peft_model, get_peft_model_state_dict, set_peft_model_state
 
 from collabenvs.maze import MapMaze
 from collabtrain.engine import tree
+from collabtrain.engine.cache import LARGE, PrefixCache
 from collabtrain.engine.decoding import ModelSampler
 from collabtrain.engine.fused import fused_forwards
 from collabtrain.engine.linears import replaced_forwards
@@ -146,6 +151,47 @@ def test_the_cache_stays_within_its_bound():
     for seed in range(10):
         sampler.sample(continuations(branching(seed=seed)))
         assert len(sampler.runner.cache.tree) <= sampler.runner.cache.capacity == 200
+
+
+def test_a_cache_that_grows_keeps_what_it_has():
+    model, ids = tiny.adapted(), branching()[0]
+    counts, sampler = count_tokens(model), ModelSampler(model)
+    sampler.reply_logprobs([(ids[:2], ids[2:3])], 1.0)
+    (logprobs,) = sampler.reply_logprobs([(ids[:3], ids[3:])], 1.0)
+    assert counts == [2, len(ids) - 3]
+    torch.testing.assert_close(torch.tensor(logprobs), plain_logprobs(model, ids)[2:].detach(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators keep what they like")
+def test_a_large_cache_takes_the_place_of_freed_memory_and_gives_its_own_back():
+    def resident_mb():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE >> 20
+
+    def fill(cache, length):
+        _, (path,) = cache.enter([range(length)], 0)
+        for layer in range(20):
+            cache.update(layer, torch.tensor(path), torch.ones(1, 128).expand(length, -1))
+
+    gc.collect()
+    activations = [torch.ones(1 << 18) for _ in range(300)]
+    before = resident_mb()
+    del activations
+    cache = PrefixCache(10 * LARGE)
+    fill(cache, LARGE + 1)  # 160 MB
+    full = resident_mb()
+    del cache
+    assert full < before - 80 and resident_mb() < full - 140
+
+
+@pytest.mark.parametrize("cpu_bf16", [False, True])
+def test_an_adapter_that_is_untrained_in_some_layers_scores_as_the_plain_model(cpu_bf16):
+    model, ids = tiny.adapted(), branching()[0]
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            weight.data[:: 1 if "layers.0." in name else 2] = 0  # all of the first layer's, half of the others'
+    (found,) = ModelSampler(model, cpu_bf16=cpu_bf16).reply_logprobs([(ids[:1], ids[1:])], 1.0)
+    expected = plain_logprobs(model, ids).detach()
+    torch.testing.assert_close(torch.tensor(found), expected, atol=0.1 if cpu_bf16 else 1e-4, rtol=0)
 
 
 def test_a_fallback_says_so(caplog):
