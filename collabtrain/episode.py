@@ -169,7 +169,7 @@ class Episode:
 
     @property
     def lost(self) -> bool:
-        """Ended by an endpoint, a grader or a program's fault, so it says nothing about the players."""
+        """Ended by an endpoint, a grader or a fault that no reply caused, so it says nothing about the players."""
         return bool(self.ending) and not self.scores
 
     @property

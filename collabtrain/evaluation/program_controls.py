@@ -20,7 +20,8 @@ class ProgramControls:
     def __init__(self, team: Sequence[Episode]) -> None:
         """`team` is in the order of the tasks."""
         self.agents = sorted({turn.agent for episode in team for turn in episode.turns})
-        self._last = {episode.id: episode.turns[-1].agent for episode in team if episode.turns and not episode.lost}
+        whole = [episode for episode in team if episode.turns and not episode.lost and not episode.error]
+        self._last = {episode.id: episode.turns[-1].agent for episode in whole}
         self._usually_last = next((agent for agent, _ in Counter(self._last.values()).most_common(1)), "")
         self._places = {task: place for place, task in enumerate(dict.fromkeys(episode.task_id for episode in team))}
         self._replies: dict[str, dict[int, list[str]]] = defaultdict(dict)  # by agent and the place of a task

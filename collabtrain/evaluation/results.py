@@ -134,6 +134,7 @@ def _details(game: Game, episodes: Sequence[Episode], bounds: Range, other_range
     if game.is_program:
         replies = Counter(turn.agent for turn in turns)
         details["agents"] = {agent: count / len(scored) for agent, count in sorted(replies.items())}
+        details["faults"] = sum(bool(episode.error) for episode in scored)
         details["errors"] = [episode.error.partition("\n")[0] for episode in episodes if episode.error][:EXAMPLES]
     return details
 

@@ -1,6 +1,7 @@
 """A round of programs: the calls that their runs are waiting on are answered together, and become turns."""
 
 import functools
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,8 +17,12 @@ from collabtrain.players.limits import until_stop
 from collabtrain.players.match import Match
 from collabtrain.programs.protocol import Order
 from collabtrain.programs.run import Run, Waiting, advance, finish
+from collabtrain.terminal import plain
 
 FIRST = 8  # tasks that a program gets to give its first answer, and the most runs side by side until then
+FIRST_WITH_REPLIES = 32  # the same once a reply may be to blame, since a weak model seldom keeps to a format
+
+logger = logging.getLogger(__name__)
 
 
 class _Due(NamedTuple):
@@ -40,6 +45,7 @@ class Rounds:
     _stopped: list[Run] = field(default_factory=list)
     _asked: Counter[tuple[int, int]] = field(default_factory=Counter)  # how often each call was made
     _faults: Counter[str] = field(default_factory=Counter)  # by task
+    _trial: int = FIRST  # how many tasks may fail before the first answer
     _is_held_up: bool = False  # whether the last round left a run busy
 
     def __post_init__(self) -> None:
@@ -52,7 +58,7 @@ class Rounds:
     def play(self, episodes: Sequence[Episode], live: Sequence[int], faults: Faults) -> dict[int, Episode]:
         """The `live` episodes a round later, but for those that join `faults`."""
         if self._is_on_trial:
-            live = live[: FIRST - len(self._faults)]
+            live = live[: min(FIRST, self._trial - len(self._faults))]
         if self._is_held_up:  # perhaps by a lock of a run that was set aside to spare the cache
             live = sorted({*live, *self._runs})
         for index in live:
@@ -128,8 +134,7 @@ class Rounds:
         is_too_long = failure == CONTEXT_FULL and not has_spoken and not self.matches[index].scores_overflow
         if failure.lost or is_too_long:
             return episode
-        assert episode.world is not None
-        return _scored(self.game, episode, {self.game.metric: 0.0} | episode.world.scores)
+        return _at_worst(self.game, episode)
 
     def _ended(self, episode: Episode, run: Run) -> Episode:
         if run.task and not run.task.done():
@@ -140,12 +145,26 @@ class Rounds:
         if not run.fault:
             return episode
         assert episode.world is not None
-        cause = f"The program failed on {self.game.place(episode.world.state)}: {run.fault.rstrip('.')}"
-        self._faults[episode.task_id] += 1
+        place = self.game.place(episode.world.state)
+        cause = f"The program failed on {place}: {run.fault.rstrip('.')}{run.line}."
+        episode = replace(episode, error=f"{cause}\n{run.trace}".strip())
+        # Left out, the runs that a bad reply breaks would raise the score, and that reply would go unpenalised.
+        if episode.turns and not run.is_outage:
+            episode = _at_worst(self.game, episode)
+            self._trial = FIRST_WITH_REPLIES
         # Tasks count, since the first runs of a training step are all of one, which may be a bad row.
-        if self._is_on_trial and (len(self._faults) >= FIRST or self._faults.total() == len(self.matches)):
-            raise GameError(f"{cause}{run.line}. None of its first runs gave an answer, so the job stops.")
-        return replace(episode, error=f"{cause}{run.line}.\n{run.trace}".strip())
+        self._faults[episode.task_id] += 1
+        if self._is_on_trial and (len(self._faults) >= self._trial or self._faults.total() == len(self.matches)):
+            if run.trace:
+                logger.error("%s", "\n".join(map(plain, run.trace.splitlines())))
+            fix = "Mend it." if episode.lost else "Mend it, or if the replies are to blame, the prompt or the model."
+            raise GameError(f"{cause} None of its first runs gave an answer, so the job stops. {fix}")
+        return episode
+
+
+def _at_worst(game: ProgramGame, episode: Episode) -> Episode:
+    assert episode.world is not None
+    return _scored(game, episode, episode.world.scores | {game.metric: game.score_range[0]})
 
 
 def _scored(game: ProgramGame, episode: Episode, scores: dict[str, float] | None) -> Episode:

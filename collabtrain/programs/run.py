@@ -5,6 +5,7 @@ import contextvars
 import enum
 import numbers
 import signal
+import socket
 import sysconfig
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
@@ -25,6 +26,11 @@ PATIENCE_SECONDS = 0.1  # for a further call, before those that wait are answere
 CLEANUP_SECONDS = 1.0  # for the `finally` clauses of runs that were stopped
 
 _LIBRARIES = (str(Path(__file__).parents[1]), *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
+# Of a service that the program itself uses. Any other error, even a database's, may come from what a model wrote.
+_OUTAGES = (
+    *(ConnectionError, socket.gaierror, httpx2.NetworkError, httpx2.TimeoutException),
+    *(openai.APIConnectionError, openai.RateLimitError, openai.InternalServerError),
+)
 _current: contextvars.ContextVar["Run"] = contextvars.ContextVar("run")
 
 
@@ -34,7 +40,7 @@ class Waiting(NamedTuple):
 
 
 class Run:
-    """It ends with an `answer`, with a `fault` that loses its episode, or with a `refusal` that stops the job."""
+    """It ends with an `answer`, with a `fault`, or with a `refusal` that stops the job."""
 
     def __init__(
         self, program: Callable[[openai.AsyncOpenAI], Awaitable[object]], max_calls: int, seconds: float
@@ -47,6 +53,7 @@ class Run:
         self.fault = ""
         self.frames = traceback.StackSummary()  # of the fault
         self.trace = ""  # as Python prints it, with its causes
+        self.is_outage = False  # whether a service that is down caused the fault
         self.refusal: UsageError | None = None
         self.waiting: list[Waiting] = []
         self.replies: list[tuple[Waiting, list[Turn]]] = []  # that it gets when it resumes
@@ -112,6 +119,7 @@ class Run:
             self.trace = "".join(traceback.format_exception(error))
             cause = _first_of_group(error)
             self.frames = traceback.extract_tb(cause.__traceback__)
+            self.is_outage = not self.ending and _is_outage(error)
             self.stop("error", f"it raised {type(cause).__name__}: {first_line(cause)}")
         else:
             if isinstance(answer, enum.Enum):  # whose own text is "Label.REFUND"
@@ -150,6 +158,16 @@ class Run:
 def _first_of_group(error: BaseException) -> BaseException:
     """A `TaskGroup` wraps the error that says what went wrong."""
     return _first_of_group(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _is_outage(error: BaseException) -> bool:
+    """Libraries wrap such an error in one of their own, so its causes count too."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and (cause := _first_of_group(cause)) not in chain:
+        chain.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    return any(isinstance(each, _OUTAGES) for each in chain)
 
 
 def advance(runs: Sequence[Run], seconds: float, others_wait: bool) -> None:

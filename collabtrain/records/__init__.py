@@ -103,6 +103,7 @@ class Details(TypedDict):
     failures: Failures | None
     overflowed: int  # those of the `lost` whose prompt did not fit the context
     agents: NotRequired[dict[str, float]]  # of a program: each one's replies in an episode
+    faults: NotRequired[int]  # those of the `scored` in which the program failed after a reply, at the worst score
     errors: NotRequired[list[str]]  # the first few of a program's faults
 
 

@@ -113,6 +113,9 @@ def program_notes(results: Results) -> list[str]:
         if len(agents) == 1:
             notes.append("Every call names one agent, so the floor mutes nobody. Give each agent a model= of its own.")
     for setting, details in results["details"].items():
+        if faults := details.get("faults"):
+            share = f"{faults} of {details['scored']} scored episodes"
+            notes.append(f"In {setting}, the program failed after a reply in {share}. They have the worst score.")
         if errors := details.get("errors"):
             notes.append(f"In {setting}: {errors[0]} episodes.jsonl has each fault's traceback, under `error`.")
         if details["ungraded"]:

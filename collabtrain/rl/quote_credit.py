@@ -17,6 +17,7 @@ from collabtrain.rl.twin_credit import CUT_COST, TOKEN_COST
 from collabtrain.rl.types import TIE, Group, GroupSpec, Play, ScoredTurns, Source
 
 LONGEST_WRAPPING = 40  # characters around the answer in the last reply. More is reasoning, which no key can replace.
+FAULT_COST = 1.0  # nats by which a run with no answer falls below the worst that has one
 
 
 class QuoteCredit:
@@ -43,10 +44,11 @@ class QuotedRuns(Episodes):
                 groups += keyed
                 continue
             talking = [
-                _with_quotes(game, group, key, play) for group in map(_before_the_answer, keyed) if group.samples
+                _with_quotes(game, group, key, play) for group in map(_before_the_answer, keyed) if _answered(group)
             ]
             if not talking:
-                _teach_key(keyed[0], keyed[0].samples[0].episode, key, size, play)
+                first = next(filter(_answered, keyed))
+                _teach_key(first, _answered(first)[0].episode, key, size, play)
             groups += [replace(group, key=key) for group in talking]
         return groups
 
@@ -55,7 +57,7 @@ class QuotedRuns(Episodes):
             winners = []
             for group in of_task:
                 # A quote must beat every sample, so quotes fade out as the policy improves.
-                best = max(group.samples, key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
+                best = max(_answered(group), key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
                 size = len(group.sampled.samples)
                 play.measures["quote_rate"].append(best.source == "quote")
                 if best.source == "quote":
@@ -75,7 +77,7 @@ class KeyValue:
             call = _call(sample.episode.turns[-1])
             return tuple(scorer.encoder.prompt(call.messages, tools=call.tools)), key
 
-        by_group = [[asked(sample, group.key) for sample in group.samples] if group.key else [] for group in groups]
+        by_group = [[asked(sample, group.key) for sample in _answered(group)] if group.key else [] for group in groups]
         pairs = {
             each: PromptAndReply(list(each[0]), scorer.encoder.reply(each[1])) for each in itertools.chain(*by_group)
         }
@@ -87,15 +89,17 @@ class KeyValue:
                 values.append([sample.episode.scores[game.metric] for sample in group.samples])
                 continue
             least = min((logprobs[each] for each in questions if each in logprobs), default=0.0)
-            found = [logprobs.get(each, least) for each in questions]
-            values.append([logprob - _cost(sample) for sample, logprob in zip(group.samples, found, strict=True)])
+            answered = zip(_answered(group), questions, strict=True)
+            found = [logprobs.get(each, least) - _cost(sample) for sample, each in answered]
+            of_fault, remaining = min(found) - FAULT_COST, iter(found)
+            values.append([next(remaining) if sample.episode.actions else of_fault for sample in group.samples])
         return values
 
 
 def worded_key(game: Game, groups: Sequence[Group]) -> str | None:
     """The last reply from which the program would return the right answer, as the task's best run shows it."""
-    runs = [sample.episode for group in groups for sample in group.samples]
-    if not all(run.actions for run in runs):  # a full context ended it, so its last reply is no answer
+    runs = [sample.episode for group in groups for sample in _answered(group)]
+    if not runs:
         return None
     best = max(runs, key=lambda run: run.scores[game.metric])
     key, last, answer = key_of(game, best, 0), best.turns[-1], best.actions[0].strip()
@@ -109,11 +113,16 @@ def worded_key(game: Game, groups: Sequence[Group]) -> str | None:
     return before + key + after
 
 
+def _answered(group: Group) -> list[ScoredTurns]:
+    """Where a fault or a full context ended a run, its last reply is no answer."""
+    return [sample for sample in group.samples if sample.episode.actions]
+
+
 def _before_the_answer(group: Group) -> Group:
-    samples = [
-        replace(sample, turns=[turn for turn in sample.turns if turn < len(sample.episode.turns) - 1])
-        for sample in group.samples
-    ]
+    samples = []
+    for sample in group.samples:
+        answer = len(sample.episode.turns) - 1 if sample.episode.actions else None
+        samples.append(replace(sample, turns=[turn for turn in sample.turns if turn != answer]))
     return replace(group, samples=[sample for sample in samples if sample.turns])
 
 
@@ -124,7 +133,7 @@ def _with_quotes(game: Game, group: Group, key: str, play: Play) -> Group:
     """
     all_failed = all(sample.episode.scores[game.metric] < game.score_range[1] for sample in group.samples)
     quotes, told_all = [], []
-    for sample in group.samples:
+    for sample in _answered(group):
         episode = sample.episode
         for place, reader in _messages(sample):
             model = _model(group, episode.turns[place])

@@ -70,7 +70,7 @@ async def helpdesk_with_tools(row: dict, client: AsyncOpenAI) -> str:
 
 
 def carry_out(arguments: str) -> str:
-    """A model's mistake goes back to it. Raised, it would lose the episode, which then teaches nothing."""
+    """A model's mistake goes back to it. Raised, it would end the run at the worst score."""
     try:
         return look_up(str(json.loads(arguments)["name"]))
     except (ValueError, LookupError, TypeError):

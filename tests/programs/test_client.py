@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 
+import httpx2
 import openai
 import pytest
 
@@ -16,6 +17,7 @@ from collabtrain.episode import ToolCall
 from collabtrain.evaluation.team import Team
 from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import CONTEXT_FULL, Sampling
+from collabtrain.players.endpoint import LOST
 from collabtrain.players.local import LocalModel
 from collabtrain.rollout import Match, begin, replay, rollout
 from recipes.helpdesk.app import LOOK_UP
@@ -198,7 +200,7 @@ async def calls_for_ever(client):
         (calls_for_ever, "call limit", "more than 5 calls"),
     ],
 )
-def test_a_fault_loses_only_its_episode(fault, ending, cause):
+def test_a_fault_after_a_reply_gives_its_episode_the_worst_score(fault, ending, cause):
     rows, cleaned = [], []
 
     async def program(row, client):
@@ -210,10 +212,49 @@ def test_a_fault_loses_only_its_episode(fault, ending, cause):
         finally:
             cleaned.append(row)
 
-    first, lost, third = play(program, echo(), 3, max_calls=5, program_timeout=0.3)
+    first, failed, third = play(program, echo(), 3, max_calls=5, program_timeout=0.3, scorer=lambda reply: 1)
     assert first.actions == third.actions == ("fine",) and len(rows) == len(cleaned) == 3
-    assert lost.lost and lost.ending == ending and cause in lost.error and "tickets.csv, row " in lost.error
-    assert fault is returns_nothing or f"in {fault.__name__}\n" in lost.error
+    assert [episode.scores for episode in (first, failed)] == [{"score": 1}, {"score": 0}]
+    assert failed.ending == ending and cause in failed.error and "tickets.csv, row " in failed.error
+    assert fault is returns_nothing or f"in {fault.__name__}\n" in failed.error
+
+
+def wrapped(cause):
+    error = RuntimeError("the search failed")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "is_lost"),
+    [
+        (ConnectionRefusedError(), True),
+        (wrapped(ExceptionGroup("each address", [ConnectionResetError()])), True),
+        (wrapped(httpx2.ReadTimeout("slow")), True),
+        (wrapped(ValueError()), False),
+        (FileNotFoundError("a name that the model made up"), False),
+        (sqlite3.OperationalError("no such column"), False),
+    ],
+)
+def test_only_an_outage_after_a_reply_loses_the_episode(error, is_lost):
+    errors = iter([None, error])
+
+    async def program(row, client):
+        await call(client)
+        if error := next(errors):
+            raise error
+        return "fine"
+
+    assert [episode.lost for episode in play(program, echo(), 2)] == [False, is_lost]
+
+
+def test_an_endpoint_that_is_down_loses_the_episode():
+    async def program(row, client):
+        await call(client, "a")
+        return (await call(client, "b")).model
+
+    (episode,) = play(program, Says(lambda request: "hi" if request.call.agent == "a" else LOST))
+    assert episode.lost and episode.ending == "endpoint"
 
 
 def test_time_in_the_models_and_in_other_runs_is_not_a_programs_own():
@@ -267,18 +308,21 @@ def test_an_enum_answers_with_its_value():
     assert play(program, echo())[0].actions == ("refund",)
 
 
-def test_a_program_whose_first_runs_all_fail_stops_the_job(tmp_path):
+@pytest.mark.parametrize(("has_reply", "rows"), [(False, 8), (True, 32)])
+def test_a_program_whose_first_runs_all_fail_stops_the_job(has_reply, rows, tmp_path, caplog):
     runs = []
 
     async def program(row, client):
         runs.append(row)
+        if has_reply:
+            await call(client)
         return row["missing"]
 
     with pytest.raises(
         UsageError, match=r"row \d+: it raised KeyError: 'missing' \(.*test_client.py, line .*job stops"
     ):
         evaluate(desk(program), echo(), episodes=50, output_dir=tmp_path / "out")
-    assert len(runs) == 8
+    assert len(runs) == rows and 'in program\n    return row["missing"]' in caplog.text
 
 
 def test_one_bad_row_with_many_runs_does_not_stop_the_job():

@@ -67,6 +67,22 @@ def test_the_floor_keeps_whoever_spoke_last_on_that_task():
     assert results["gap"] is None and results["unmeasured"] == {"solo": "no --solo_program was given"}
 
 
+def test_runs_that_a_bad_reply_breaks_count_against_the_score(tmp_path):
+    async def program(row, client):
+        json.loads((await call(client, "planner")).choices[0].message.content)
+        return (await call(client, "desk")).model
+
+    plans = iter(["{}", "oops", "oops", "oops"])
+    player = Says(lambda request: next(plans) if request.call.agent == "planner" else "hi")
+    results = evaluate(desk(program, scorer=lambda reply: 1), player, episodes=4, output_dir=tmp_path / "out")
+    team = results["details"]["team"]
+    assert means(results)["team"] == 0.25 and (team["scored"], team["faults"], team["lost"]) == (4, 3, 0)
+    assert "failed after a reply in 3 of 4 scored episodes" in (tmp_path / "out" / "report.html").read_text()
+    # The floor keeps the agent that answers, and not the one at which a run broke.
+    floor = [each for each in read_episodes(tmp_path / "out" / "episodes.jsonl") if each.setting == "silent"]
+    assert [each.turns[0].source for each in floor] == ["control"] * 4 and means(results)["silent"] == 0
+
+
 def test_an_endpoint_calls_tools_in_a_fixed_seat_and_its_tokens_are_counted(server, tmp_path, capsys):  # noqa: F811
     def answer(request):
         if request["messages"][0]["content"] == "Say hi.":
@@ -107,7 +123,7 @@ def test_a_program_that_never_calls_its_client_gets_no_score():
         evaluate(desk(program), expert(), episodes=2)
 
 
-def test_a_floor_that_mutes_nobody_or_loses_every_run_is_named(tmp_path):
+def test_a_floor_that_mutes_nobody_or_breaks_every_run_is_named(tmp_path):
     async def one_name(row, client):
         await call(client, "gpt-4o")
         return (await call(client, "gpt-4o")).model

@@ -93,6 +93,24 @@ def test_each_agent_has_its_own_baseline(tmp_path):
     assert advantages == [-0.4375, -0.1875, 0.0625, 0.5625, -0.25, 0.25]
 
 
+@pytest.mark.parametrize("credit", ["episode", "quote"])
+def test_a_reply_that_breaks_the_program_is_penalised(credit, tmp_path):
+    tokenizer = tiny.tokenizer()
+
+    async def program(row, client):
+        json.loads(await app.say(client, "planner", "Plan.", row["ticket"]))
+        return await app.say(client, "desk", "Answer.", row["ticket"])
+
+    replies = [[*spelt(tokenizer, text), tokenizer.eos_token_id] for text in ("{", "{}", "a")]
+    game = desk(program, scorer=lambda reply: 1) if credit == "episode" else desk(program)
+    settings = {"credit": credit, "tasks_per_step": 1, "num_generations": 2}
+    rows = tiny.trainer(game, tmp_path, parts={"sampler": Dictation(*replies)}, **settings).collect(0)
+    advantages = {trained_text(tokenizer, row): row.advantages[-1] for row in rows}
+    size = 0.5 / (0.5**0.5 + (1e-4 if credit == "episode" else 0.5))  # the two values are 1 apart
+    assert [advantages["{<|im_end|>"], advantages["{}<|im_end|>"]] == pytest.approx([-size, size])
+    assert sum(row.loss == "cross_entropy" for row in rows) == (credit == "quote")  # the key, from the sound run
+
+
 def test_quote_credit_teaches_the_key_from_the_quote_that_tells_it_with_no_rerun(tmp_path, monkeypatch):
     runs, tokenizer = [], tiny.tokenizer()
 
@@ -165,7 +183,7 @@ def test_a_run_resumes_is_used_and_is_published_without_its_rows_or_code(llama_f
     assert len(sys.modules["secret_app"].RUNS) == 2 * (2 * 4 + 2 * 2) + 3 * 4 + 2 * 2 * 2
     assert weights(tmp_path / "run" / "checkpoint-2").count_nonzero() == len(weights(tmp_path / "run" / "adapter"))
     assert "Under quote credit" in read(tmp_path / "run" / "summary.json")["warm_start"]
-    team = [each for each in read_episodes("run/episodes.jsonl") if each.setting == "final/team" and not each.lost]
+    team = [each for each in read_episodes("run/episodes.jsonl") if each.setting == "final/team" and each.actions]
     assert [(turn.agent, turn.seat) for turn in team[0].turns][1:] == [("desk", 0), ("records", 1), ("desk", 0)]
     main(["train", "dataset", *flags, "--max_steps", "3", "--resume_from_checkpoint"])
     assert (tmp_path / "run" / "checkpoint-3").exists()
