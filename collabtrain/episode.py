@@ -52,6 +52,19 @@ class Call:
     tools: str = ""  # as JSON text, so that the column has one type in every line
     stop: tuple[str, ...] = ()
     max_tokens: int | None = None
+    # Seeds are derived from the repr, and need not depend on these.
+    options: str = field(default="", repr=False)  # JSON: what only an endpoint is sent, such as the temperature
+    instruction: str = field(default="", repr=False)  # asks any other player for the format that `options` sets
+
+    @property
+    def chat(self) -> list[dict[str, Any]]:
+        """The messages, with the instruction in the system prompt."""
+        if not self.instruction:
+            return self.messages
+        first, *rest = self.messages
+        if first["role"] != "system":
+            return [{"role": "system", "content": self.instruction}, *self.messages]
+        return [first | {"content": f"{first['content']}\n\n{self.instruction}"}, *rest]
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ class ProgramGame(Game):
         raise UsageError("Only its program writes this game's prompts, so none can be shown without running it.")
 
     def prompt(self, view: Any, seat: int, dialogue: Sequence[Message]) -> Chat:
-        return view.messages
+        return view.chat
 
     def referee(self, state: State, messages: Sequence[Message]) -> Any:
         return []

@@ -8,34 +8,25 @@ import httpx2
 
 from collabtrain.episode import Call, Turn
 from collabtrain.errors import UsageError
+from collabtrain.programs.formats import Format
 
 MAX_CHOICES = 128
 _READ = ("model", "messages", "tools", "stop", "max_tokens", "max_completion_tokens", "n", "stream", "stream_options")
-_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key")  # no reply depends on them
+_FORMATS = ("response_format", "tool_choice")
+# An endpoint gets these. A local model samples as the job says, since training must sample and tests are greedy.
+_SAMPLING = ("temperature", "top_p", "top_k", "min_p", "frequency_penalty", "presence_penalty", "repetition_penalty")
+# No reply depends on these. The job derives every reply's seed from its own.
+_LABELS = ("user", "metadata", "safety_identifier", "prompt_cache_key", "store", "service_tier", "seed")
 # Parameters that are honoured with these values, and no others.
-_ONLY: dict[str, tuple[object, ...]] = {
-    "tool_choice": ("auto", "none"),
-    "parallel_tool_calls": (True, False),
-    "top_p": (1,),
-    "frequency_penalty": (0,),
-    "presence_penalty": (0,),
-    "logprobs": (False,),
-    "store": (False,),
-    "response_format": ({"type": "text"},),
-}
-_INSTEAD = {
-    "temperature": " Leave it out: training must sample and tests are greedy, so the job sets it, with --temperature.",
-    "seed": " Leave it out: the job sets it, with --seed.",
-    "reasoning_effort": " Leave it out: the job sets it, with --thinking_tokens.",
-    "response_format": " Leave it out, and ask for the format in the prompt.",
-    "tool_choice": ' Give "auto" or "none", and ask for the tool in the prompt.',
-}
+_ONLY: dict[str, tuple[object, ...]] = {"parallel_tool_calls": (True, False), "logprobs": (False,)}
+_INSTEAD = {"reasoning_effort": " Leave it out: the job sets it, with --thinking_tokens."}
 
 
 class Order(NamedTuple):
     """A request: the call that a player answers, and how the replies go back."""
 
     call: Call
+    format: Format
     choices: int
     stream: bool
     stream_usage: bool
@@ -48,19 +39,22 @@ def read_order(request: httpx2.Request) -> Order:
         raise UsageError(f"The program called {request.url.path}, but its client has only chat.completions.create.")
     body = {name: value for name, value in json.loads(request.content).items() if value is not None}
     for name, value in body.items():
-        if name not in (*_READ, *_LABELS) and value not in _ONLY.get(name, ()):
+        if name not in (*_READ, *_FORMATS, *_SAMPLING, *_LABELS) and value not in _ONLY.get(name, ()):
             raise _refusal(name, value, _INSTEAD.get(name, ""))
+        if name in _SAMPLING and type(value) not in (int, float):
+            raise _refusal(name, value, " It must be a number.")
     if not isinstance(body.get("model"), str) or not body["model"]:
         raise _refusal("model", body.get("model"), " It must name the agent.")
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise _refusal("messages", body.get("messages"), " It must be a list of one or more.")
     limits = [_count(body, name, 1 << 30) for name in ("max_tokens", "max_completion_tokens") if name in body]
-    call = Call(
-        body["model"], list(map(_message, body["messages"])), _tools(body), _stop(body), min(limits, default=None)
-    )
+    messages, tools = list(map(_message, body["messages"])), _tools(body)
+    wanted = Format(_schema(body), _required_tools(body))
+    limit = min(limits, default=None)
+    call = Call(body["model"], messages, tools, _stop(body), limit, _options(body, wanted), wanted.instruction)
     stream_usage = bool(body.get("stream_options", {}).get("include_usage"))
     one_tool_call = body.get("parallel_tool_calls") is False
-    return Order(call, _count(body, "n", MAX_CHOICES), bool(body.get("stream")), stream_usage, one_tool_call)
+    return Order(call, wanted, _count(body, "n", MAX_CHOICES), bool(body.get("stream")), stream_usage, one_tool_call)
 
 
 def _refusal(name: str, value: object, advice: str = "") -> UsageError:
@@ -87,6 +81,39 @@ def _tools(body: Mapping[str, Any]) -> str:
     if not isinstance(tools, list) or not all(map(_is_function, tools)):
         raise _refusal("tools", tools, ' Each must be {"type": "function", "function": {"name": ...}}.')
     return json.dumps(tools) if tools and body.get("tool_choice") != "none" else ""
+
+
+def _required_tools(body: Mapping[str, Any]) -> tuple[str, ...]:
+    choice = body.get("tool_choice", "auto")
+    offered = tuple(str(tool["function"]["name"]) for tool in body.get("tools", []))
+    if choice in ("auto", "none"):
+        return ()
+    if choice == "required" and offered:
+        return offered
+    if _is_function(choice) and choice["function"]["name"] in offered:
+        return (choice["function"]["name"],)
+    raise _refusal("tool_choice", choice, ' Give tools, and "auto", "none", "required" or one of those functions.')
+
+
+def _schema(body: Mapping[str, Any]) -> dict[str, Any] | None:
+    match body.get("response_format"):
+        case None | {"type": "text"}:
+            return None
+        case {"type": "json_object"}:
+            return {"type": "object"}
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            return schema
+    advice = ' Its type must be "text", "json_object", or "json_schema" with a schema.'
+    raise _refusal("response_format", body["response_format"], advice)
+
+
+def _options(body: Mapping[str, Any], wanted: Format) -> str:
+    options = {name: body[name] for name in _SAMPLING if name in body}
+    if wanted.schema is not None:
+        options["response_format"] = body["response_format"]
+    if wanted.tools:
+        options["tool_choice"] = body["tool_choice"]
+    return json.dumps(options) if options else ""
 
 
 def _is_function(tool: Any) -> bool:

@@ -105,9 +105,13 @@ class Rounds:
             if isinstance(reply, Failure):
                 played[index] = self._failed(index, episode, request, reply, faults)
                 continue
-            turns = (*episode.turns, _turn(waiting.order, request, reply))
+            turn = _turn(waiting.order, request, reply)
+            fault = waiting.order.format.fault(turn) if control is None else ""
+            turns = (*episode.turns, replace(turn, valid=False) if fault else turn)
             played[index] = replace(episode, turns=turns, before=episode)
-            if is_last:
+            if fault:
+                self._runs[index].stop("wrong format", fault)
+            elif is_last:
                 self._runs[index].replies.append((waiting, list(turns[-waiting.order.choices :])))
 
     def _due(self, index: int, episode: Episode) -> Iterator[_Due]:
@@ -193,4 +197,5 @@ def _turn(order: Order, request: Request, reply: Turn) -> Turn:
         for number, call in enumerate(calls)
     )
     valid = not cut and bool(text.strip() or calls)
-    return replace(reply, text=text, cut=cut, tool_calls=calls, call=order.call, seat=request.seat, valid=valid)
+    turn = replace(reply, text=text, cut=cut, tool_calls=calls, call=order.call, seat=request.seat, valid=valid)
+    return order.format.unwrapped(turn)

@@ -315,7 +315,7 @@ class TurnRecord(TypedDict):
     reading: NotRequired[str]  # a model referee's restatement, which the rules then read in place of the text
     source: NotRequired[str]  # "quote" or "key" for a text that the policy was made to say, or "control"
     tool_calls: NotRequired[list[dict[str, str]]]  # the name, arguments and id of each
-    call: NotRequired[dict[str, Any]]  # of a program: its agent, messages, tools, stop and max_tokens
+    call: NotRequired[dict[str, Any]]  # of a program: the fields of a `Call`
 
 
 class FindingRecord(TypedDict):

@@ -75,7 +75,7 @@ class KeyValue:
     def values(self, game: Game, groups: Sequence[Group], scorer: Scorer) -> list[list[float]]:
         def asked(sample: ScoredTurns, key: str) -> tuple[tuple[int, ...], str]:
             call = _call(sample.episode.turns[-1])
-            return tuple(scorer.encoder.prompt(call.messages, tools=call.tools)), key
+            return tuple(scorer.encoder.prompt(call.chat, tools=call.tools)), key
 
         by_group = [[asked(sample, group.key) for sample in _answered(group)] if group.key else [] for group in groups]
         pairs = {
@@ -197,7 +197,7 @@ def _teach_key(group: Group, episode: Episode, key: str, weight: int, play: Play
 
 def _dictated(model: LocalModel, turn: Turn, text: str, source: Source) -> Turn:
     call = _call(turn)
-    prompt, reply = model.encoder.prompt(call.messages, tools=call.tools), model.encoder.reply(text)
+    prompt, reply = model.encoder.prompt(call.chat, tools=call.tools), model.encoder.reply(text)
     tokens = Tokens(prompt, reply, [0.0] * len(reply), [True] * len(reply))
     return Turn(text, "", False, len(prompt), len(reply), tokens, turn.seat, source=source, call=call)
 

@@ -9,6 +9,7 @@ import time
 
 import httpx2
 import openai
+import pydantic
 import pytest
 
 from collabenvs.dataset import DatasetProgram
@@ -108,12 +109,13 @@ def test_streamed_tool_calls_and_the_choice_of_tools():
 @pytest.mark.parametrize(
     "options",
     [
-        {"temperature": 0.7},
-        {"top_p": 0.9},
+        {"temperature": "hot"},
+        {"logit_bias": {"1": 5}},
         {"logprobs": True},
         {"tool_choice": "required"},
-        {"response_format": {"type": "json_object"}},
-        {"extra_body": {"top_k": 5}},
+        {"tool_choice": {"type": "function", "function": {"name": "other"}}, "tools": [LOOK_UP]},
+        {"response_format": {"type": "json_schema"}},
+        {"extra_body": {"guided_regex": "a+"}},
         {"max_tokens": 0},
         {"stop": [""]},
         {"tools": [{"type": "web_search"}]},
@@ -129,6 +131,59 @@ def test_a_parameter_that_cannot_be_honoured_is_refused_even_if_the_program_catc
 
     with pytest.raises(UsageError, match=f"passed {next(iter(options.get('extra_body', options)))}="):
         play(program, echo())
+
+
+@pytest.mark.parametrize("temperature", [0.0, 1.0])
+def test_a_local_model_samples_as_the_job_says(temperature):
+    def sampled(**options):
+        async def program(row, client):
+            return (await call(client, max_tokens=6, **options)).model
+
+        return play(program, LocalModel(tiny.model(), tiny.tokenizer(), Sampling(temperature)))[0].turns[0].tokens
+
+    assert sampled(temperature=0.3, top_p=0.1, seed=7) == sampled()
+
+
+def test_a_schema_reaches_the_prompt_and_the_reply_is_parsed():
+    class Order(pydantic.BaseModel):
+        city: str
+
+    async def program(row, client):
+        messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}]
+        completion = await client.chat.completions.parse(model="a", messages=messages, response_format=Order)
+        return completion.choices[0].message.parsed.city
+
+    replies = iter(['{"city": "Lyon"}', '```json\n{"city": "Oslo"}\n```', '{"town": "Rome"}'])
+    episodes = play(program, player := Says(lambda request: next(replies)), 3, scorer=lambda reply: 1)
+    assert [(*each.actions, each.scores["score"]) for each in episodes] == [("Lyon", 1), ("Oslo", 1), (0,)]
+    system, user = player.requests[0].chat
+    assert system["content"].startswith("Be brief.\n\n") and '"required": ["city"]' in system["content"]
+    assert user["content"] == "hi"
+
+
+JSON = {"response_format": {"type": "json_object"}}
+OTHER = {"type": "function", "function": {"name": "other"}}
+LOOKS_UP, CALLS_OTHER = (Turn("", tool_calls=(ToolCall(name, "{}"),)) for name in ("look_up", "other"))
+
+
+@pytest.mark.parametrize(
+    ("options", "asked", "kept", "broken"),
+    [
+        (JSON, "JSON", "{}", "Sure: {}"),
+        (JSON, "JSON", Turn("{", cut=True), "[1]"),
+        (JSON | {"tools": [LOOK_UP]}, "JSON", LOOKS_UP, ""),
+        ({"tools": [LOOK_UP, OTHER], "tool_choice": "required"}, "look_up or other", CALLS_OTHER, "No need."),
+        ({"tools": [LOOK_UP, OTHER], "tool_choice": OTHER}, "tool: other", CALLS_OTHER, LOOKS_UP),
+    ],
+)
+def test_a_program_never_gets_a_reply_in_the_wrong_format(options, asked, kept, broken):
+    async def program(row, client):
+        return (await call(client, **options)).model
+
+    replies = iter([kept, broken])
+    first, second = play(program, player := Says(lambda request: next(replies)), 2, scorer=lambda reply: 1)
+    assert (first.scores, second.scores, second.ending) == ({"score": 1}, {"score": 0}, "wrong format")
+    assert asked in player.requests[0].chat[0]["content"] and not second.turns[0].valid
 
 
 def test_other_apis_and_unlisted_agents_are_refused():

@@ -9,7 +9,7 @@ from collabtrain import UsageError, evaluate, load_game, read_episodes, regrade,
 from collabtrain.cli import main
 from recipes.helpdesk import app
 from tests.dataset.rows import write
-from tests.players.test_endpoint import completion, server  # noqa: F401
+from tests.players.test_endpoint import completion, error, server  # noqa: F401
 from tests.programs.desk import APP, TICKETS, call, desk, expert, in_words, reply_to
 from tests.toy import Says
 from tests.training.test_runs import read
@@ -108,6 +108,24 @@ def test_an_endpoint_calls_tools_in_a_fixed_seat_and_its_tokens_are_counted(serv
         last["tools"] == [app.LOOK_UP] and last["max_tokens"] == 64 and last["messages"][-1]["tool_call_id"] == "theirs"
     )
     assert last["messages"][-2]["content"] == "" and last["messages"][-2]["tool_calls"][0]["id"] == "theirs"
+
+
+def test_an_endpoint_gets_what_the_program_sent(server):  # noqa: F811
+    sent = {"temperature": 0.7, "top_p": 0.9, "response_format": {"type": "json_object"}}
+    sent |= {"tools": [app.LOOK_UP], "tool_choice": "required"}
+
+    async def program(row, client):
+        return (await call(client, "records", **sent)).model
+
+    calls = [{"id": "theirs", "function": {"name": "look_up", "arguments": "{}"}}]
+    server.trouble = lambda request: (200, completion("hi", tool_calls=calls))
+    evaluate(desk(program), expert(), fixed_seats={"records": server.name}, episodes=1)
+    request = server.requests[-1]
+    assert {name: request[name] for name in sent} == sent and request["messages"] == [{"role": "user", "content": "hi"}]
+
+    server.trouble = lambda request: error(400, "No top_p here") if "top_p" in request else (200, completion("hi"))
+    with pytest.raises(UsageError, match="refuses the program's top_p"):
+        evaluate(desk(program), expert(), fixed_seats={"records": server.name}, episodes=1)
 
 
 def test_a_misspelt_fixed_agent_is_named(capsys):

@@ -89,10 +89,11 @@ class Endpoint(Player):
     async def _reply_within(self, request: Request, budget: int, is_last_try: bool = False) -> Turn | Failure:
         thinking = bool(self.sampling.thinking_budget(request))
         answers, stalls = self._answers, self._stalls
-        tools = request.call.tools if request.call else ""
+        call = request.call
+        chat = call.messages if call else request.chat  # the server is sent the format itself, and no instruction
         try:
-            body = await self._client.complete(request.chat, budget, request.seed, thinking, tools=tools)
-            turn = read_completion(body, bool(tools))
+            body = await self._client.complete(chat, budget, request.seed, thinking, call=call)
+            turn = read_completion(body, bool(call and call.tools))
         except Stalled as error:
             if self._answers == answers:  # requests that wait side by side count as one
                 self._stalls = max(self._stalls, stalls + 1)
@@ -102,9 +103,10 @@ class Endpoint(Player):
         except ERRORS as error:
             if refusal_of(error) == "context":
                 return CONTEXT_FULL
-            if tools and refusal_of(error) == "tools":
+            if field := self._client.refused_field(call, error):
                 cause = self._client.cause(error)
-                raise UsageError(f"{self.name} refuses the program's tools: {cause}. Enable them there.") from None
+                fix = "Change the call, or the server's settings."
+                raise UsageError(f"{self.name} refuses the program's {field}: {cause}. {fix}") from None
             if refusal_of(error) != "output limit":
                 return self._lose(request, error)
             turn = Turn("", cut=True, output_tokens=budget)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import openai
 
 from collabtrain.engine.keys import key_for
+from collabtrain.episode import Call
 from collabtrain.errors import UsageError, first_line
 from collabtrain.games.game import Chat
 from collabtrain.players import spending
@@ -135,9 +136,9 @@ class Client:
         return self.reasoning_effort or (None if thinking else self._effort_off)
 
     async def complete(
-        self, chat: Chat, budget: int, seed: int, thinking: bool, retries: int | None = None, tools: str = ""
+        self, chat: Chat, budget: int, seed: int, thinking: bool, retries: int | None = None, call: Call | None = None
     ) -> str:
-        """The body of the answer. `tools` is JSON."""
+        """The body of the answer. A program's `call` overrides the job's settings, such as the temperature."""
         options: dict[str, Any] = {
             "max_completion_tokens" if "max_tokens" in self._refused else "max_tokens": budget,
             "temperature": self.temperature,
@@ -145,7 +146,7 @@ class Client:
             "reasoning_effort": self._effort(thinking),
         }
         options = {name: value for name, value in options.items() if name not in self._refused and value is not None}
-        extra = dict(self.extra_body) | ({"tools": json.loads(tools)} if tools else {})
+        extra = self.extra_body | self._fields_of(call)
         if _SWITCH not in self._refused:
             extra[_SWITCH] = {"enable_thinking": thinking or self._has_effort} | extra.get(_SWITCH, {})
         options |= {"model": self.model, "messages": list(map(_never_blank, chat)), "extra_body": extra}
@@ -153,6 +154,20 @@ class Client:
         response = await client.chat.completions.with_raw_response.create(**options)
         spending.count(*tokens_in(response.http_response.text))
         return response.http_response.text
+
+    def _fields_of(self, call: Call | None) -> dict[str, Any]:
+        fields = json.loads(call.options) if call and call.options else {}
+        if call and call.tools:
+            fields["tools"] = json.loads(call.tools)
+        return {name: value for name, value in fields.items() if name not in self._refused}
+
+    def refused_field(self, call: Call | None, error: Exception) -> str | None:
+        """Which of a program's parameters the server refuses, if the error says so."""
+        if refusal_of(error) == "tools" and call and call.tools:
+            return "tools"
+        if refusal_of(error) or not isinstance(error, _REFUSALS):
+            return None
+        return next((name for name in self._fields_of(call) if name != "tools" and name in error.response.text), None)
 
     def cause(self, error: Exception) -> str:
         cause = first_line(error)
