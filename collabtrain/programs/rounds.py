@@ -141,7 +141,7 @@ class Rounds:
         return _at_worst(self.game, episode)
 
     def _ended(self, episode: Episode, run: Run) -> Episode:
-        if run.task and not run.task.done():
+        if run.going:
             self._stopped.append(run)
         episode = replace(episode, ending=run.ending, waiting=())
         if run.ending == "answered":

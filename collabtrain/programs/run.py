@@ -8,9 +8,9 @@ import signal
 import socket
 import sysconfig
 import traceback
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import httpx2
 import openai
@@ -58,6 +58,7 @@ class Run:
         self.waiting: list[Waiting] = []
         self.replies: list[tuple[Waiting, list[Turn]]] = []  # that it gets when it resumes
         self.task: asyncio.Task[None] | None = None
+        self.going: set[asyncio.Task[Any]] = set()  # that task and those that it started, until each is done
         self._settled: asyncio.Future[None] | None = None
         self._calls = 0
         self._ticks = 0
@@ -76,7 +77,7 @@ class Run:
     def resume(self) -> asyncio.Future[None]:
         """Done once the run has ended, or waits for a reply."""
         self._settled = asyncio.get_running_loop().create_future()
-        self.task = self.task or asyncio.create_task(self._main())
+        self.task = self.task or self.own(asyncio.create_task(self._main()))
         for call, turns in self.replies:
             if not call.reply.done():
                 call.reply.set_result(turns)
@@ -84,6 +85,11 @@ class Run:
         if self.ending:
             self._settle()
         return self._settled
+
+    def own(self, task: asyncio.Task[Any]) -> asyncio.Task[Any]:
+        self.going.add(task)
+        task.add_done_callback(self.going.discard)
+        return task
 
     def take_calls(self) -> list[Waiting]:
         calls, self.waiting = self.waiting, []
@@ -111,6 +117,7 @@ class Run:
 
     async def _main(self) -> None:
         _current.set(self)
+        asyncio.get_running_loop().set_task_factory(_new_task)  # type: ignore[arg-type]
         try:
             answer = await self.program(self._client())
         except (Exception, asyncio.CancelledError, SystemExit) as error:  # a user's code may raise anything
@@ -129,6 +136,9 @@ class Run:
                 self.stop("answered")
             else:
                 self.stop("error", f"it returned {answer!r:.60}, and not its answer as a text")
+        finally:  # as `asyncio.run` does, or they would run on during later episodes
+            for task in self.going - {self.task}:
+                task.cancel()
 
     def _client(self) -> openai.AsyncOpenAI:
         connection = httpx2.AsyncClient(transport=httpx2.MockTransport(self._serve), trust_env=False)
@@ -153,6 +163,12 @@ class Run:
         self.waiting.append(Waiting(order, asyncio.get_running_loop().create_future()))
         self._settle()
         return response_to(order, await self.waiting[-1].reply)
+
+
+def _new_task(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any], **options: Any) -> asyncio.Task[Any]:
+    task = asyncio.Task(work, loop=loop, **options)
+    run = _current.get(None)
+    return run.own(task) if run else task
 
 
 def _first_of_group(error: BaseException) -> BaseException:
@@ -199,11 +215,10 @@ def finish(runs: Sequence[Run], seconds: float) -> None:
     """Stops those that are still going."""
 
     async def stop() -> None:
-        going = [run for run in runs if run.task and not run.task.done()]
-        for run in going:
+        for run in runs:
             run.stop("error")
-        if going:
-            await asyncio.wait([run.task for run in going if run.task], timeout=CLEANUP_SECONDS)
+        if going := [task for run in runs for task in run.going]:
+            await asyncio.wait(going, timeout=CLEANUP_SECONDS)
 
     run_until_done(stop(), seconds / TICKS, _interrupt)
 

@@ -356,6 +356,34 @@ def test_threads_that_hang_cost_no_other_run_its_thread_or_its_time():
     assert endings == ["answered", *["time limit"] * 34, *["answered"] * 3]
 
 
+@pytest.mark.parametrize("ending", ["answered", "error"])
+def test_a_runs_tasks_end_with_it(ending):
+    tasks, cleaned, rows = [], [], []
+
+    async def lingers(depth):
+        if depth:
+            tasks.append(asyncio.create_task(lingers(depth - 1)))
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.01)
+            cleaned.append(depth)
+
+    async def program(row, client):
+        rows.append(row)
+        if len(rows) == 1:
+            tasks.append(asyncio.create_task(lingers(1)))
+            await call(client)
+            return "fine" if ending == "answered" else None
+        own = asyncio.create_task(asyncio.sleep(0.02, "kept"))  # which the other run's end must spare
+        await call(client)
+        return await own
+
+    first, second = play(program, echo(), 2)
+    assert (first.ending, second.actions) == (ending, ("kept",))
+    assert [task.cancelled() for task in tasks] == [True, True] and sorted(cleaned) == [0, 1]
+
+
 def test_an_enum_answers_with_its_value():
     async def program(row, client):
         return enum.Enum("Label", {"REFUND": "refund"}, type=str).REFUND
