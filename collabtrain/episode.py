@@ -42,6 +42,11 @@ class Tokens:
     logprobs: list[float]
     sampled: list[bool]  # False for tokens that we inserted, such as the end of thinking that ran out of budget
 
+    @classmethod
+    def dictated(cls, prompt: list[int], reply: list[int]) -> "Tokens":
+        """For a reply that a model is made to say. All of it is trained."""
+        return cls(prompt, reply, [0.0] * len(reply), [True] * len(reply))
+
 
 @dataclass(frozen=True)
 class Call:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from collabtrain.episode import Episode, Tokens, Turn
 from collabtrain.games.game import Game
-from collabtrain.rl.explore import Explore, branches, fork_at, measure_rewards
+from collabtrain.rl.explore import ByMessage, branches, fork_at, measure_rewards, one_branch_each, spoke
 from collabtrain.rl.readers import is_answering, model_behind, readings_of
 from collabtrain.rl.types import Group, GroupSpec, Play, ScoredTurns
 
@@ -14,7 +14,7 @@ LEAST_WEIGHT = 0.16  # a key that weighs less than this much of one sample is no
 
 
 @dataclass(frozen=True)
-class BestFirst(Explore):
+class BestFirst(ByMessage):
     """A sample is one message, and is not played on. The game's key joins as a supervised answer.
 
     Only the policy's messages to a partner are compared. A partner, a final answer and solo play get one sample, as in
@@ -35,20 +35,17 @@ class BestFirst(Explore):
                     forks.append(fork)
                 else:
                     single.append(fork)
-            played = [(fork, branch) for fork, (branch,) in zip(single, branches(game, single, 1), strict=True)]
+            played = one_branch_each(game, single)
             self._add_keys(game, [(fork, branch, size) for fork, branch in played], play)
-            waiting = _unfinished(game, played, play)
+            waiting = self.next_forks(game, played, play)
 
         groups = []
         for fork, episodes in zip(forks, branches(game, forks, size), strict=True):
             play.episodes += episodes
-            spoken = [episode for episode in episodes if len(episode.turns) > episode.fork_turn and not episode.lost]
-            if spoken:
-                groups.append(
-                    Group(fork.start, [ScoredTurns(episode, [episode.fork_turn]) for episode in spoken], fork)
-                )
+            if samples := [ScoredTurns(episode, [episode.fork_turn]) for episode in episodes if spoke(episode)]:
+                groups.append(Group(fork.start, samples, fork))
             else:
-                _finish(game, fork, episodes[0], play)
+                self.finish(game, fork, episodes[0], play)
         return groups
 
     def go_on(self, game: Game, groups: Sequence[Group], play: Play) -> list[GroupSpec]:
@@ -60,7 +57,11 @@ class BestFirst(Explore):
                 weighted.append((group.spec, sample.episode, share * len(group.rewards)))
             best.append((group.spec, max(group.samples, key=lambda sample: sample.reward).episode))
         self._add_keys(game, weighted, play)
-        return _unfinished(game, best, play)
+        return self.next_forks(game, best, play)
+
+    def finish(self, game: Game, spec: GroupSpec, episode: Episode, play: Play) -> None:
+        super().finish(game, spec, episode, play)
+        measure_rewards(game, spec.start, [spec.trunk(episode)], play)
 
     def _is_compared(self, game: Game, fork: GroupSpec) -> bool:
         moment = fork.origin.episode
@@ -85,28 +86,9 @@ class BestFirst(Explore):
                     continue
                 play.measures["listener/overflow_rate"].append(not reading.fits)
                 if reading.fits:
-                    prompt, reply = reading.ids
-                    tokens = Tokens(prompt, reply, [0.0] * len(reply), [True] * len(reply))
-                    turn = Turn(reading.key, tokens=tokens, seat=reading.seat)
+                    turn = Turn(reading.key, tokens=Tokens.dictated(*reading.ids), seat=reading.seat)
                     episode = replace(moment, turns=(*moment.turns, turn), weight=1)
                     play.supervised.append(ScoredTurns(episode, [len(moment.turns)], weight, "key"))
-
-
-def _unfinished(game: Game, played: Sequence[tuple[GroupSpec, Episode]], play: Play) -> list[GroupSpec]:
-    """A fork at the next message of each episode that has one."""
-    forks = []
-    for spec, episode in played:
-        if spec.goes_on(episode):
-            forks.append(fork_at(game, spec, episode))
-        else:
-            _finish(game, spec, episode, play)
-    return forks
-
-
-def _finish(game: Game, spec: GroupSpec, episode: Episode, play: Play) -> None:
-    trunk = spec.trunk(episode)
-    play.episodes.append(trunk)
-    measure_rewards(game, spec.start, [trunk], play)
 
 
 def _softmax(group: Group) -> list[float]:

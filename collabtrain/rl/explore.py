@@ -74,6 +74,23 @@ class Forks(Explore):
         return groups
 
 
+class ByMessage(Explore):
+    """Samples one message at a time, and goes on from one of the samples."""
+
+    def next_forks(self, game: Game, played: Sequence[tuple[GroupSpec, Episode]], play: Play) -> list[GroupSpec]:
+        """A fork at the next message of each episode that has one."""
+        forks = []
+        for spec, episode in played:
+            if spec.goes_on(episode):
+                forks.append(fork_at(game, spec, episode))
+            else:
+                self.finish(game, spec, episode, play)
+        return forks
+
+    def finish(self, game: Game, spec: GroupSpec, episode: Episode, play: Play) -> None:
+        play.episodes.append(spec.trunk(episode))
+
+
 def fork_at(game: Game, spec: GroupSpec, moment: Episode) -> GroupSpec:
     """The spec for sampling the next message of a spec's play."""
     decisions = spec.start.decisions
@@ -93,6 +110,15 @@ def branches(game: Game, forks: Sequence[GroupSpec], size: int) -> list[list[Epi
             matches.append(Match(moment, fork.players, derive_seed(fork.origin_seed, number), moment.fork_turn + 1))
     sampled = iter(rollout(game, matches))
     return [_distinct([next(sampled) for _ in range(size)]) for _ in forks]
+
+
+def one_branch_each(game: Game, forks: Sequence[GroupSpec]) -> list[tuple[GroupSpec, Episode]]:
+    return [(fork, branch) for fork, (branch,) in zip(forks, branches(game, forks, 1), strict=True)]
+
+
+def spoke(branch: Episode) -> bool:
+    """Whether it has the message at which it was forked."""
+    return len(branch.turns) > branch.fork_turn and not branch.lost
 
 
 def play_on(game: Game, forks: Sequence[GroupSpec], by_fork: Sequence[Sequence[Episode]]) -> list[list[Episode]]:

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from collabtrain.engine.scorer import PromptAndReply, Scorer
-from collabtrain.episode import Call, Episode, Tokens, Turn
+from collabtrain.episode import Call, Episode, Turn
 from collabtrain.games.game import Game
 from collabtrain.players import Request
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.credit import DAMPING, group_advantages
 from collabtrain.rl.explore import Episodes
-from collabtrain.rl.quotes import likeliest, one_line, sentences, words
+from collabtrain.rl.quotes import one_line, sentences, words
+from collabtrain.rl.quoting import News, best_of, dictated
 from collabtrain.rl.readers import key_of, trained_model
 from collabtrain.rl.twin_credit import CUT_COST, TOKEN_COST
-from collabtrain.rl.types import TIE, Group, GroupSpec, Play, ScoredTurns, Source
+from collabtrain.rl.types import Group, GroupSpec, Play, ScoredTurns, Source
 
 LONGEST_WRAPPING = 40  # characters around the answer in the last reply. More is reasoning, which no key can replace.
 FAULT_COST = 1.0  # nats by which a run with no answer falls below the worst that has one
@@ -56,8 +57,7 @@ class QuotedRuns(Episodes):
         for _, of_task in itertools.groupby([group for group in groups if group.key], lambda group: id(group.spec)):
             winners = []
             for group in of_task:
-                # A quote must beat every sample, so quotes fade out as the policy improves.
-                best = max(_answered(group), key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
+                best = best_of(_answered(group))
                 size = len(group.sampled.samples)
                 play.measures["quote_rate"].append(best.source == "quote")
                 if best.source == "quote":
@@ -165,18 +165,13 @@ def _messages(sample: ScoredTurns) -> Iterator[tuple[int, int]]:
 def _quotes(game: Game, model: LocalModel, turn: Turn, reader: Turn, key: str) -> tuple[list[str], bool]:
     """Of what the speaker was told and its reader was not, and whether the one quote is all of that."""
     limit = model.sampling.message_budget(Request(game, turn.seat, turn.call, (), seed=0))
-
-    def length(text: str) -> int:
-        return len(model.encoder.reply(text))
-
     known = one_line(" ".join(message["content"] for message in _replaced(_call(reader), turn.text, "").messages))
-    news = [sentence for sentence in dict.fromkeys(sentences(_told(turn))) if sentence not in known]
-    if news and length(" ".join(news)) <= limit:
-        return [" ".join(news)], True
-    quotes = likeliest(news, f"{key} {known}", limit, length)
-    if words(key) and words(key) <= words(" ".join(news)) and length(key) <= limit:
-        quotes.append(key)
-    return list(dict.fromkeys(quotes)), False
+    new = [sentence for sentence in dict.fromkeys(sentences(_told(turn))) if sentence not in known]
+    news = News(new, model, limit)
+    if whole := news.whole:
+        return [whole], True
+    knows_key = words(key) and words(key) <= words(" ".join(new))
+    return news.pieces(f"{key} {known}", key if knows_key else None), False
 
 
 def _quoted(episode: Episode, place: int, model: LocalModel, text: str, is_read: bool) -> ScoredTurns:
@@ -197,9 +192,8 @@ def _teach_key(group: Group, episode: Episode, key: str, weight: int, play: Play
 
 def _dictated(model: LocalModel, turn: Turn, text: str, source: Source) -> Turn:
     call = _call(turn)
-    prompt, reply = model.encoder.prompt(call.chat, tools=call.tools), model.encoder.reply(text)
-    tokens = Tokens(prompt, reply, [0.0] * len(reply), [True] * len(reply))
-    return Turn(text, "", False, len(prompt), len(reply), tokens, turn.seat, source=source, call=call)
+    prompt = model.encoder.prompt(call.chat, tools=call.tools)
+    return replace(dictated(model, prompt, text, source), seat=turn.seat, call=call)
 
 
 def _replaced(call: Call, old: str, new: str) -> Call:

@@ -8,7 +8,7 @@ from collabtrain.games.game import Game
 from collabtrain.players import CONTEXT_FULL, Failure, Player, Request
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.audience import Audience, audience_of, is_answering
-from collabtrain.rl.explore import Explore, branches, fork_at
+from collabtrain.rl.explore import ByMessage, branches, fork_at, one_branch_each, spoke
 from collabtrain.rl.quotes import likeliest, words
 from collabtrain.rl.readers import trained_model
 from collabtrain.rl.types import TIE, Group, GroupSpec, Play, ScoredTurns, Source, keys_for
@@ -16,8 +16,11 @@ from collabtrain.rollout import Match, rollout
 
 
 @dataclass(frozen=True)
-class Quoting(Explore):
-    """A sample is one message. The policy's answers are not sampled: it is made to say the key, and trained on that."""
+class Quoting(ByMessage):
+    """A sample is one message. The policy's answers are not sampled: it is made to say the key, and trained on that.
+
+    No reward is logged, as keys and quotes earned it.
+    """
 
     quote_weight: float  # at 1, a quote weighs as much as the key, and as a group whose samples all have advantage 1
     imitates_samples: bool = False  # whether the best of a group is supervised even if it is no quote
@@ -28,7 +31,7 @@ class Quoting(Explore):
         groups = []
         for fork, episodes, quotes in zip(forks, branches(game, forks, size), quoted, strict=True):
             play.episodes += episodes
-            if samples := [ScoredTurns(episode, [episode.fork_turn]) for episode in episodes if _spoke(episode)]:
+            if samples := [ScoredTurns(episode, [episode.fork_turn]) for episode in episodes if spoke(episode)]:
                 texts = {sample.messages[0].text for sample in samples if not sample.messages[0].cut}
                 samples += [quote for quote in quotes if quote.messages[0].text not in texts]
                 groups.append(Group(fork.start, samples, fork))
@@ -38,8 +41,7 @@ class Quoting(Explore):
         played = []
         for group in groups:
             assert group.spec
-            # A quote must beat every sample, so quotes fade out as the policy improves.
-            best = max(group.samples, key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
+            best = best_of(group.samples)
             play.measures["twin/quote_rate"].append(best.source == "quote")
             size = len(group.sampled.rewards)
             if best.source == "quote":
@@ -47,7 +49,7 @@ class Quoting(Explore):
             elif self.imitates_samples and not group.sampled.tied:
                 play.supervised.append(ScoredTurns(replace(best.episode, weight=1), best.turns, size, "best"))
             played.append((group.spec, best.episode))
-        return _unfinished(game, played, play)
+        return self.next_forks(game, played, play)
 
     def play_to_messages(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[GroupSpec]:
         """Plays the keys and the partners' turns, up to where the policy has a message to write."""
@@ -62,12 +64,12 @@ class Quoting(Explore):
                     answers.append((fork, key))
                 else:
                     forks.append(fork)
-            played = [(fork, branch) for fork, (branch,) in zip(partners, branches(game, partners, 1), strict=True)]
+            played = one_branch_each(game, partners)
             for (fork, _), episode in zip(answers, _dictate(game, answers, "key"), strict=True):
                 played.append((fork, episode))
-                if _spoke(episode):
+                if spoke(episode):
                     play.supervised.append(ScoredTurns(episode, [episode.fork_turn], size, "key"))
-            waiting = _unfinished(game, played, play)
+            waiting = self.next_forks(game, played, play)
         return forks
 
     def is_answer(self, game: Game, moment: Episode, key: str) -> bool:
@@ -82,34 +84,65 @@ class Quoting(Explore):
         quoted = []
         for texts in by_fork:
             episodes = [next(played) for _ in texts]
-            valid = [episode for episode in episodes if _spoke(episode) and episode.turns[-1].valid]
+            valid = [episode for episode in episodes if spoke(episode) and episode.turns[-1].valid]
             quoted.append([ScoredTurns(episode, [episode.fork_turn], source="quote") for episode in valid])
         return quoted
 
 
+def best_of(samples: Sequence[ScoredTurns]) -> ScoredTurns:
+    """A quote must beat every sample, so quotes fade out as the policy improves."""
+    return max(samples, key=lambda sample: sample.reward - TIE * (sample.source == "quote"))
+
+
+@dataclass(frozen=True)
+class News:
+    """The sentences that a speaker could tell, with its model and the most tokens of its message."""
+
+    sentences: Sequence[str]
+    model: LocalModel
+    limit: int
+
+    @property
+    def whole(self) -> str | None:
+        """All of them, if that fits in one message."""
+        whole = " ".join(self.sentences)
+        return whole if whole and self._length(whole) <= self.limit else None
+
+    def pieces(self, clues: str, key: str | None) -> list[str]:
+        """The likeliest that fit. Give the key only if it is the speaker's to tell."""
+        quotes = likeliest(self.sentences, clues, self.limit, self._length)
+        if key and self._length(key) <= self.limit:
+            quotes.append(key)
+        return list(dict.fromkeys(quotes))
+
+    def _length(self, text: str) -> int:
+        return len(self.model.encoder.reply(text))
+
+
+def dictated(model: LocalModel, prompt: list[int], text: str, source: Source) -> Turn:
+    """A given text, in the tokens that the model would have written for it."""
+    reply = model.encoder.reply(text)
+    tokens = Tokens.dictated(prompt, reply)
+    return Turn(text, input_tokens=len(prompt), output_tokens=len(reply), tokens=tokens, source=source)
+
+
 def whole_news(audience: Audience, fork: GroupSpec) -> str | None:
     """All that the speaker could tell, if that fits in one message."""
+    return _news(audience, fork).whole
+
+
+def _news(audience: Audience, fork: GroupSpec) -> News:
     model = _speaker(fork)
     assert model
-    whole = " ".join(audience.news)
-    return whole if whole and len(model.encoder.reply(whole)) <= model.limit_in(audience.game) else None
+    return News(audience.news, model, model.limit_in(audience.game))
 
 
 def _quotes(game: Game, fork: GroupSpec, key: str) -> list[str]:
     audience = audience_of(game, fork.origin.episode)
-    if whole := whole_news(audience, fork):
+    news = _news(audience, fork)
+    if whole := news.whole:
         return [whole]
-    model = _speaker(fork)
-    assert model
-    limit = model.limit_in(game)
-
-    def length(text: str) -> int:
-        return len(model.encoder.reply(text))
-
-    quotes = likeliest(audience.news, " ".join([key, *audience.texts]), limit, length)
-    if length(key) <= limit and _could_answer(audience, key):
-        quotes.append(key)
-    return list(dict.fromkeys(quotes))
+    return news.pieces(" ".join([key, *audience.texts]), key if _could_answer(audience, key) else None)
 
 
 def _could_answer(audience: Audience, key: str) -> bool:
@@ -123,7 +156,7 @@ def _could_answer(audience: Audience, key: str) -> bool:
 
 
 class _Dictated(Player):
-    """Says a given text, in the tokens that a model would have written for it."""
+    """Says a given text in a model's place."""
 
     def __init__(self, model: LocalModel, text: str, source: Source) -> None:
         self.model = model
@@ -136,11 +169,8 @@ class _Dictated(Player):
 
     def _turn(self, request: Request) -> Turn | Failure:
         prompt = self.model.encoder.prompt(request.chat, previous=request.previous)
-        reply = self.model.encoder.reply(self.text)
-        if len(prompt) + len(reply) > self.model.context:
-            return CONTEXT_FULL
-        tokens = Tokens(prompt, reply, [0.0] * len(reply), [True] * len(reply))
-        return Turn(self.text, input_tokens=len(prompt), output_tokens=len(reply), tokens=tokens, source=self.source)
+        turn = dictated(self.model, prompt, self.text, self.source)
+        return turn if turn.input_tokens + turn.output_tokens <= self.model.context else CONTEXT_FULL
 
 
 def _dictate(game: Game, texts: Sequence[tuple[GroupSpec, str]], source: Source) -> list[Episode]:
@@ -158,18 +188,3 @@ def _speaker(fork: GroupSpec) -> LocalModel | None:
     """None if a partner speaks next."""
     seat = fork.origin.episode.waiting[0]
     return trained_model(fork.players[seat], seat)
-
-
-def _spoke(episode: Episode) -> bool:
-    return len(episode.turns) > episode.fork_turn and not episode.lost
-
-
-def _unfinished(game: Game, played: Sequence[tuple[GroupSpec, Episode]], play: Play) -> list[GroupSpec]:
-    """A fork at the next message of each episode that has one. No reward is logged, as keys and quotes earned it."""
-    forks = []
-    for spec, episode in played:
-        if spec.goes_on(episode):
-            forks.append(fork_at(game, spec, episode))
-        else:
-            play.episodes.append(spec.trunk(episode))
-    return forks
