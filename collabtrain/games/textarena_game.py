@@ -5,6 +5,7 @@ import random
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import entry_points
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,7 @@ from collabtrain.games.game import Chat
 from collabtrain.games.python_game import PythonGame
 
 PREFIX = "textarena:"
-HANABI = "Hanabi-v0"  # TextArena 0.7 has it, but does not register it
+GROUP = "collabtrain.textarena"  # an entry point gives a subclass for an ID that needs its own set-up or score
 
 Heard = tuple[tuple[int, str], ...]  # a sender and a text for each observation. The game itself is -1.
 
@@ -123,24 +124,8 @@ class TextArenaGame(PythonGame):
     def score(self, state: _Table) -> float:
         rewards = set((state.env.state.rewards or {}).values()) if state.done else set()
         if len(rewards) > 1:
-            raise UsageError(f"Its players got different rewards, so it is not cooperative. Try {PREFIX}{HANABI}.")
+            raise UsageError("Its players got different rewards, so it is not cooperative. Choose a game that is.")
         return rewards.pop() if rewards else 0.0
-
-
-@dataclass(frozen=True)
-class _Hanabi(TextArenaGame):
-    """Its rewards call every game short of 25 a draw, so the score is read from the table."""
-
-    metric = "fireworks"
-    score_range = (0.0, 25.0)
-
-    def make_env(self) -> Any:
-        from textarena.envs.Hanabi.env import HanabiEnv
-
-        return HanabiEnv()
-
-    def score(self, state: _Table) -> float:
-        return sum(state.env.state.game_state["fireworks"].values())
 
 
 def _listen(table: _Table) -> None:
@@ -154,11 +139,14 @@ def textarena_level(identifier: str) -> type[TextArenaGame]:
         from textarena.envs.registration import ENV_REGISTRY
     except ImportError as error:
         raise UsageError("TextArena is not installed. Install the extra: pip install '.[textarena]'.") from error
-    if identifier not in (HANABI, *ENV_REGISTRY):
-        raise unknown("TextArena game", identifier, [HANABI, *ENV_REGISTRY], "TextArena's documentation")
+    adapted = entry_points(group=GROUP)
+    known = [*sorted(adapted.names), *ENV_REGISTRY]
+    if identifier not in known:
+        raise unknown("TextArena game", identifier, known, "TextArena's documentation")
+    base = adapted[identifier].load() if identifier in adapted.names else TextArenaGame
 
     @dataclass(frozen=True)
-    class Level(_Hanabi if identifier == HANABI else TextArenaGame):  # type: ignore[misc]
+    class Level(base):  # type: ignore[misc, valid-type]
         name = PREFIX + identifier
         environment = identifier
 
