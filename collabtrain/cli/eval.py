@@ -72,11 +72,13 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
     from collabtrain.report.page import REPORT
     from collabtrain.runs.curve import checkpoints_of, evaluate_checkpoints
 
-    processes.prepare_process(flags.threads)
+    processes.prepare_jax()
     processes.join_launch()
     source = str(max(checkpoints_of(flags.player).items())[1]) if flags.checkpoints else flags.player
     split = "validation" if flags.checkpoints else flags.split or "test"
     game = options.game_from(flags, source, split)
+    _refuse_early(flags, game)
+    processes.prepare_process(flags.threads)
     for name in filter(None, [source, flags.partner, flags.relay, *flags.cross_play]):
         check_context(game, name, flags.max_new_tokens, flags.base_model)
     if not flags.tasks:
@@ -93,6 +95,23 @@ def evaluate(parser: Parser, argv: Sequence[str]) -> None:
         player = load_once(flags.player)
         show_results(collabtrain.evaluate(game, player, split=split, output_dir=flags.output_dir, **plan))
     say(f"Report: {flags.output_dir / REPORT}")
+
+
+def _refuse_early(flags: argparse.Namespace, game: "Game") -> None:
+    """Some of `evaluate`'s checks, before torch is imported or any player is loaded."""
+    from collabtrain.evaluation.lineups import plan_lineups
+    from collabtrain.games.registry import address_of
+    from collabtrain.players import Scripted
+    from collabtrain.records.folders import check_folder
+    from collabtrain.runs.evaluate import check_counts
+
+    check_counts(1 if flags.episodes is None else flags.episodes, flags.samples_per_task, flags.batch_size)
+    if not game.is_program:  # whose seats follow from its players
+        anyone = Scripted("silent")
+        plan_lineups(game, anyone, flags.partner and anyone, flags.settings, grader=flags.grader and anyone)
+    if flags.output_dir:
+        job = {} if flags.checkpoints else {"game": address_of(game), "level": game.level, "seed": flags.seed}
+        processes.on_first(check_folder, flags.output_dir, job, True)
 
 
 def _plan(flags: argparse.Namespace, game: "Game", load: Callable[[str], object]) -> dict[str, Any]:

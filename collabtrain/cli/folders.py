@@ -8,7 +8,7 @@ from typing import Any
 import collabtrain
 from collabtrain.cli.options import Parser
 from collabtrain.errors import UsageError
-from collabtrain.processes import prepare_process
+from collabtrain.processes import prepare_jax
 from collabtrain.terminal import say
 
 
@@ -83,7 +83,7 @@ def report(parser: Parser, argv: Sequence[str]) -> None:
 
     from collabtrain.report.page import REPORT, write_report
 
-    prepare_process()
+    prepare_jax()
     output = flags.output or (flags.folders[0] if len(flags.folders) == 1 else Path()) / REPORT
     write_report(flags.folders, output)
     say(f"Report: {output}")
@@ -107,7 +107,7 @@ def publish(parser: Parser, argv: Sequence[str]) -> None:
 
     from transformers.utils.logging import disable_progress_bar
 
-    prepare_process()
+    prepare_jax()
     disable_progress_bar()
     where = collabtrain.publish(**vars(flags))
     say(f"Wrote {where}. Nothing was uploaded." if flags.dry_run else f"Published: {where}")

@@ -8,8 +8,6 @@ from collabtrain.errors import UsageError
 from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.store import RESULTS, SUMMARY
 from collabtrain.evaluation.team_loading import training_record
-from collabtrain.models.adapter_weights import read_weights, weights_hash
-from collabtrain.models.adapters import adapter_folder, adapter_names
 from collabtrain.players.loading import model_folder
 from collabtrain.records import PlayerDescription, TrainedWith
 from collabtrain.records.files import PathLike
@@ -29,6 +27,9 @@ class Adapter:
             raise UsageError(
                 f"{source} is no run, checkpoint or adapter folder. Name one that has adapter_config.json."
             )
+        from collabtrain.models.adapter_weights import read_weights, weights_hash
+        from collabtrain.models.adapters import adapter_folder, adapter_names
+
         trained = training_record(str(folder))
         names = dict.fromkeys(adapter_names(trained.get("roles", [""])))
         hashes = {name: weights_hash(read_weights(adapter_folder(folder, name))) for name in names}

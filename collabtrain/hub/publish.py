@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from huggingface_hub import get_token
 
@@ -13,17 +13,17 @@ from collabtrain.episode import episode_lines, read_episodes
 from collabtrain.errors import UsageError
 from collabtrain.evaluation.finished import Finished
 from collabtrain.evaluation.store import EPISODES
-from collabtrain.hub import allowed, card, privacy
+from collabtrain.hub import allowed, privacy
 from collabtrain.hub.evidence import Adapter, evidence_of
-from collabtrain.hub.recipe import Recipe
 from collabtrain.hub.upload import Repository, check_repo_id, licence_of
-from collabtrain.hub.weights import Base, base_of, write_weights
-from collabtrain.models.loading import adapter_config
 from collabtrain.players.loading import TRAINED_WITH
 from collabtrain.records import PlayerDescription, RunJob, TrainedWith
 from collabtrain.records.files import PathLike, read_json, whole_folder, write_json, write_text
 from collabtrain.records.folders import JOB
 from collabtrain.report.page import REPORT, write_report
+
+if TYPE_CHECKING:  # what needs torch is imported late, so that a refusal does not wait for it
+    from collabtrain.hub.weights import Base
 
 
 def publish(
@@ -76,6 +76,9 @@ def publish(
         raise UsageError(f"{dry_run} is not empty. Give --dry_run a new folder.")
     adapter = None if dataset else Adapter.read(source)
     evidence = evidence_of(adapter, results) if adapter else [Finished.read(source)]
+
+    from collabtrain.hub.weights import base_of
+
     base = adapter and base_of(adapter, base_model)
     repository = Repository(repo_id, "dataset" if dataset else "model", public, token) if dry_run is None else None
 
@@ -96,8 +99,13 @@ def publish(
 
 
 def _write_model(
-    repo_id: str, adapter: Adapter, evidence: Sequence[Finished], base: Base, merge: bool, folder: Path
+    repo_id: str, adapter: Adapter, evidence: Sequence[Finished], base: "Base", merge: bool, folder: Path
 ) -> None:
+    from collabtrain.hub import card
+    from collabtrain.hub.recipe import Recipe
+    from collabtrain.hub.weights import write_weights
+    from collabtrain.models.loading import adapter_config
+
     recorded = adapter_config(str(adapter.folder)).base_model_name_or_path
 
     def name_for(player: PlayerDescription) -> str | None:
@@ -134,6 +142,8 @@ def _write_model(
 
 
 def _write_dataset(repo_id: str, evidence: Finished, folder: Path) -> None:
+    from collabtrain.hub import card
+
     evidence, episodes = privacy.scrubbed(evidence, lambda player: None, read_episodes(Path(evidence.folder, EPISODES)))
     write_json(folder / evidence.file, evidence.record)
     write_text(folder / EPISODES, episode_lines(episodes))

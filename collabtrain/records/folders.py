@@ -16,6 +16,7 @@ from collabtrain.records.migrate import may_be_unrecorded
 
 JOB = "job.json"
 _SERVED = "served"  # adapters that a vLLM server read before the job began
+_ELSEWHERE = "Choose another --output_dir"
 _DIGEST = "_digest"  # ends the key of a `source_digest`
 
 
@@ -33,23 +34,27 @@ def claim(folder: Path, job: Mapping[str, Any], resume: bool = True, rewrite: bo
         lock.release()
 
 
-def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> None:
-    elsewhere = "Choose another --output_dir"
+def check_folder(folder: Path, job: Mapping[str, Any], resume: bool) -> None:
+    """Refuses what `claim` would, and writes nothing. `job` may be only a part of one."""
     if folder.exists() and not folder.is_dir():
-        raise UsageError(f"{folder} is a file. {elsewhere}.")
+        raise UsageError(f"{folder} is a file. {_ELSEWHERE}.")
     if (folder / JOB).exists():
         if not resume:
-            raise UsageError(f"{folder} already holds a run. {elsewhere}, or add --resume_from_checkpoint.")
+            raise UsageError(f"{folder} already holds a run. {_ELSEWHERE}, or add --resume_from_checkpoint.")
         stored = read_json(folder / JOB)
         if difference := _difference({key: stored[key] for key in job if key in stored}, job, ""):
-            raise UsageError(f"{folder} holds a different job: {difference}. {elsewhere}, or repeat its settings.")
+            raise UsageError(f"{folder} holds a different job: {difference}. {_ELSEWHERE}, or repeat its settings.")
     elif folder.exists() and any(not path.name.startswith(".") and path.name != _SERVED for path in folder.iterdir()):
-        raise UsageError(f"{folder} holds other files. {elsewhere}.")
+        raise UsageError(f"{folder} holds other files. {_ELSEWHERE}.")
+
+
+def _claim(folder: Path, job: dict[str, Any], resume: bool, lock: FileLock) -> None:
+    check_folder(folder, job, resume)
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise UsageError(f"Another process is writing to {folder}. {elsewhere}, or let it finish.") from None
+        raise UsageError(f"Another process is writing to {folder}. {_ELSEWHERE}, or let it finish.") from None
 
 
 def _difference(stored: Any, wanted: Any, name: str) -> str | None:

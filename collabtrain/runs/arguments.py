@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from collabtrain.runs.flag_names import refuse_misspelt
 from collabtrain.terminal import say
+from collabtrain.training.flag_names import refuse_misspelt
 
 if TYPE_CHECKING:
     from collabtrain.runs.job_arguments import JobArguments

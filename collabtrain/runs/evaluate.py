@@ -107,10 +107,7 @@ def evaluate(
     given, split = ([], split) if tasks is None else read_tasks(game, tasks, seed)
     if episodes is None:
         episodes = len(given) or at_most(game.env, split, game.episodes)
-    if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
-        raise UsageError(
-            f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
-        )
+    check_counts(episodes, samples_per_task, batch_size)
     swapped = "swapped" in settings
     played = given or tasks_to_play(game, split, seed, episodes, swapped)
     if len(played) < episodes:
@@ -167,6 +164,13 @@ def evaluate(
     drifting = first if drift else None
     schedule = Schedule(lineups, played, episodes, samples_per_task, seed, batch_size, judge, drifting, referee)
     return carry_out(game, job, schedule.batches, output_dir, progress, report)
+
+
+def check_counts(episodes: int, samples_per_task: int, batch_size: int) -> None:
+    if min(episodes, samples_per_task, batch_size) < 1 or episodes * samples_per_task > MAX_EPISODES:
+        raise UsageError(
+            f"episodes, samples_per_task and batch_size must be at least 1, with at most {MAX_EPISODES} episodes."
+        )
 
 
 def carry_out(

@@ -3,14 +3,82 @@
 import re
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
+from collabtrain.errors import unknown
 from collabtrain.games.game import Game, has_twin_prompt
 from collabtrain.games.presets import Flags
+from collabtrain.games.registry import level_for
 from collabtrain.rl.mix import read_entry
 from collabtrain.rl.starts import RandomStarts
-from collabtrain.training.config import DEFAULTS
-from collabtrain.training.config_checks import ADAM_SETTINGS, idle_settings
+from collabtrain.runs.game_flags import with_fixed_agents
+from collabtrain.training.clashes import ADAM_SETTINGS, idle_settings
+from collabtrain.training.own_settings import ITERATIONS, OWN_DEFAULTS
+from collabtrain.training.setting_types import as_switch
+
+Levels = Mapping[str, type[Game]]
+
+
+def presets_for(levels: Levels, given: Flags) -> Mapping[str, Mapping[str, Any]]:
+    """The presets on offer. A program has its own, and its level is noted in `given`."""
+    first = next(iter(levels.values()))
+    kind = levels.get(level_for(levels, given.get("level"), given["game_args"]), first)
+    presets = (kind if kind.is_program else first).presets
+    if kind.is_program:
+        given["level"] = kind.level
+    if given.get("preset") not in (None, "none", *presets):
+        raise unknown("preset", given["preset"], presets)
+    return presets
+
+
+def folder_for(game: str, preset_name: str, preset: Flags, given: Flags) -> str:
+    if given.get("output_dir"):
+        return given["output_dir"]
+    checkpoint = given.get("resume_from_checkpoint")
+    if checkpoint and Path(checkpoint, "trainer_state.json").is_file():
+        return str(Path(checkpoint).parent)
+    if "output_dir" in preset:
+        return preset["output_dir"]
+    name = game.rpartition(":")[2].lower()
+    return f"runs/{name}-ppo-{preset_name}" if given.get("algo") == "ppo" else f"runs/{name}-{preset_name}"
+
+
+def merged(preset: Flags, found: Flags, recorded: Flags, given: Flags, levels: Levels) -> Flags:
+    """A job's settings. `found` is what the hardware and an existing adapter change in the preset."""
+    values = with_fixed_agents(override(_implied(preset, found, recorded, given, levels), given))
+    return values | {"game_args": _with_switches(values["game_args"], _level(values.get("level"), levels))}
+
+
+def _implied(preset: Flags, found: Flags, recorded: Flags, given: Flags, levels: Levels) -> Flags:
+    """All that lies between the defaults and the user's own settings."""
+    algo = (OWN_DEFAULTS | recorded | given)["algo"]
+    plain = {"algo": algo, "num_iterations": ITERATIONS[algo]}
+    shared = {name: value for name, value in preset.items() if name not in ("ppo", "twin")}
+    implied = override(shared | plain, preset.get("ppo", {})) if algo == "ppo" else override(plain, shared)
+    level = _level(given.get("level") or (implied | recorded).get("level"), levels)
+    if level and implied.get("credit") == "twin" and not recorded:
+        implied["credit"] = credit_in_place_of_twin(given, level) or "twin"
+    if algo == "grpo" and (implied | recorded | given).get("credit") == "twin":
+        implied = override(implied, preset.get("twin", {}))
+    implied = override(implied, found)
+    if given.get("mix"):
+        implied = without_token_limits(implied)
+    implied |= recorded
+    if level and level is not _level(implied.get("level"), levels):
+        implied = fit_level(implied, level)
+    if level and not recorded:
+        implied = fit_scripts(implied, given, level)
+    return fit_given(implied, given)
+
+
+def _level(name: str | None, levels: Levels) -> type[Game] | None:
+    return levels.get(name.lower()) if name else next(iter(levels.values()))
+
+
+def _with_switches(game_args: Flags, level: type[Game] | None) -> Flags:
+    switches = {field.name for field in fields(level) if isinstance(field.default, bool)} if level else set()
+    return {name: as_switch(value) if name in switches else value for name, value in game_args.items()}
 
 
 def override(lower: Mapping[str, Any], upper: Mapping[str, Any]) -> Flags:
@@ -70,10 +138,10 @@ def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
         fitted.pop("warm_start_solo_script", None)
     if given.get("mix"):  # another game's opening may be all that its seat says
         fitted.pop("hard_skip", None)
-    settings = DEFAULTS | fitted | given
+    settings = OWN_DEFAULTS | fitted | given
     if RandomStarts(lead_in=settings["lead_in"]).missing_scripts(level):
         fitted.pop("warm_start_hard_share", None)
-        fitted["hard_share"] = DEFAULTS["hard_share"] if settings["mix"] else 0.0
+        fitted["hard_share"] = OWN_DEFAULTS["hard_share"] if settings["mix"] else 0.0
     if settings["warm_start_steps"] and not settings["warm_start_episodes"]:
         shows_solo = has_twin and settings["warm_start_solo_script"] in level.scripts
         shows_team = settings["warm_start_team_script"] in level.scripts
@@ -107,7 +175,7 @@ def fit_given(implied: Flags, given: Flags) -> Flags:
         fitted.pop("max_completion_length", None)
     if 0 in given.get("frozen_seats", ()):  # seat 0 plays the solo episodes
         fitted.pop("solo_share", None)
-    while idle := fitted.keys() & idle_settings(DEFAULTS | fitted | given):  # one that goes may leave others idle
+    while idle := fitted.keys() & idle_settings(OWN_DEFAULTS | fitted | given):  # one that goes may leave others idle
         fitted = {name: value for name, value in fitted.items() if name not in idle}
     return fitted
 

@@ -8,7 +8,7 @@ from typing import Any
 from collabtrain.episode import is_of_program
 from collabtrain.errors import UsageError
 from collabtrain.games.program_game import with_agents
-from collabtrain.games.registry import CODE, WITHHELD, game_levels
+from collabtrain.games.registry import CODE, WITHHELD, game_levels, load_game
 from collabtrain.records import answers
 from collabtrain.records.files import read_prompts
 
@@ -43,6 +43,14 @@ def read_game_args(game: str, flags: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"--{name} is {value!r}, but in --game_args it is {game_args[name]!r}. Give only one.")
         game_args[name] = value
     return game_args
+
+
+def game_faults(game: str, values: Mapping[str, Any]) -> list[str]:
+    try:
+        load_game(game, values.get("level"), **values["game_args"])
+    except UsageError as error:
+        return [str(error)]
+    return []
 
 
 def read_agents(entries: Sequence[str], is_program: bool) -> dict[str, str]:

@@ -2,39 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any
 
 from trl import ModelConfig
 
 from collabtrain.games.presets import Flags
-from collabtrain.training.setting_types import ANY_CASE, Count, setting
+from collabtrain.runs.given import JobSettings
 
 
 @dataclass
-class JobArguments(ModelConfig):
+class JobArguments(JobSettings, ModelConfig):
     """TRL's model flags, and those that choose the game."""
 
-    preset: Annotated[str, ANY_CASE] | None = setting(None, "A training budget, or none. Default: by hardware.")
-    config: str | None = setting(None, "A YAML file of flags, without their dashes.")
-    level: Annotated[str, ANY_CASE] | None = setting(None, "The game's level.")
-    game_args: dict[str, Any] = setting({}, "The game's settings, as JSON.")
-    dataset_name: str | None = setting(None, "The file or Hub id of a game that reads rows.")
-    dataset_config: str | None = setting(None, "One of that dataset's configs.")
-    views: list[str] | None = setting(None, "The column that each agent sees, or one column of lists.")
-    answer: str | None = setting(None, "The column with the right answer, or none for a teacher's answers.")
-    teacher: str | None = setting(None, "With --answer none, any player. Default: the base model.")
-    program: str | None = setting(None, "Your own agents: module:function, of a row and an OpenAI client.")
-    solo_program: str | None = setting(None, "A program in which one agent sees everything, for the gap.")
-    agent: list[str] = setting([], "NAME=PLAYER: it plays that agent of the program, and is not trained.")
-    scorer: str | None = setting(None, "module:function, which scores an answer from 0 to 1.")
-    judge: str | None = setting(None, "Any player, who scores a program's runs by the rubric.")
-    rubric: str | None = setting(None, "A text file that says what makes an answer good.")
-    prompts: dict[Any, Any] | str | None = setting(None, "A YAML file that replaces the game's wording.")
-    wording: Literal["full", "terse"] | None = setting(None, "Where prompts are terse, full gives the rules.")
-    reward_funcs: list[Any] = setting([], "Your own rewards, as module:function.")
-    threads: Count | None = setting(None, "CPU threads of each process. Default: all cores.")
-    lora_r: Count = setting(16, "The adapter's rank.")
-    lora_target_modules: list[str] | None = setting(None, "Default: all linear layers.")
     use_peft: bool = True
     lora_dropout: float = 0.0
 

@@ -5,7 +5,7 @@ change in it, what a resumed run recorded, the config file, and the flags or key
 so only they can be refused: any other setting gives way where it does not fit.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ import torch
 from transformers.utils.logging import disable_progress_bar
 from trl import get_quantization_config
 
-from collabtrain.errors import UsageError, first_line, refuse_all, unknown
+from collabtrain.errors import UsageError, first_line, refuse_all
 from collabtrain.games.game import Game
 from collabtrain.games.presets import Flags
-from collabtrain.games.registry import game_levels, level_for, load_game
+from collabtrain.games.registry import game_levels, load_game
 from collabtrain.games.tasks import at_most, listed_tasks
 from collabtrain.models.loading import adapter_config, is_adapter
 from collabtrain.models.precision import gpu_has_bf16
@@ -25,25 +25,16 @@ from collabtrain.players.context import check_context
 from collabtrain.players.loading import model_folder, trained_with
 from collabtrain.processes import prepare_process
 from collabtrain.records.files import PathLike
-from collabtrain.runs.fitting import (
-    credit_in_place_of_twin,
-    fit_given,
-    fit_level,
-    fit_scripts,
-    override,
-    without_token_limits,
-)
-from collabtrain.runs.flags import read_given
-from collabtrain.runs.game_flags import has_no_labels, inherited, with_default_teacher, with_fixed_agents
+from collabtrain.runs.fitting import folder_for, merged, presets_for
+from collabtrain.runs.flags import all_settings
+from collabtrain.runs.game_flags import game_faults, has_no_labels, inherited, with_default_teacher
+from collabtrain.runs.given import read_given
 from collabtrain.runs.job_arguments import JobArguments, job_faults
 from collabtrain.runs.recorded import recorded_settings
 from collabtrain.terminal import say
-from collabtrain.training.config import CADENCES, DEFAULTS, ITERATIONS, CollabConfig, whole_rollouts
+from collabtrain.training.config import CADENCES, DEFAULTS, CollabConfig, whole_rollouts
 from collabtrain.training.config_checks import find_faults
 from collabtrain.training.engines import vllm_faults
-from collabtrain.training.setting_types import as_switch
-
-Levels = Mapping[str, type[Game]]
 
 
 def load_settings(
@@ -79,29 +70,24 @@ def load_settings(
 def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") -> tuple[CollabConfig, JobArguments]:
     """`load_settings`, for flags or keywords. `algo` is the program's choice, which they and the file may change."""
     levels = game_levels(game)
-    given, unread = read_given(game, written, algo)
+    given, unread = read_given(game, written, algo, all_settings())
     given = _with_adapter_apart(given)
     on_gpu = torch.cuda.is_available() and not given.get("use_cpu")
     preset_name = given.get("preset") or ("gpu" if on_gpu else "cpu")
-    first = next(iter(levels.values()))
-    kind = levels.get(level_for(levels, given.get("level"), given["game_args"]), first)
-    presets = (kind if kind.is_program else first).presets
-    if kind.is_program:
-        given["level"] = kind.level
-    if given.get("preset") not in (None, "none", *presets):
-        raise unknown("preset", preset_name, presets)
-    preset = dict(presets.get(preset_name, {}))
-    folder = given.get("output_dir") or _default_folder(game, preset_name, preset, given)
+    preset = dict(presets_for(levels, given).get(preset_name, {}))
+    folder = folder_for(game, preset_name, preset, given)
     recorded = recorded_settings(folder, levels, preset, given)
 
-    values = override(_implied(preset, recorded, given, levels, on_gpu), given)
-    values = with_fixed_agents(values)
+    found: Flags = {} if on_gpu and gpu_has_bf16() else {"bf16": False, "dtype": "float32"}
+    if given.get("init_adapter"):
+        found |= _from_adapter(given["init_adapter"], given["game_args"])
+    values = merged(preset, found, recorded, given, levels)
     values |= {"preset": preset_name, "output_dir": folder}
-    values["game_args"] = _with_switches(values["game_args"], _level(values.get("level"), levels))
     faults = [*unread, *find_faults(DEFAULTS | values, DEFAULTS), *job_faults(values, given)]
-    if faults:
+    if faults:  # those of the game and of vLLM alone stop nothing here, since a program may mend them
         # Where its settings could not be read, loading the game would only report what follows from that.
-        refuse_all([*faults, *_later_faults(game, values, "game_args" in unread.values())], given.get("config"))
+        faults += [] if "game_args" in unread.values() else game_faults(game, values)
+        refuse_all([*faults, *vllm_faults(DEFAULTS | values)], given.get("config"))
 
     wording = given.get("wording") if recorded else values.get("wording")  # a run has recorded its prompts
     if wording == "full":
@@ -126,41 +112,6 @@ def merge_settings(game: str, written: Mapping[str, Any], algo: str = "grpo") ->
     level = f"{game}/{job.level}" if job.level else game
     say(f"{origin}: {args.algo.upper()} of {job.model_name_or_path} on {level}, in {job.dtype}, on {where}.")
     return args, job
-
-
-def _implied(preset: Flags, recorded: Flags, given: Flags, levels: Levels, on_gpu: bool) -> Flags:
-    """All that lies between the defaults and the user's own settings."""
-    algo = (DEFAULTS | recorded | given)["algo"]
-    plain = {"algo": algo, "num_iterations": ITERATIONS[algo]}
-    shared = {name: value for name, value in preset.items() if name not in ("ppo", "twin")}
-    implied = override(shared | plain, preset.get("ppo", {})) if algo == "ppo" else override(plain, shared)
-    level = _level(given.get("level") or (implied | recorded).get("level"), levels)
-    if level and implied.get("credit") == "twin" and not recorded:
-        implied["credit"] = credit_in_place_of_twin(given, level) or "twin"
-    if algo == "grpo" and (implied | recorded | given).get("credit") == "twin":
-        implied = override(implied, preset.get("twin", {}))
-    if not on_gpu or not gpu_has_bf16():
-        implied |= {"bf16": False, "dtype": "float32"}
-    if given.get("init_adapter"):
-        implied = override(implied, _from_adapter(given["init_adapter"], given["game_args"]))
-    if given.get("mix"):
-        implied = without_token_limits(implied)
-    implied |= recorded
-    if level and level is not _level(implied.get("level"), levels):
-        implied = fit_level(implied, level)
-    if level and not recorded:
-        implied = fit_scripts(implied, given, level)
-    return fit_given(implied, given)
-
-
-def _default_folder(game: str, preset_name: str, preset: Flags, given: Flags) -> str:
-    checkpoint = given.get("resume_from_checkpoint")
-    if checkpoint and Path(checkpoint, "trainer_state.json").is_file():
-        return str(Path(checkpoint).parent)
-    if "output_dir" in preset:
-        return preset["output_dir"]
-    name = game.rpartition(":")[2].lower()
-    return f"runs/{name}-ppo-{preset_name}" if given.get("algo") == "ppo" else f"runs/{name}-{preset_name}"
 
 
 def _with_adapter_apart(given: Flags) -> Flags:
@@ -189,10 +140,6 @@ def _from_adapter(adapter: str, game_args: Flags) -> Flags:
     return implied
 
 
-def _level(name: str | None, levels: Levels) -> type[Game] | None:
-    return levels.get(name.lower()) if name else next(iter(levels.values()))
-
-
 def _load_game(game: str, values: Flags) -> Game:
     return load_game(game, values.get("level"), **values["game_args"])
 
@@ -216,21 +163,6 @@ def _split_sizes(game: Game, values: Flags, given: Flags) -> Flags:
         counts[name] = given.get(name) or at_most(game.env, split, values.get(name, DEFAULTS[name]))
         listed_tasks(game.env, split, 0, counts[name])
     return counts
-
-
-def _with_switches(game_args: Flags, level: type[Game] | None) -> Flags:
-    switches = {field.name for field in fields(level) if isinstance(field.default, bool)} if level else set()
-    return {name: as_switch(value) if name in switches else value for name, value in game_args.items()}
-
-
-def _later_faults(game: str, values: Flags, skip_game: bool) -> Iterator[str]:
-    """What the next launch would be refused for. These alone stop nothing here, since a program may mend them."""
-    try:
-        if not skip_game:
-            _load_game(game, values)
-    except UsageError as error:
-        yield str(error)
-    yield from vllm_faults(DEFAULTS | values)
 
 
 def _build(values: Flags) -> tuple[CollabConfig, JobArguments]:

@@ -3,11 +3,11 @@
 import functools
 import json
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import MISSING, field, fields
 from datetime import date
 from enum import Enum
 from os import PathLike
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
 
@@ -26,8 +26,6 @@ def _as_json(value: object) -> object:
 ANY_CASE = BeforeValidator(_lower)
 NOT_EMPTY = Field(min_length=1)
 
-Algo = Annotated[Literal["grpo", "ppo"], ANY_CASE]
-CreditName = Annotated[Literal["episode", "message", "listener", "twin", "quote"], ANY_CASE]
 Count = Annotated[int, Field(ge=1)]
 Episodes = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -75,6 +73,13 @@ def setting(default: object, text: str) -> Any:
     if isinstance(default, list | dict):
         return field(default_factory=default.copy, metadata={"help": text})
     return field(default=default, metadata={"help": text})
+
+
+def defaults_of(settings: type) -> dict[str, Any]:
+    return {
+        each.name: each.default if each.default_factory is MISSING else each.default_factory()
+        for each in fields(settings)
+    }
 
 
 def read_as(kind: Any, name: str, value: object) -> Any:
