@@ -12,6 +12,7 @@ from trl import GRPOConfig, GRPOTrainer
 from collabtrain import Continuation, Scorer
 from collabtrain.engine.decoding import ModelSampler
 from collabtrain.games.tasks import derive_seed
+from collabtrain.models.precision import cpu_autocast
 from collabtrain.players.local import LocalModel
 from collabtrain.rl.mix import read_mix
 from collabtrain.rl.rewards import Rewards
@@ -45,12 +46,12 @@ def _passes(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def measure_trl(workload: Workload, recording: Recording) -> dict[str, float]:
-    model, tokenizer, game, args = workload.prepare()
+    model, tokenizer, game, args = workload.prepare("bfloat16" if workload.bf16 else "float32")
     meter, passes = Meter(model), _passes(recording.rows)
     config = GRPOConfig(
         args.output_dir,
         use_cpu=True,
-        bf16=False,
+        bf16=workload.bf16,
         activation_checkpointing=False,
         disable_dropout=True,
         num_generations=ROWS_A_PASS,
@@ -70,7 +71,8 @@ def measure_trl(workload: Workload, recording: Recording) -> dict[str, float]:
             (step,) = steps_for(read_mix(game, []), args, Rewards([], None)).values()
             scorer = Scorer(ModelSampler(model, share_prefixes=False), player.encoder, args.temperature, player.context)
             policy = Policy(player, scorer, {"self": player, "frozen": player})
-            step.play(policy, args.tasks_per_step, derive_seed(args.seed, "rollout", 0))
+            with cpu_autocast(workload.bf16):
+                step.play(policy, args.tasks_per_step, derive_seed(args.seed, "rollout", 0))
             meter.rollout_seconds = time.perf_counter() - began
         rows = passes.pop()
         cut = min(row.trained.index(True) for row in rows)  # TRL does not project a prompt to the vocabulary

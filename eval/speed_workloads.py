@@ -42,18 +42,19 @@ class Workload:
     threads: int
     rows: str | None = None  # XQuAD's file
     model: str = MODEL
+    bf16: bool = False
 
-    def prepare(self) -> tuple[Any, Any, Game, CollabConfig]:
-        """The pretrained model with a new adapter, in fp32. Its messages all differ, so few tokens can be shared."""
+    def prepare(self, dtype: str = "float32") -> tuple[Any, Any, Game, CollabConfig]:
+        """The pretrained model with a new adapter. Its messages all differ, so few tokens can be shared."""
         prepare_process(self.threads)
         set_seed(0)
         lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
-        model = get_peft_model(load_model(self.model, dtype="float32"), lora)
+        model = get_peft_model(load_model(self.model, dtype=dtype), lora)
         game: Game = RealRules() if self.name == "rules" else load_game("ask")
         if self.name == "xquad":
             game = load_game("dataset", dataset_name=self.rows, group="title")
         settings = {"max_steps": 1, "hard_share": 0.0, "save_strategy": "no", "seed": 0} | SETTINGS[self.name]
-        args = CollabConfig(tempfile.mkdtemp(), use_cpu=True, disable_tqdm=True, **settings)
+        args = CollabConfig(tempfile.mkdtemp(), use_cpu=True, cpu_bf16=self.bf16, disable_tqdm=True, **settings)
         RandomStarts(hard_share=0.0).draw(game, 1, 0)  # no side is timed compiling the environment
         return model, load_tokenizer(self.model), game, args
 

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -129,6 +130,20 @@ def test_trl_replays_our_step_and_scores_the_same_keys_with_no_shared_prefix(lla
     theirs = importlib.import_module("speed_trl").measure_trl(workload, recording)
     assert scored[False] == scored[True]
     assert 1 <= ours["tokens_over_distinct"] < 1.5 < theirs["tokens_over_distinct"]
+
+
+def test_a_part_of_the_benchmark_joins_those_that_were_stored(llama_folder, tmp_path, monkeypatch, capsys):
+    speed = importlib.import_module("speed")
+    monkeypatch.setattr(speed, "own_process", ThreadPoolExecutor)  # a new process would import torch again
+    output = tmp_path / "speed.json"
+    earlier = {"turns": [{"speedup": 2.0}, {"speedup": 5.0}, {"speedup": 3.0}], "model": "other", "threads": 2}
+    output.write_text(json.dumps({"format": 1, "cases": {"ask": earlier}}))
+    flags = "--parts pass --precisions fp32 --repeats 1 --threads 1"
+    speed.main(["--output", str(output), "--model", llama_folder, *flags.split()])
+    stored = json.loads(output.read_text())
+    assert stored["speedup"] == {"ask": 3.0} and stored["pass_over_linears"]["decoding, fp32"] > 1
+    printed = capsys.readouterr().out
+    assert "| ask | other | 2 | speedup | 3.00 | 2.00 to 5.00 |" in printed and "| decoding, fp32 |" in printed
 
 
 @pytest.mark.parametrize("arm", ["twin", "no-quotes", "pipeline", "outcome"])
