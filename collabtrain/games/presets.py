@@ -88,7 +88,7 @@ def make_presets(cpu: Flags | None = None, gpu: Flags | None = None, smoke: Flag
     if "warm_start_team_script" not in cpu:  # team play is demonstrated only when asked for
         cpu.setdefault("warm_start_solo_share", 1.0)
     gpu, smoke = _GPU | (gpu or {}), _SMOKE | (smoke or {})
-    cpu["twin"] = _TWIN | {"cpu_bf16": True} | cpu.get("twin", {})
+    cpu["twin"] = _TWIN | {"cpu_bf16": True, "twin_steps": 400} | cpu.get("twin", {})
     gpu["twin"] = _TWIN | {"warm_start_batch_size": 16, "tasks_per_step": 16} | gpu.get("twin", {})
     brief = {"cpu_bf16": False, "twin_steps": 2} | {name: smoke[name] for name in smoke.keys() & _TWIN}
     smoke["twin"] = cpu["twin"] | brief | smoke.get("twin", {})

@@ -257,11 +257,15 @@ class CollabTrainer(WholeCheckpoints, GRPOTrainer):
             self.save_adapter(adapter)
 
     def _teach_twin(self) -> bool:
-        def backward(rows: Sequence[Row]) -> None:
+        def backward(rows: Sequence[Row]) -> float:
+            total = 0.0
             for each in plan_passes(rows, self.roles.adapters, self.args, self._share_prefixes):
                 if each.loss == "cross_entropy":
                     with replaced_forwards(self._fused):
-                        (self._loss(self.model, each) * each.scale).backward()
+                        loss = self._loss(self.model, each)
+                        (loss * each.scale).backward()
+                    total += loss.item()
+            return total
 
         games = [entry.game for entry in self.mix]
         twin = functools.partial(self._policies.twin, self.roles.adapters)

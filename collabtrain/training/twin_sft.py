@@ -1,12 +1,12 @@
 """Teaching the twin: SFT on the keys of solo play, in rounds, until its loss on validation tasks stops falling."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import torch
 from accelerate.utils import reduce
@@ -30,14 +30,22 @@ from collabtrain.training.roles import Roles
 from collabtrain.training.twin_check import Keyed, warn_of_unused_views
 
 FOLDER = "twin"
-LOSSES = "losses.json"  # on validation, at the start and after each round
+ROUNDS = "rounds.json"
 FIRST_ROUND = 12  # steps
 GROWTH = 1.25  # from round to round, so that a slow learner is given longer
-EPOCHS = 2  # over a fixed stock; a twin that knows the keys by heart cannot tell one message from another
-PATIENCE = 2  # rounds in a row without progress
 PROGRESS = 0.03  # the share by which the loss must fall
+PATIENCE = 120_000  # tokens without progress. A rule is often found after a long plateau, which short rows can afford.
+BY_HEART = 0.5  # a training loss below this share of the best validation loss means that no plateau is left to cross
 DIVERGED = 1e9  # in place of a loss that JSON cannot hold
-SOLVED = 0.05  # nats a key; a twin below this has nothing to learn
+SOLVED = 0.05  # a twin below this loss has nothing to learn
+
+
+class Round(NamedTuple):
+    """The first has no steps. Losses are in nats a key."""
+
+    validation_loss: float
+    training_loss: float = DIVERGED
+    tokens: int = 0
 
 
 @dataclass
@@ -46,68 +54,68 @@ class TwinSft:
     args: CollabConfig
     roles: Roles
     twin: Callable[[], Twin]  # the policy as it is now
-    backward: Callable[[Sequence[Row]], None]
+    backward: Callable[[Sequence[Row]], float]  # gives the sum of their losses
     save: Callable[[Path], None]
 
     def run(self) -> bool:
         """Leaves the model with its best round's weights, and says whether those are new. All processes call this."""
         twin = self.twin()
         held_out = [self._held_out(game, twin) for game in self.games]
-        losses = processes.on_first(self._stored_losses)
-        if not losses:
-            losses = [self._loss(held_out)]
-            self._keep(losses)
-        self.roles.load(self._round(len(losses) - 1))
+        rounds = processes.on_first(self._stored_rounds)
+        if not rounds:
+            rounds = [Round(self._loss(held_out))]
+            self._keep(rounds)
+        self.roles.load(self._folder(len(rounds) - 1))
 
-        while (steps := self._steps_of(len(losses))) and not _is_done(losses):
-            first = sum(self._steps_of(number) for number in range(1, len(losses)))
-            self._train(first, steps, self.args.warm_start_learning_rate / 2 ** _stalls(losses).count(True))
-            losses.append(self._loss(held_out))
-            self._keep(losses)
-            say(f"Teaching the twin, step {first + steps}: validation loss {losses[-2]:.2f} -> {losses[-1]:.2f}")
-        self.roles.load(self._round(_best(losses)))
+        while (steps := self._steps_of(len(rounds))) and not _is_done(rounds):
+            training_loss, tokens = self._train(steps)
+            rounds.append(Round(self._loss(held_out), training_loss, tokens))
+            self._keep(rounds)
+            before, after = (each.validation_loss for each in rounds[-2:])
+            say(f"Teaching the twin, step {steps.stop}: validation loss {before:.2f} -> {after:.2f}")
+        self.roles.load(self._folder(_best(rounds)))
         for game, keyed in zip(self.games, held_out, strict=True):
             warn_of_unused_views(game, keyed, self.twin())
-        return _best(losses) > 0
+        return _best(rounds) > 0
 
-    def _steps_of(self, number: int) -> int:
-        """In that round, counted from 1."""
+    def _steps_of(self, number: int) -> range:
+        """Of that round, counted from 1."""
         before, after = (round(FIRST_ROUND * (GROWTH**rounds - 1) / (GROWTH - 1)) for rounds in (number - 1, number))
-        return min(after, self._most_steps) - min(before, self._most_steps)
+        return range(before, min(after, self.args.twin_steps))
 
-    @functools.cached_property
-    def _most_steps(self) -> int:
-        rows = self.args.twin_steps * self.args.warm_start_batch_size
-        stock = sum(at_most(game.env, "train", rows) for game in self.games)
-        return min(self.args.twin_steps, math.ceil(EPOCHS * stock / self.args.warm_start_batch_size))
-
-    def _train(self, first: int, steps: int, rate: float) -> None:
-        """A round has an optimiser of its own, so that its weights are all that a resumed run needs."""
+    def _train(self, steps: range) -> tuple[float, int]:
+        """Gives the mean loss and the tokens. With a new optimiser for each round, a resumed run needs only weights."""
+        rate = self.args.warm_start_learning_rate
         weights = [weight for weight in self.roles.model.parameters() if weight.requires_grad]
         if self.args.warm_start_optim == "muon":
             optimiser: torch.optim.Optimizer = Muon(weights, rate)
         else:
             optimiser = torch.optim.AdamW(weights, rate, betas=(0.9, 0.98), weight_decay=0.0)
         # The rate falls towards the round's end, so that what is validated is not the last batches' noise.
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1.0, 3 * (1 - step / steps)))
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1.0, 3 * (1 - step / len(steps))))
         self.roles.model.train()
         if self.args.activation_checkpointing:
             self.roles.model.activation_checkpointing_enable()
-        for rows in self._batches(first, steps):
-            self.backward(rows)
+        batches = self._batches(steps)
+        loss = 0.0
+        for rows in batches:
+            loss += self.backward(rows)
             _average_gradients(weights)
             if torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
                 optimiser.step()
             optimiser.zero_grad()
             schedule.step()
+        shares = processes.from_all([len(row.ids) for rows in batches for row in rows])
+        lengths = [length for share in shares for length in share]
+        return _finite(sum(processes.from_all(loss)) / max(1, len(lengths))), sum(lengths)
 
-    def _batches(self, first: int, steps: int) -> list[list[Row]]:
+    def _batches(self, steps: range) -> list[list[Row]]:
         """This process's share of each."""
         size = math.ceil(self.args.warm_start_batch_size / len(self.games))
         twin = self.twin()
-        batches: list[list[Row]] = [[] for _ in range(steps)]
+        batches: list[list[Row]] = [[] for _ in steps]
         for game in self.games:
-            tasks = itertools.islice(self._training_tasks(game), first * size, None)
+            tasks = itertools.islice(self._training_tasks(game), steps.start * size, None)
             for rows in batches:
                 for key in _keys(game, processes.own_share(list(itertools.islice(tasks, size))), twin):
                     rows += sample_rows(key, [1.0])
@@ -133,28 +141,27 @@ class TwinSft:
         for game, keyed in zip(self.games, held_out, strict=True):
             pairs += [(solo_chat(game, start, private_texts(game, start)), key) for start, key in keyed]
         shares = processes.from_all(self.twin().logprobs(pairs))
-        loss = -fmean([logprob for share in shares for logprob in share if logprob is not None] or [0.0])
-        return loss if math.isfinite(loss) else DIVERGED
+        return _finite(-fmean([logprob for share in shares for logprob in share if logprob is not None] or [0.0]))
 
-    def _round(self, number: int) -> Path:
+    def _folder(self, number: int) -> Path:
         return Path(self.args.output_dir, FOLDER, f"round-{number}")
 
-    def _keep(self, losses: Sequence[float]) -> None:
-        self.save(self._round(len(losses) - 1))
-        processes.on_first(self._record, losses)
+    def _keep(self, rounds: Sequence[Round]) -> None:
+        self.save(self._folder(len(rounds) - 1))
+        processes.on_first(self._record, rounds)
 
-    def _record(self, losses: Sequence[float]) -> None:
-        write_json(Path(self.args.output_dir, FOLDER, LOSSES), {"losses": list(losses)})
-        for number in range(len(losses) - 1):
-            if number != _best(losses) and self._round(number).exists():
-                discard_folder(self._round(number))
+    def _record(self, rounds: Sequence[Round]) -> None:
+        write_json(Path(self.args.output_dir, FOLDER, ROUNDS), {"rounds": [each._asdict() for each in rounds]})
+        for number in range(len(rounds) - 1):
+            if number != _best(rounds) and self._folder(number).exists():
+                discard_folder(self._folder(number))
 
-    def _stored_losses(self) -> list[float]:
+    def _stored_rounds(self) -> list[Round]:
         folder = Path(self.args.output_dir, FOLDER)
-        if not (folder / LOSSES).exists() or not keep_if_whole(folder, [f"round-*/{WEIGHTS}"]):
+        if not (folder / ROUNDS).exists() or not keep_if_whole(folder, [f"round-*/{WEIGHTS}"]):
             return []
-        losses = read_json(folder / LOSSES)["losses"]
-        return losses if self._round(len(losses) - 1).exists() and self._round(_best(losses)).exists() else []
+        rounds = [Round(**each) for each in read_json(folder / ROUNDS)["rounds"]]
+        return rounds if self._folder(len(rounds) - 1).exists() and self._folder(_best(rounds)).exists() else []
 
 
 def _average_gradients(weights: Sequence[torch.Tensor]) -> None:
@@ -173,14 +180,24 @@ def _keys(game: Game, tasks: Sequence[Task], twin: Twin) -> list[ScoredTurns]:
     return play.supervised
 
 
-def _best(losses: Sequence[float]) -> int:
-    return losses.index(min(losses))
+def _finite(loss: float) -> float:
+    return loss if math.isfinite(loss) else DIVERGED
 
 
-def _stalls(losses: Sequence[float]) -> list[bool]:
-    """For each round, whether it made no progress."""
-    return [losses[number] > (1 - PROGRESS) * min(losses[:number]) for number in range(1, len(losses))]
+def _best(rounds: Sequence[Round]) -> int:
+    return min(range(len(rounds)), key=lambda number: rounds[number].validation_loss)
 
 
-def _is_done(losses: Sequence[float]) -> bool:
-    return losses[-1] < SOLVED or _stalls(losses)[-PATIENCE:] == [True] * PATIENCE
+def _since_progress(rounds: Sequence[Round]) -> Sequence[Round]:
+    """The last rounds, as far as none of them made progress."""
+    losses = [each.validation_loss for each in rounds]
+    gains = [number for number in range(1, len(rounds)) if losses[number] <= (1 - PROGRESS) * min(losses[:number])]
+    return rounds[max(gains, default=0) + 1 :]
+
+
+def _is_done(rounds: Sequence[Round]) -> bool:
+    if rounds[-1].validation_loss < SOLVED:
+        return True
+    stalled = _since_progress(rounds)
+    knows_by_heart = rounds[-1].training_loss < BY_HEART * rounds[_best(rounds)].validation_loss
+    return bool(stalled) and (knows_by_heart or sum(each.tokens for each in stalled) >= PATIENCE)

@@ -73,13 +73,21 @@ def weights_of(trainer, adapter):
 
 
 @pytest.mark.parametrize(
-    ("losses", "rounds", "best"),
-    [([9, 5, 4, 4.5, 3.99, 1], 4, 4), ([9, 5, 6, 4, 5, 6, 1], 5, 3), ([0.01, 1], 0, 0), ([2, 3, 4, 1], 2, 0)],
+    ("losses", "training_loss", "tokens", "rounds", "best"),
+    [
+        ([9, 5, 4, 4.5, 3.99, 1], 4, 60_000, 4, 4),
+        ([9, 5, 6, 4, 5, 6, 1], 4, 60_000, 5, 3),
+        ([0.01, 1], 4, 60_000, 0, 0),
+        ([2, 3, 4, 1], 4, 60_000, 2, 0),
+        ([9, 5, 5, 6, 5, 5, 0.01, 1], 4, 10_000, 6, 6),  # short rows cross a plateau
+        ([9, 5, 4, 4, 1], 1, 10_000, 3, 2),  # unless they are known by heart
+    ],
 )
 def test_teaching_ends_when_validation_stops_improving_with_the_best_round(
-    losses, rounds, best, game, tmp_path, monkeypatch
+    losses, training_loss, tokens, rounds, best, game, tmp_path, monkeypatch
 ):
     seen = []
+    train = twin_sft.TwinSft._train
 
     def loss(sft, keys):
         seen.append(tiny.weights(sft.roles.model))
@@ -87,10 +95,18 @@ def test_teaching_ends_when_validation_stops_improving_with_the_best_round(
 
     monkeypatch.setattr(twin_sft, "FIRST_ROUND", 1)
     monkeypatch.setattr(twin_sft.TwinSft, "_loss", loss)
+    monkeypatch.setattr(twin_sft.TwinSft, "_train", lambda *given: train(*given) and (training_loss, tokens))
     trainer = tiny.trainer(game, tmp_path / "run", **TWIN | {"twin_steps": 100})
     trainer.warm_start()
     assert len(seen) == rounds + 1 and torch.equal(weights_of(trainer, "default"), seen[best])
     assert ("SFT on the keys" in trainer.taught) == (best > 0)
+
+
+def test_training_and_validation_losses_have_one_unit(game, tmp_path):
+    tiny.trainer(game, tmp_path / "run", **TWIN | {"warm_start_learning_rate": 1e-9}).warm_start()
+    before, after = read_json(tmp_path / "run" / "twin" / "rounds.json")["rounds"]
+    assert after["training_loss"] == pytest.approx(before["validation_loss"], rel=0.2)  # a random model's, on any row
+    assert after["tokens"] > 4 * 20
 
 
 def test_a_run_that_is_stopped_in_teaching_and_again_later_ends_as_an_unbroken_one(game, tmp_path, monkeypatch):
@@ -101,10 +117,11 @@ def test_a_run_that_is_stopped_in_teaching_and_again_later_ends_as_an_unbroken_o
 
     train = twin_sft.TwinSft._train
 
-    def stopping(sft, first, *others):
-        train(sft, first, *others)
-        if first:
+    def stopping(sft, steps):
+        trained = train(sft, steps)
+        if steps.start:
             raise KeyboardInterrupt
+        return trained
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(twin_sft.TwinSft, "_train", stopping)
