@@ -183,10 +183,10 @@ def episodes_of_stage(episodes: list[Episode], stage: str) -> list[Episode]:
 
 
 def scores_by_task(episodes: list[Episode], metric: str) -> dict[str, list[float]]:
-    """Of solo, team and floor, each in the order of the tasks' ids."""
+    """Of each setting, in the order of the tasks' ids."""
     played = by_setting(episodes)
-    scores = paired(*(by_task(played[setting], metric) for setting in SETTINGS))
-    return dict(zip(SETTINGS, scores.round(4).tolist(), strict=True))
+    scores = paired(*(by_task(each, metric) for each in played.values()))
+    return dict(zip(played, scores.round(4).tolist(), strict=True))
 
 
 def stored_scores(run: str, stage: str) -> dict[str, list[float]]:
@@ -210,17 +210,20 @@ def cell(runs: list[str], stage: str, column: str) -> str:
         return show((results["scores"] | {"gap": results["gap"], "lead": results["lead"]})[column])
 
     by_run = [stored_scores(run, stage) for run in runs]
-    scores = {setting: np.array([run[setting] for run in by_run]) for setting in SETTINGS}  # by run and task
+
+    def scores(setting: str) -> np.ndarray:
+        return np.array([run[setting] for run in by_run])  # by run and task
+
     worst, best = bounds = tuple(results["score_range"])
     if column == "reached":
-        table = np.array(list(scores.values()))
+        table = np.array([scores(setting) for setting in SETTINGS])
         if len(runs) == 1:
             return show(reached(*(dict(enumerate(row)) for row in table[:, 0]), bounds)[0])
         return show(as_estimate(reached_share(*table.mean(-1)).mean(), runs_reached_share_interval(table, bounds)))
     if column == "lead":
-        leads = scores["team"] - scores["silent"]
+        leads = scores("team") - scores("silent")
         return show(as_estimate(leads.mean(1).mean(), runs_interval(leads, (worst - best, best - worst))))
-    return show(as_estimate(scores[column].mean(1).mean(), runs_interval(scores[column], bounds)))
+    return show(as_estimate(scores(column).mean(1).mean(), runs_interval(scores(column), bounds)))
 
 
 def tables(study: Study) -> list[str]:
