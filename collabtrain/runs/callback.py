@@ -1,5 +1,6 @@
 """Measuring the collaboration gap while a model trains."""
 
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -177,10 +178,14 @@ def _best(entries: Sequence[Entry], mix: Sequence[MixEntry]) -> Entry | None:
 
 
 def _lost_solo(entry: Entry, state: TrainerState, mix: Sequence[MixEntry]) -> bool:
-    """Whether, in any game, the whole interval of its solo score lies below the score of step 0."""
+    """Whether, in any game, its solo score lies below that of step 0 by more than both intervals explain."""
     for key in log_keys(mix, "solo"):
-        start = next((first[key] for first in state.log_history if first["step"] == 0 and key in first), None)
-        if start is not None and entry.get(f"{key}_high", start) < start - TIE:
+        start = next((first for first in state.log_history if first["step"] == 0 and key in first), None)
+        if start is None or key not in entry:
+            continue
+        # The start is an estimate too. Were it taken as exact, one miss after a perfect score would be a clear fall.
+        noise = math.hypot(start[key] - start[f"{key}_low"], entry[f"{key}_high"] - entry[key])
+        if start[key] - entry[key] > noise + TIE:
             return True
     return False
 

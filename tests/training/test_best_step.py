@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from transformers import TrainerState
 
+from collabtrain.evaluation.statistics import estimate
 from collabtrain.rl.mix import MixEntry
 from collabtrain.runs.callback import best_validated, passed_over
 
@@ -23,7 +24,13 @@ MIX = [MixEntry("", None, 1.0)]
 )
 def test_the_later_of_the_best_steps_that_kept_solo_skill_wins(tmp_path, teams, solos, best, noted):
     log = [
-        {"step": step, "eval_team": team, "eval_solo": solo, "eval_solo_high": solo + 0.15}
+        {
+            "step": step,
+            "eval_team": team,
+            "eval_solo": solo,
+            "eval_solo_low": solo - 0.15,
+            "eval_solo_high": solo + 0.15,
+        }
         for step, (team, solo) in enumerate(zip(teams, solos, strict=True))
     ]
     for name in ("start", "checkpoint-1", "checkpoint-2"):
@@ -31,6 +38,18 @@ def test_the_later_of_the_best_steps_that_kept_solo_skill_wins(tmp_path, teams, 
     state = TrainerState(log_history=log)
     assert Path(best_validated(str(tmp_path), state, MIX)[1]).name == best
     assert ("--solo_share" in (passed_over(state, MIX) or "")) == noted
+
+
+@pytest.mark.parametrize(("misses", "best"), [(1, "checkpoint-1"), (3, "checkpoint-1"), (8, "start")])
+def test_a_few_misses_after_a_perfect_solo_score_do_not_cost_the_trained_team(tmp_path, misses, best):
+    log = []
+    for step, (team, missed) in enumerate([(0.0, 0), (1.0, misses)]):
+        solo = estimate({str(task): float(task >= missed) for task in range(48)})
+        ends = {"eval_solo_low": solo["low"], "eval_solo_high": solo["high"]}
+        log.append({"step": step, "eval_team": team, "eval_solo": solo["mean"], **ends})
+    for name in ("start", "checkpoint-1"):
+        (tmp_path / name).mkdir()
+    assert Path(best_validated(str(tmp_path), TrainerState(log_history=log), MIX)[1]).name == best
 
 
 def test_a_game_scored_in_percent_does_not_outvote_the_others_in_a_mix(tmp_path):
