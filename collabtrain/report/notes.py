@@ -41,6 +41,7 @@ _WORDINGS = {
 }
 OVER_SEEDS = "A group's figure is the mean over its seeds, with a 95% interval that covers both seeds and tasks."
 ONE_SEED = "With one run, the intervals cover the choice of tasks, and not the spread between seeds."
+_BEAT_START = "step of reinforcement learning beat its start on validation without a clear fall in solo play"
 _BOOTSTRAP = (
     "An earlier release made these intervals by the bootstrap, which is too narrow near the ends of the range, and "
     "did not count the messages that were cut off."
@@ -175,7 +176,7 @@ def run_notes(summary: Summary) -> list[str]:
         f"Share of the solo score reached, (team - floor) / (solo - floor): {reached}.",
     ]
     if summary["adapter_step"] == 0:
-        notes.append("No step of reinforcement learning beat its start on validation, so the adapter is step 0's.")
+        notes.append(f"No {_BEAT_START}, so the adapter is step 0's.")
     notes += [summary["warm_start"], origin_note(summary["gap_origin"]), final["caveat"]]
     notes += [*summary["hardware_changes"], usage_note(summary)]
     if is_of_program(final["game_args"]):
@@ -228,7 +229,7 @@ def seed_notes(runs: Sequence[Finished], figures: Mapping[str, AggregateFigure])
     notes = [ONE_SEED] if len(runs) == 1 else []
     summaries = [run.summary for run in runs if run.summary]
     if unimproved := [summary["seed"] for summary in summaries if summary["adapter_step"] == 0]:
-        notes.append(f"With the seeds {unimproved}, no step of reinforcement learning beat its start on validation.")
+        notes.append(f"With the seeds {unimproved}, no {_BEAT_START}.")
     if any(figure.get("unscored") for figure in figures.values()):
         notes += ["A task that any test lost is left out of all of them.", LOST]
     if any(figure.get("cut_rate") for figure in figures.values()):

@@ -171,8 +171,12 @@ def _candidates(run: str, state: TrainerState, mix: Sequence[MixEntry], unsaved:
 
 
 def _best(entries: Sequence[Entry], mix: Sequence[MixEntry]) -> Entry | None:
-    """The later of equals."""
-    scored = [(score, entry) for entry in entries if (score := validation_score(entry, mix, "team")) is not None]
+    """The later of equals. Lost episodes count at their worst, or a step could win on the few that it finished."""
+
+    def at_worst(entry: Entry) -> float | None:
+        return validation_score({key: entry.get(f"{key}_unscored_low", entry[key]) for key in entry}, mix, "team")
+
+    scored = [(score, entry) for entry in entries if (score := at_worst(entry)) is not None]
     highest = max((score for score, _ in scored), default=0.0)
     return next((entry for score, entry in reversed(scored) if score >= highest - TIE), None)
 

@@ -58,3 +58,11 @@ def test_a_game_scored_in_percent_does_not_outvote_the_others_in_a_mix(tmp_path)
     for name in ("checkpoint-1", "checkpoint-2"):
         (tmp_path / name).mkdir()
     assert best_validated(str(tmp_path), TrainerState(log_history=log), mix) == (0.5, str(tmp_path / "checkpoint-1"))
+
+
+@pytest.mark.parametrize(("lost", "best"), [(1, "checkpoint-1"), (45, "checkpoint-2")])
+def test_a_step_does_not_win_on_the_few_episodes_that_were_not_lost(tmp_path, lost, best):
+    log = [{"step": 1, "eval_team": 1.0, "eval_team_unscored_low": 1 - lost / 48}, {"step": 2, "eval_team": 0.9}]
+    for name in ("checkpoint-1", "checkpoint-2"):
+        (tmp_path / name).mkdir()
+    assert Path(best_validated(str(tmp_path), TrainerState(log_history=log), MIX)[1]).name == best
