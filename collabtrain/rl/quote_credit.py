@@ -103,7 +103,7 @@ def worded_key(game: Game, groups: Sequence[Group]) -> str | None:
         return None
     best = max(runs, key=lambda run: run.scores[game.metric])
     key, last, answer = key_of(game, best, 0), best.turns[-1], best.actions[0].strip()
-    if key is None or last.tool_calls:
+    if key is None or last.tool_calls or (last.cut and _call(last).instruction):  # a cut reply's format is unchecked
         return None
     if answer.casefold() == last.text.strip().casefold():
         return key
@@ -158,7 +158,7 @@ def _messages(sample: ScoredTurns) -> Iterator[tuple[int, int]]:
             for later in range(place + 1, len(turns))
             if turns[later].agent != turn.agent and turn.text in _told(turns[later])
         ]
-        if is_prose and readers:
+        if is_prose and readers and not _call(turn).instruction:  # a quote would teach it to break its format
             yield place, readers[-1]
 
 

@@ -111,6 +111,24 @@ def test_a_reply_that_breaks_the_program_is_penalised(credit, tmp_path):
     assert sum(row.loss == "cross_entropy" for row in rows) == (credit == "quote")  # the key, from the sound run
 
 
+@pytest.mark.parametrize(("in_json", "count"), [("planner", 2), ("desk", 0)])
+def test_quote_credit_teaches_no_prose_to_an_agent_that_must_write_json(in_json, count, tmp_path):
+    tokenizer = tiny.tokenizer()
+
+    async def program(row, client):
+        text = "It is late."
+        for agent in ("planner", "clerk", "desk"):
+            kind = "json_object" if agent == in_json else "text"
+            text = (await call(client, agent, text, response_format={"type": kind})).choices[0].message.content
+        return text
+
+    sampler = Dictation(spelt(tokenizer, "Hm" * 20))  # a reply that is cut off reaches the program in any format
+    settings = {"credit": "quote", "tasks_per_step": 1, "max_completion_length": 30}
+    rows = tiny.trainer(desk(program), tmp_path, parts={"sampler": sampler}, **settings).collect(0)
+    taught = [trained_text(tokenizer, row) for row in rows if row.loss == "cross_entropy"]
+    assert len(taught) == count and "It is late.<|im_end|>" not in taught  # the clerk's quote and the key, or nothing
+
+
 def test_quote_credit_teaches_the_key_from_the_quote_that_tells_it_with_no_rerun(tmp_path, monkeypatch):
     runs, tokenizer = [], tiny.tokenizer()
 
