@@ -15,12 +15,14 @@ from collabtrain.games.tasks import derive_seed
 from collabtrain.players import CONTEXT_FULL, Failure, Request, ask
 from collabtrain.players.limits import until_stop
 from collabtrain.players.match import Match
+from collabtrain.players.withheld import WITHHELD
 from collabtrain.programs.protocol import Order
 from collabtrain.programs.run import Run, Waiting, advance, finish
 from collabtrain.terminal import plain
 
 FIRST = 8  # tasks that a program gets to give its first answer, and the most runs side by side until then
 FIRST_WITH_REPLIES = 32  # the same once a reply may be to blame, since a weak model seldom keeps to a format
+WRONG_FORMAT = "wrong format"  # an ending
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +112,7 @@ class Rounds:
             turns = (*episode.turns, replace(turn, valid=False) if fault else turn)
             played[index] = replace(episode, turns=turns, before=episode)
             if fault:
-                self._runs[index].stop("wrong format", fault)
+                self._runs[index].stop(WRONG_FORMAT, fault)
             elif is_last:
                 self._runs[index].replies.append((waiting, list(turns[-waiting.order.choices :])))
 
@@ -152,8 +154,11 @@ class Rounds:
         place = self.game.place(episode.world.state)
         cause = f"The program failed on {place}: {run.fault.rstrip('.')}{run.line}."
         episode = replace(episode, error=f"{cause}\n{run.trace}".strip())
+        # A program that cannot parse a muted reply would have the worst floor, and so a lead, even if talk did nothing.
+        muted = any(turn.source == "control" and turn.text == WITHHELD for turn in episode.turns)
+        is_blameless = run.is_outage or (muted and run.ending != WRONG_FORMAT)
         # Left out, the runs that a bad reply breaks would raise the score, and that reply would go unpenalised.
-        if episode.turns and not run.is_outage:
+        if episode.turns and not is_blameless:
             episode = _at_worst(self.game, episode)
             self._trial = FIRST_WITH_REPLIES
         # Tasks count, since the first runs of a training step are all of one, which may be a bad row.

@@ -80,7 +80,25 @@ def test_runs_that_a_bad_reply_breaks_count_against_the_score(tmp_path):
     assert "failed after a reply in 3 of 4 scored episodes" in (tmp_path / "out" / "report.html").read_text()
     # The floor keeps the agent that answers, and not the one at which a run broke.
     floor = [each for each in read_episodes(tmp_path / "out" / "episodes.jsonl") if each.setting == "silent"]
-    assert [each.turns[0].source for each in floor] == ["control"] * 4 and means(results)["silent"] == 0
+    assert [each.turns[0].source for each in floor] == ["control"] * 4
+
+
+def test_a_program_that_cannot_parse_a_muted_reply_shows_no_lead():
+    async def parses(row, client):  # and makes no use of the plan
+        json.loads((await call(client, "planner")).choices[0].message.content)
+        return (await call(client, "desk")).model
+
+    async def goes_on(row, client):
+        plan = (await call(client, "planner")).choices[0].message.content
+        return (await call(client, "desk", plan, response_format={"type": "json_object"})).model
+
+    def player(chat):
+        return "Eh?" if chat[-1]["content"] == "(no message)" else "{}"
+
+    results = evaluate(desk(parses, scorer=lambda reply: 1), player, episodes=4, settings=["muted"])
+    assert (means(results)["team"], results["lead"], results["losses"]["muted_planner"]) == (1, None, None)
+    assert results["details"]["silent"]["lost"] == 4
+    assert means(evaluate(desk(goes_on, scorer=lambda reply: 1), player, episodes=4))["silent"] == 0
 
 
 def test_an_endpoint_calls_tools_in_a_fixed_seat_and_its_tokens_are_counted(server, tmp_path, capsys):  # noqa: F811
