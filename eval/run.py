@@ -202,6 +202,10 @@ def cell(runs: list[str], stage: str, column: str) -> str:
     results = stored[0]["stages"][stage]
     if column == "minutes":
         return f"{fmean(run['seconds'] for run in stored) / 60:.0f}"
+    if column == "gigabytes":
+        return f"{max(run['peak_memory_gb'] for run in stored):.1f}"
+    if column == "steps":
+        return f"{fmean(run['adapter_step'] for run in stored):.0f}"
     if column == "tasks":
         return str(results["episodes"])
     if column.endswith("_before"):

@@ -7,15 +7,21 @@ import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
+from statistics import fmean
 
 import pytest
+import torch
 import yaml
+from peft import AutoPeftModelForCausalLM
+from transformers import AutoTokenizer
 
 from collabtrain import Scorer, UsageError, aggregate, parse_arguments, read_episodes
 from collabtrain.cli import main as command_line
 from collabtrain.evaluation.statistics import show
-from tests.dataset.rows import write
+from collabtrain.records.files import write_json
+from tests.dataset.rows import game_on, write
 from tests.test_docs import parse_only
 
 ROOT = Path(__file__).parents[1]
@@ -156,6 +162,29 @@ def test_an_arm_trains_from_an_adapter_and_is_evaluated(arm, taught_adapter, tmp
     if arm == "pipeline":
         team = [episode for episode in read_episodes(tmp_path / "episodes.jsonl") if episode.setting == "team"]
         assert team and all(re.fullmatch(r"What is code \d+\?", episode.turns[0].text) for episode in team)
+
+
+def test_the_loss_on_general_text_is_that_of_transformers(taught_adapter):
+    _, adapter = taught_adapter
+    texts = ["The key is in the hall.", "Where is the key? It is in the attic."]
+    figures = importlib.import_module("general_text").measure(adapter, texts)
+    model = AutoPeftModelForCausalLM.from_pretrained(adapter)
+    encoded = [torch.tensor([ids]) for ids in AutoTokenizer.from_pretrained(adapter)(texts)["input_ids"]]
+    for name, adapters in (("after", nullcontext()), ("before", model.disable_adapter())):
+        with adapters:
+            expected = fmean(model(ids, labels=ids).loss.item() for ids in encoded)
+        assert figures[name]["mean"] == pytest.approx(expected, abs=1e-5)
+    assert figures["rise"]["mean"] == pytest.approx(figures["after"]["mean"] - figures["before"]["mean"])
+
+
+def test_a_teacher_scores_nothing_on_rows_that_it_left_out_or_got_wrong(tmp_path):
+    game = game_on(tmp_path / "rows.csv", test_share=0.5)
+    stock = game.env.stock
+    keys = stock.keys[stock.by_split["test"]].tolist()
+    said = {f"{key:016x}": stock.row(key).answers[0] for key in keys[:3]} | {f"{keys[3]:016x}": "wrong"}
+    write_json(tmp_path / "teacher_answers.json", {"answers": said})
+    write_json(tmp_path / "results.json", {"game_args": game.args})
+    assert importlib.import_module("teacher").measure(tmp_path, tmp_path)["mean"] == pytest.approx(3 / len(keys))
 
 
 @pytest.fixture(scope="module")

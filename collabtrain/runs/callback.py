@@ -1,6 +1,5 @@
 """Measuring the collaboration gap while a model trains."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,7 @@ from collabtrain.runs.curve import curve_point
 from collabtrain.runs.evaluate import evaluate
 from collabtrain.terminal import say
 from collabtrain.training.config import DEFAULTS
-from collabtrain.training.stopping import Entry, has_stalled, log_keys, validation_score
+from collabtrain.training.stopping import Entry, has_stalled, lost_solo, validation_score
 
 CURVE = ("solo", "team", "silent", "gap")
 
@@ -33,7 +32,7 @@ class GapCallback(TrainerCallback):
     Unless saving is off, the step with the best team score is saved, and becomes the trainer's
     `best_model_checkpoint`. The later of equals wins, and a step whose solo score has clearly fallen cannot. With a
     `CollabTrainer`, step 0 competes too, as the folder `start`. In a mix it plays every game, and the best step has the
-    highest weighted mean share of the games' top scores. With `patience`, it stops a run that no longer gains.
+    highest weighted mean share of the games' score ranges. With `patience`, it stops a run that no longer gains.
 
     Args:
         trainer: The trainer that it is added to.
@@ -157,7 +156,7 @@ def best_validated(run: str, state: TrainerState, mix: Sequence[MixEntry]) -> tu
 def passed_over(state: TrainerState, mix: Sequence[MixEntry]) -> str | None:
     """Says so if the step with the best team score cannot be the run's result."""
     best = _best(state.log_history, mix)
-    if best is None or not _lost_solo(best, state, mix):
+    if best is None or not lost_solo(best, state, mix):
         return None
     return (
         f"Step {best['step']} had the best team score, but its solo score had clearly fallen, so the run does not end "
@@ -167,7 +166,7 @@ def passed_over(state: TrainerState, mix: Sequence[MixEntry]) -> str | None:
 
 def _candidates(run: str, state: TrainerState, mix: Sequence[MixEntry], unsaved: int | None = None) -> list[Entry]:
     kept = [entry for entry in state.log_history if entry["step"] == unsaved or _folder(run, entry["step"]).is_dir()]
-    return [entry for entry in kept if not _lost_solo(entry, state, mix)]
+    return [entry for entry in kept if not lost_solo(entry, state, mix)]
 
 
 def _best(entries: Sequence[Entry], mix: Sequence[MixEntry]) -> Entry | None:
@@ -179,19 +178,6 @@ def _best(entries: Sequence[Entry], mix: Sequence[MixEntry]) -> Entry | None:
     scored = [(score, entry) for entry in entries if (score := at_worst(entry)) is not None]
     highest = max((score for score, _ in scored), default=0.0)
     return next((entry for score, entry in reversed(scored) if score >= highest - TIE), None)
-
-
-def _lost_solo(entry: Entry, state: TrainerState, mix: Sequence[MixEntry]) -> bool:
-    """Whether, in any game, its solo score lies below that of step 0 by more than both intervals explain."""
-    for key in log_keys(mix, "solo"):
-        start = next((first for first in state.log_history if first["step"] == 0 and key in first), None)
-        if start is None or key not in entry:
-            continue
-        # The start is an estimate too. Were it taken as exact, one miss after a perfect score would be a clear fall.
-        noise = math.hypot(start[key] - start[f"{key}_low"], entry[f"{key}_high"] - entry[key])
-        if start[key] - entry[key] > noise + TIE:
-            return True
-    return False
 
 
 def _folder(run: str, step: int) -> Path:

@@ -11,6 +11,8 @@ from collabtrain.rl.audience import private_texts, solo_chat
 from collabtrain.rl.twin import Twin
 from collabtrain.terminal import say
 
+CLEAR_GAIN = 1.0  # nats. With few tasks, no test would pass even a perfect twin.
+
 Keyed = Sequence[tuple[Episode, str]]  # tasks as they begin, each with its key
 
 
@@ -31,7 +33,7 @@ def warn_of_unused_views(game: Game, keyed: Keyed, twin: Twin) -> None:
         pairs = zip(true, _with_swapped_view(game, keyed, seat, twin), strict=True)
         own_gains = [first - second for first, second in pairs if first is not None and second is not None]
         gains = [gain for share in processes.from_all(own_gains) for gain in share]
-        if len(gains) < 2 or fmean(gains) <= 2 * stdev(gains) / math.sqrt(len(gains)):
+        if len(gains) < 2 or fmean(gains) <= min(CLEAR_GAIN, 2 * stdev(gains) / math.sqrt(len(gains))):
             unused.append(str(seat))
     if unused:
         say(

@@ -9,6 +9,7 @@ from transformers import TrainerState
 from collabtrain.evaluation.statistics import estimate
 from collabtrain.rl.mix import MixEntry
 from collabtrain.runs.callback import best_validated, passed_over
+from collabtrain.training.stopping import has_stalled
 
 MIX = [MixEntry("", None, 1.0)]
 
@@ -40,7 +41,7 @@ def test_the_later_of_the_best_steps_that_kept_solo_skill_wins(tmp_path, teams, 
     assert ("--solo_share" in (passed_over(state, MIX) or "")) == noted
 
 
-@pytest.mark.parametrize(("misses", "best"), [(1, "checkpoint-1"), (3, "checkpoint-1"), (8, "start")])
+@pytest.mark.parametrize(("misses", "best"), [(1, "checkpoint-1"), (8, "checkpoint-1"), (16, "start")])
 def test_a_few_misses_after_a_perfect_solo_score_do_not_cost_the_trained_team(tmp_path, misses, best):
     log = []
     for step, (team, missed) in enumerate([(0.0, 0), (1.0, misses)]):
@@ -66,3 +67,20 @@ def test_a_step_does_not_win_on_the_few_episodes_that_were_not_lost(tmp_path, lo
     for name in ("checkpoint-1", "checkpoint-2"):
         (tmp_path / name).mkdir()
     assert Path(best_validated(str(tmp_path), TrainerState(log_history=log), MIX)[1]).name == best
+
+
+@pytest.mark.parametrize(
+    ("teams", "solos", "stalled"),
+    [
+        ([0, 1, 1], [1, 1, 1], True),
+        ([0, 1, 1], [1, 0.5, 0.5], False),  # to stop would be to end with step 0
+        ([10, 40, 39], [1, 1, 1], False),  # in percent, with no range declared
+    ],
+)
+def test_a_run_stops_at_the_top_only_if_it_can_end_there(teams, solos, stalled):
+    log = [
+        {"step": step, "eval_team": team, "eval_solo": solo, "eval_solo_low": solo - 0.1, "eval_solo_high": solo + 0.1}
+        for step, (team, solo) in enumerate(zip(teams, solos, strict=True))
+    ]
+    mix = [MixEntry("", SimpleNamespace(score_range=(0, 1)), 1.0)]
+    assert has_stalled(TrainerState(log_history=log), mix, 2) == stalled
