@@ -15,13 +15,15 @@ from collabtrain import load_game
 from collabtrain.evaluation.statistics import estimate, show
 from collabtrain.records import Estimate, answers
 from collabtrain.records.files import read_json, write_json
+from collabtrain.records.folders import JOB
 
 
 def measure(run: Path, evaluation: Path) -> Estimate | None:
-    said = {int(key, 16): answer for key, answer in read_json(run / answers.FILE)["answers"].items()}
-    stock = load_game("dataset", **read_json(evaluation / "results.json")["game_args"]).env.stock
-    keys = stock.keys[stock.by_split["test"]].tolist()
-    return estimate({str(key): BY_WORDS.score(said.get(key, ""), stock.row(key))[0] for key in keys}, (0.0, 1.0))
+    taught, true = (load_game("dataset", **read_json(job / JOB)["game_args"]).env.stock for job in (run, evaluation))
+    by_key = read_json(run / answers.FILE)["answers"]
+    said = {taught.row(int(key, 16)).views: answer for key, answer in by_key.items()}  # a row's key covers its answer
+    rows = {str(key): true.row(key) for key in true.keys[true.by_split["test"]].tolist()}
+    return estimate({key: BY_WORDS.score(said.get(row.views, ""), row)[0] for key, row in rows.items()}, (0.0, 1.0))
 
 
 if __name__ == "__main__":

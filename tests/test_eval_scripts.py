@@ -20,9 +20,11 @@ from transformers import AutoTokenizer
 from collabtrain import Scorer, UsageError, aggregate, parse_arguments, read_episodes
 from collabtrain.cli import main as command_line
 from collabtrain.evaluation.statistics import show
+from collabtrain.records import answers
 from collabtrain.records.files import write_json
-from tests.dataset.rows import game_on, write
+from tests.dataset.rows import game_on, rows_of, told, write
 from tests.test_docs import parse_only
+from tests.toy import Says
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "eval"
@@ -178,13 +180,16 @@ def test_the_loss_on_general_text_is_that_of_transformers(taught_adapter):
 
 
 def test_a_teacher_scores_nothing_on_rows_that_it_left_out_or_got_wrong(tmp_path):
-    game = game_on(tmp_path / "rows.csv", test_share=0.5)
-    stock = game.env.stock
-    keys = stock.keys[stock.by_split["test"]].tolist()
-    said = {f"{key:016x}": stock.row(key).answers[0] for key in keys[:3]} | {f"{keys[3]:016x}": "wrong"}
-    write_json(tmp_path / "teacher_answers.json", {"answers": said})
-    write_json(tmp_path / "results.json", {"game_args": game.args})
-    assert importlib.import_module("teacher").measure(tmp_path, tmp_path)["mean"] == pytest.approx(3 / len(keys))
+    true = game_on(tmp_path / "rows.csv", test_share=0.5)
+    tested = rows_of(true, "test")
+    said = {row.views[0]: row.answers[0] for row in tested[:3]} | {tested[3].views[0]: "wrong"}
+    teacher = Says(lambda request: said.get(re.search(r"What is code \d+\?", told(request))[0], ""))
+    taught = game_on(tmp_path / "rows.csv", test_share=0.5, answer="none", teacher=teacher)
+    for name, game in (("run", taught), ("evaluation", true)):
+        write_json(tmp_path / name / "job.json", {"game_args": game.args})
+    answers.copy_into(tmp_path / "run", taught.args)
+    f1 = importlib.import_module("teacher").measure(tmp_path / "run", tmp_path / "evaluation")
+    assert f1["mean"] == pytest.approx(3 / len(tested))
 
 
 @pytest.fixture(scope="module")
