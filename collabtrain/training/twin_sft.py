@@ -37,7 +37,7 @@ PROGRESS = 0.03  # the share by which the loss must fall
 PATIENCE = 120_000  # tokens without progress. A rule is often found after a long plateau, which short rows can afford.
 BY_HEART = 0.5  # a training loss below this share of the best validation loss means that no plateau is left to cross
 DIVERGED = 1e9  # in place of a loss that JSON cannot hold
-SOLVED = 0.05  # a twin below this loss has nothing to learn
+SOLVED = 0.1  # below this loss, the twin gives a typical key a probability of 0.9
 
 
 class Round(NamedTuple):

@@ -79,7 +79,7 @@ def weights_of(trainer, adapter):
         ([9, 5, 6, 4, 5, 6, 1], 4, 60_000, 5, 3),
         ([0.01, 1], 4, 60_000, 0, 0),
         ([2, 3, 4, 1], 4, 60_000, 2, 0),
-        ([9, 5, 5, 6, 5, 5, 0.01, 1], 4, 10_000, 6, 6),  # short rows cross a plateau
+        ([9, 5, 5, 6, 5, 5, 0.08, 1], 4, 10_000, 6, 6),  # short rows cross a plateau
         ([9, 5, 4, 4, 1], 1, 10_000, 3, 2),  # unless they are known by heart
     ],
 )
