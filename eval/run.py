@@ -204,6 +204,8 @@ def cell(runs: list[str], stage: str, column: str) -> str:
         return f"{fmean(run['seconds'] for run in stored) / 60:.0f}"
     if column == "gigabytes":
         return f"{max(run['peak_memory_gb'] for run in stored):.1f}"
+    if column == "seeds":
+        return str(len(runs))
     if column == "steps":
         return f"{fmean(run['adapter_step'] for run in stored):.0f}"
     if column == "tasks":

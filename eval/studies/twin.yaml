@@ -2,32 +2,58 @@
 # $xquad is a file of the English questions of google-deepmind/xquad, in the columns of SQuAD, with each `title`.
 # $hotpot has HotpotQA's `question`, `answer` and two supporting passages, `first` and `second`.
 # Each $babi_N has that bAbI task's `question`, `context`, `answer` and `split`.
-seeds: [42]
+seeds: [42, 43, 44]
 keep_episodes: false
 runs:
   helpdesk: train dataset --dataset_name recipes/data/helpdesk.csv --threads 1
   xquad-$seed: >
-    train dataset --dataset_name $xquad --game_args '{"group": "title"}' --seed $seed --final_settings muted swapped
-    --threads 1
-  hotpot-$seed: >
-    train dataset --dataset_name $hotpot --views question first second --seed $seed --final_settings muted swapped
-    --threads 1
+    train dataset --dataset_name $xquad --game_args '{"group": "title"}' --seed $seed --threads 1
+  hotpot-$seed: train dataset --dataset_name $hotpot --views question first second --seed $seed --threads 1
   babi-1-$seed: train dataset --dataset_name $babi_1 --seed $seed --final_settings swapped --threads 1
   babi-4-$seed: train dataset --dataset_name $babi_4 --seed $seed --final_settings swapped --threads 1
   babi-15-$seed: train dataset --dataset_name $babi_15 --seed $seed --final_settings swapped --threads 1
-  ask-twin-$seed: train ask --preset cpu --seed $seed --final_settings muted swapped --threads 1
+  ask-twin-$seed: train ask --preset cpu --seed $seed --threads 1
   hops-$seed: train ask --preset cpu --level hops --seed $seed --threads 1
+  taught-$seed: >
+    train dataset --dataset_name $xquad --game_args '{"group": "title"}' --answer none
+    --teacher HuggingFaceTB/SmolLM2-360M-Instruct --seed $seed --threads 1
+  taught-true-$seed: eval @taught-$seed --answer answers --threads 1
+  ask-360M: train ask --preset cpu --model_name_or_path HuggingFaceTB/SmolLM2-360M-Instruct --threads 1
+  # The first seed is also tested with the controls.
+  xquad-42: >
+    train dataset --dataset_name $xquad --game_args '{"group": "title"}' --final_settings muted swapped --threads 1
+  hotpot-42: >
+    train dataset --dataset_name $hotpot --views question first second --final_settings muted swapped --threads 1
+  ask-twin-42: train ask --preset cpu --final_settings muted swapped --threads 1
+  xquad-untrained-partner: eval @xquad-42 --partner HuggingFaceTB/SmolLM2-135M-Instruct --threads 1
+  hotpot-untrained-partner: eval @hotpot-42 --partner HuggingFaceTB/SmolLM2-135M-Instruct --threads 1
 tables:
-  - columns: [tasks, solo_before, team_before, solo, team, silent, reached, minutes]
+  - columns: [tasks, seeds, solo_before, team_before, solo, team, silent, reached]
     rows:
       The README's help desk: helpdesk
       XQuAD: xquad-$seed
-      HotpotQA, three agents: hotpot-$seed
-      bAbI 1: babi-1-$seed
-      bAbI 4: babi-4-$seed
-      bAbI 15: babi-15-$seed
+      HotpotQA, seed 42: hotpot-42
+      HotpotQA, seed 43: hotpot-43
+      bAbI 1: babi-1-42
+      bAbI 4: babi-4-42
+      bAbI 15: babi-15-42
       Ask: ask-twin-$seed
-      Ask, two hops: hops-$seed
+      Ask, SmolLM2-360M: ask-360M
+      Two hops, seed 42: hops-42
+      Two hops, seed 43: hops-43
+  - columns: [minutes, gigabytes]
+    rows:
+      The README's help desk: helpdesk
+      XQuAD: xquad-43
+      XQuAD with no labels: taught-42
+      HotpotQA: hotpot-43
+      bAbI 4: babi-4-42
+      bAbI 15: babi-15-42
+      Ask, SmolLM2-360M: ask-360M
+  - columns: [solo, team, silent]
+    rows:
+      Agreement with the teacher: taught-42
+      F1 on the true answers: taught-true-42
   - columns: [team, muted_0, muted_1, swapped_0, swapped_1]
     rows:
       XQuAD: xquad-42
@@ -38,3 +64,7 @@ tables:
       bAbI 1: babi-1-42
       bAbI 4: babi-4-42
       bAbI 15: babi-15-42
+  - columns: [team, team_reversed]
+    rows:
+      XQuAD: xquad-untrained-partner
+      HotpotQA: hotpot-untrained-partner

@@ -249,9 +249,9 @@ async def calls_for_ever(client):
         (raises_in_a_group, "error", "it raised KeyError: 'no such order'"),
         (exits, "error", "SystemExit"),
         (returns_nothing, "error", "returned None"),
-        (waits, "time limit", "0.3 seconds"),
-        (blocks, "time limit", "0.3 seconds"),
-        (spins, "time limit", "0.3 seconds"),
+        (waits, "time limit", "2 seconds"),
+        (blocks, "time limit", "2 seconds"),
+        (spins, "time limit", "2 seconds"),
         (calls_for_ever, "call limit", "more than 5 calls"),
     ],
 )
@@ -267,7 +267,7 @@ def test_a_fault_after_a_reply_gives_its_episode_the_worst_score(fault, ending, 
         finally:
             cleaned.append(row)
 
-    first, failed, third = play(program, echo(), 3, max_calls=5, program_timeout=0.3, scorer=lambda reply: 1)
+    first, failed, third = play(program, echo(), 3, max_calls=5, program_timeout=2, scorer=lambda reply: 1)
     assert first.actions == third.actions == ("fine",) and len(rows) == len(cleaned) == 3
     assert [episode.scores for episode in (first, failed)] == [{"score": 1}, {"score": 0}]
     assert failed.ending == ending and cause in failed.error and "tickets.csv, row " in failed.error
