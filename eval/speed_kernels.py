@@ -4,12 +4,13 @@ import itertools
 import statistics
 import time
 import timeit
+from unittest.mock import patch
 
 import torch
 from speed_workloads import Workload
 
 from collabtrain import Continuation, ModelSampler
-from collabtrain.engine.linears import pack, plain_linears, product
+from collabtrain.engine.linears import pack, product
 
 SIZE = 2048  # of the square matrices
 PROMPTS, GROUP = 3, 8  # 24 rows
@@ -30,9 +31,19 @@ def matmul_peak(bf16: bool) -> float:
 
 def measure_pass(workload: Workload) -> dict[str, float]:
     model, *_ = workload.prepare()
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            weight.data.normal_(std=0.003)  # as after training; a new adapter would be left out
     sampler = ModelSampler(model, cpu_bf16=workload.bf16)
-    whole, linears = _pass_seconds(sampler), _linears_seconds(sampler, workload.bf16)
+    whole, linears = _pass_seconds(sampler), _linears_seconds(sampler)
     return {"pass_over_linears": whole / linears, "pass_ms": 1000 * whole, "linears_ms": 1000 * linears}
+
+
+def _batch(sampler: ModelSampler, budget: int) -> list[Continuation]:
+    prompts = torch.randint(sampler.model.config.vocab_size, (PROMPTS, PROMPT_TOKENS)).tolist()
+    # A group's rows end in different tokens, or those that draw alike would be computed as one.
+    rows = [[*prompt, last] for prompt in prompts for last in range(GROUP)]
+    return [Continuation(row, budget, 1.0, seed, lambda ids: False) for seed, row in enumerate(rows)]
 
 
 def _pass_seconds(sampler: ModelSampler) -> float:
@@ -43,26 +54,24 @@ def _pass_seconds(sampler: ModelSampler) -> float:
         times.append(time.perf_counter())
         return False
 
-    prompts = torch.randint(sampler.model.config.vocab_size, (PROMPTS, PROMPT_TOKENS)).tolist()
-    # A group's rows end in different tokens, or those that draw alike would be computed as one.
-    rows = [[*prompt, last] for prompt in prompts for last in range(GROUP)]
-    batch = [Continuation(row, PASSES + 2, 1.0, seed, lambda ids: False) for seed, row in enumerate(rows)]
+    batch = _batch(sampler, PASSES + 2)
     batch[0].finished = note_time
-    sampler.sample(batch)
+    with patch("collabtrain.engine.decoding.DRAFTING_PASS", 0):  # so that each token takes one pass of these rows
+        sampler.sample(batch)
     return statistics.median(after - before for before, after in itertools.pairwise(times))
 
 
-def _linears_seconds(sampler: ModelSampler, bf16: bool) -> float:
-    """The sampler's own layers in their order, with the adapter and the output head."""
-    dtype = torch.bfloat16 if bf16 else torch.float32
-    calls = [
-        (layer, torch.randn(1, PROMPTS * GROUP, base.in_features, dtype=dtype))
-        for layer, base in plain_linears(sampler.model)
-    ]
+def _linears_seconds(sampler: ModelSampler) -> float:
+    """The products of one such pass in their order, with the adapter's and the output head's."""
+    with patch("collabtrain.engine.fused.product", wraps=product) as recorder:
+        hook = sampler.model.get_input_embeddings().register_forward_pre_hook(lambda *_: recorder.reset_mock())
+        with hook:
+            sampler.sample(_batch(sampler, 2))
+    calls = [(call.args, call.kwargs) for call in recorder.call_args_list]
 
     def multiply() -> None:
-        for layer, inputs in calls:
-            layer.forward(inputs)
+        for arguments, options in calls:
+            product(*arguments, **options)
 
-    with sampler.runner.inferring():
+    with torch.no_grad():
         return statistics.median(timeit.repeat(multiply, number=1, repeat=PASSES))

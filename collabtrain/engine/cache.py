@@ -18,7 +18,7 @@ class PrefixCache:
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.tree = PrefixTree()
-        self._layers: dict[int, list[torch.Tensor]] = {}
+        self._layers: dict[int, torch.Tensor] = {}
         self._used = np.zeros(capacity, np.int64)  # when each node last was, which is never after its ancestors
         self._clock = 0
         self._is_large = False
@@ -41,11 +41,12 @@ class PrefixCache:
         for path in paths:
             self._used[path] = self._clock
 
-    def update(self, layer: int, nodes: torch.Tensor, *states: torch.Tensor) -> list[torch.Tensor]:
-        stores = self._layers.get(layer) or [state[:0] for state in states]
-        if len(stores[0]) < len(self.tree):  # it grows with the data, since most steps need a fraction of the bound
-            stores = self._layers[layer] = [self._grown(store) for store in stores]
-        return [store.index_copy_(0, nodes, state) for store, state in zip(stores, states, strict=True)]
+    def update(self, layer: int, nodes: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+        """Stores these nodes' states, and gives those of all."""
+        store = self._layers[layer] if layer in self._layers else states[:0]
+        if store.shape[0] < len(self.tree):  # it grows with the data, since most steps need a fraction of the bound
+            store = self._layers[layer] = self._grown(store)
+        return store.index_copy_(0, nodes, states)
 
     def _grown(self, store: torch.Tensor) -> torch.Tensor:
         if store.is_cpu:  # room is free there until it is written to
@@ -66,9 +67,9 @@ class PrefixCache:
         kept = np.union1d(recent, needed[needed < known])
         self.tree.keep(kept.tolist())
         self._used[: len(kept)] = self._used[kept]
-        for stores in self._layers.values():
-            for store in stores:
-                store[: len(kept)] = store[torch.as_tensor(kept, device=store.device)]
+        self._used[len(kept) :] = 0  # a draft that was not drawn is never marked
+        for store in self._layers.values():
+            store[: len(kept)] = store[torch.as_tensor(kept, device=store.device)]
         return len(kept)
 
 

@@ -1,5 +1,6 @@
 """Sampling continuations of token ids, from the plain softmax and with a random stream for each sequence."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,14 @@ import torch
 from peft import PeftModel
 from transformers import PreTrainedModel
 
+from collabtrain.engine.drafts import draft
 from collabtrain.engine.logprobs import without_router_loss
 from collabtrain.engine.runner import ModelRunner
 from collabtrain.engine.sampler import Continuation
 from collabtrain.engine.scorer import reply_logprobs
 from collabtrain.engine.tree import leaf_inputs
+
+DRAFTING_PASS = 64  # drafts fill a pass up to this many tokens
 
 
 class ModelSampler:
@@ -89,58 +93,82 @@ class ModelSampler:
     def _decode(self, batch: Sequence[Continuation]) -> None:
         decoder = _TreeDecoder(self.runner, batch) if self.runner.share_prefixes else _PaddedDecoder(self.model, batch)
         streams = [np.random.default_rng(continuation.seed) for continuation in batch]
-        live = list(range(len(batch)))
+        live = set(range(len(batch)))
         logits = decoder.prefill()
         while True:
-            draws = [streams[row].random() for row in live]
-            tokens, logprobs = _pick(*logits, [batch[row].temperature for row in live], draws)
-            for row, token, logprob in zip(live, tokens, logprobs, strict=True):
+            rows = list(logits.lines)
+            draws = [streams[row].random() for row in rows]
+            temperatures = [batch[row].temperature for row in rows]
+            tokens, logprobs = _pick(logits.values, list(logits.lines.values()), temperatures, draws)
+            for row, token, logprob in zip(rows, tokens, logprobs, strict=True):
                 batch[row].ids.append(token)
                 batch[row].logprobs.append(logprob)
-            live = [row for row in live if _goes_on(batch[row])]
+            live -= {row for row in rows if not _goes_on(batch[row])}
             if not live:
                 break
-            logits = decoder.decode(live)
+            logits = decoder.decode(sorted(live))
         if isinstance(decoder, _TreeDecoder):
             self.runner.cache.touch(decoder.paths.nodes)
 
 
 class _Logits(NamedTuple):
     values: torch.Tensor  # (lines, vocabulary)
-    lines: list[int]  # of each live row; rows that have drawn alike share one
+    lines: dict[int, int]  # of each row that is to draw; rows that have drawn alike share one
 
 
 class _TreeDecoder:
-    """A batch's next logits, from the prefix cache."""
+    """A batch's next logits, from the prefix cache.
+
+    A pass with few rows costs little more with further tokens, so it also computes each row's draft. A row that then
+    draws the draft's token finds its next logits ready. A draft never enters a draw, so it changes no sample.
+    """
 
     def __init__(self, runner: ModelRunner, batch: Sequence[Continuation]) -> None:
         self.runner = runner
         self.batch = batch
         self.paths = runner.enter([each.prompt for each in batch], [each.budget for each in batch])
         width = max(len(each.prompt) + each.budget for each in batch)
-        padded = [path + [-1] * (width - len(path)) for path in self.paths.nodes]
-        self.table = torch.tensor(padded, device=runner.model.device)  # the paths again, on the device
+        self.table = np.array([path + [-1] * (width - len(path)) for path in self.paths.nodes])  # the paths again
+        self.values = torch.empty(0)  # the last pass's logits
+        self.line_of: dict[int, int] = {}  # by node
 
     def prefill(self) -> _Logits:
         ends = [path[-1] for path in self.paths.nodes]
         passes = list(self.runner.prefill(self.paths, list(map(len, self.paths.nodes)), set(ends)))
         computed = [node for nodes, _ in passes for node in nodes]
         line_of = {node: line for line, node in enumerate(computed)}
-        return _Logits(torch.cat([logits for _, logits in passes]), [line_of[node] for node in ends])
+        lines = {row: line_of[node] for row, node in enumerate(ends)}
+        return _Logits(torch.cat([logits for _, logits in passes]), lines)
 
     def decode(self, live: list[int]) -> _Logits:
-        cache = self.runner.cache
-        paths = self.paths.nodes
-        device = self.table.device
-        leaves = [cache.tree.extend(paths[row], self.batch[row].ids[-1:])[-1] for row in live]
-        rows, columns, nodes = torch.tensor([live, [len(paths[row]) - 1 for row in live], leaves], device=device)
-        self.table[rows, columns] = nodes
+        tree = self.runner.cache.tree
+        leaves = {}
+        for row in live:
+            path, each = self.paths.nodes[row], self.batch[row]
+            leaves[row] = tree.extend(path, each.ids[len(path) - len(each.prompt) :])[-1]
+            self.table[row, len(path) - 1] = leaves[row]
+        if self.line_of.keys().isdisjoint(leaves.values()):
+            self._run(list({leaf: row for row, leaf in leaves.items()}.values()), live)
+        return _Logits(self.values, {row: self.line_of[leaf] for row, leaf in leaves.items() if leaf in self.line_of})
 
-        row_of = dict(zip(leaves, live, strict=True))
-        rows, tokens = torch.tensor([[row, self.batch[row].ids[-1]] for row in row_of.values()], device=device).T
-        logits = self.runner.model(**leaf_inputs(tokens, self.table[rows], cache)).logits[0]
-        line_of = {leaf: line for line, leaf in enumerate(row_of)}
-        return _Logits(logits, [line_of[leaf] for leaf in leaves])
+    def _run(self, distinct: list[int], live: list[int]) -> None:
+        cache = self.runner.cache
+        promised = sum(self.batch[row].budget - len(self.batch[row].ids) for row in live)
+        spare = min(DRAFTING_PASS - len(distinct), cache.capacity - len(cache.tree) - promised)
+        paths = {}  # by the node that each ends in
+        for row in distinct:
+            each, line = self.batch[row], self.table[row]
+            length = len(self.paths.nodes[row])
+            paths[int(line[length - 1])] = line
+            most = min(spare // len(distinct), each.budget - len(each.ids) - 1)
+            drafted = draft(each.prompt + each.ids, most) if most > 0 else []
+            for place, node in enumerate(cache.tree.extend(self.paths.nodes[row][-1:], drafted)[1:], length):
+                line = paths[node] = line.copy()
+                line[place] = node
+        tensor = functools.partial(torch.as_tensor, device=self.runner.model.device)
+        tokens = tensor([cache.tree.tokens[node] for node in paths])
+        self.values = self.runner.model(**leaf_inputs(tokens, tensor(np.stack(list(paths.values()))), cache)).logits[0]
+        self.line_of = {node: line for line, node in enumerate(paths)}
 
 
 class _PaddedDecoder:
@@ -153,12 +181,13 @@ class _PaddedDecoder:
         self.mask = self._padded([[1] * len(each.prompt) for each in batch])
 
     def prefill(self) -> _Logits:
-        return _Logits(self._run(self._padded([each.prompt for each in self.batch])), list(range(len(self.batch))))
+        logits = self._run(self._padded([each.prompt for each in self.batch]))
+        return _Logits(logits, {row: row for row in range(len(self.batch))})
 
     def decode(self, live: list[int]) -> _Logits:
         is_live = self._padded([[int(row in live)] for row in range(len(self.batch))])
         self.mask = torch.cat([self.mask, is_live], dim=1)
-        return _Logits(self._run(self._padded([each.ids[-1:] for each in self.batch])), live)
+        return _Logits(self._run(self._padded([each.ids[-1:] for each in self.batch])), {row: row for row in live})
 
     def _padded(self, rows: Sequence[list[int]]) -> torch.Tensor:
         width = max(map(len, rows))
@@ -191,20 +220,26 @@ def _pick(
     logprobs = [0.0] * len(lines)
     for temperature in set(temperatures):
         rows = [row for row in range(len(lines)) if temperatures[row] == temperature]
-        chosen_lines = torch.tensor([lines[row] for row in rows], device=logits.device)
-        log_softmax = (logits.float() / (temperature or 1.0)).log_softmax(-1)
+        used, chosen_lines = torch.tensor([lines[row] for row in rows], device=logits.device).unique(
+            return_inverse=True
+        )
+        scaled = logits[used] if len(used) < len(logits) else logits
+        if temperature not in (0, 1):
+            scaled = scaled.float() / temperature
+        probabilities = scaled.softmax(-1, dtype=torch.float32)
         if temperature:
             # The draws of one line stand side by side, so that its distribution is not copied for each.
             places = defaultdict[int, Iterator[int]](itertools.count)
             columns = [next(places[lines[row]]) for row in rows]
-            cumulative = log_softmax.exp().cumsum(-1)
-            targets = cumulative.new_zeros(len(logits), max(columns) + 1)
+            cumulative = probabilities.cumsum(-1)
+            targets = cumulative.new_zeros(len(used), max(columns) + 1)
             targets[chosen_lines, columns] = cumulative.new_tensor([draws[row] for row in rows])
             found = torch.searchsorted(cumulative, targets * cumulative[:, -1:])
             chosen = found[chosen_lines, columns].clamp(max=logits.shape[1] - 1)
         else:
-            chosen = log_softmax.argmax(-1)[chosen_lines]
-        for row, token, logprob in zip(rows, chosen.tolist(), log_softmax[chosen_lines, chosen].tolist(), strict=True):
+            chosen = probabilities.max(-1).indices[chosen_lines]
+        of_chosen = probabilities[chosen_lines, chosen].log()
+        for row, token, logprob in zip(rows, chosen.tolist(), of_chosen.tolist(), strict=True):
             tokens[row] = token
             logprobs[row] = logprob
     return tokens, logprobs

@@ -1,16 +1,15 @@
-"""Faster linear layers for sampling. The model's own weights are never touched.
+"""Linear layers with plain LoRA, and the quickest product with each. The model's own weights are never touched.
 
-Decoding multiplies few rows by large matrices, and on a CPU PyTorch's default kernel repacks the matrix on every call.
-So each is packed once, for oneDNN. In fp32 its adapter is merged in first, which saves two more calls.
+On a CPU, PyTorch's default kernel repacks its matrix on every call, and in fp32 it runs at half of oneDNN's rate on
+AMD's processors. So products go to oneDNN, and a matrix that is worth holding twice is packed once.
 
-In bf16 nothing is merged: a small update, added to a value that is already rounded, is rounded away. For the same
+In bf16 no adapter is merged: a small update, added to a value that is already rounded, is rounded away. For the same
 reason the adapter's product comes first, and the kernel adds the base layer's to it before it rounds.
 """
 
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -21,6 +20,7 @@ from torch.nn import functional
 from transformers import PreTrainedModel
 
 MAX_BYTES = 2 << 30  # of weights; a larger model is not worth holding twice
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
 
 Forwards = dict[torch.nn.Module, Callable[..., Any]]
 Factors = tuple[torch.Tensor, torch.Tensor]
@@ -28,65 +28,68 @@ Factors = tuple[torch.Tensor, torch.Tensor]
 _packed_bases = WeakKeyDictionary[torch.nn.Linear, tuple[torch.Tensor, torch.Tensor]]()
 
 
+class Linear(NamedTuple):
+    layer: Any  # as the model calls it
+    base: torch.nn.Linear  # which has the matrix
+
+
+def frozen_linears(model: torch.nn.Module) -> Iterator[Linear]:
+    """Each layer that is only a product with a frozen matrix, or that and plain LoRA."""
+    for layer in _outermost_linears(model):
+        adapted = isinstance(layer, lora.Linear)
+        base = layer.base_layer if adapted else layer
+        unusual = adapted and (
+            layer.lora_variant or layer.merged or layer.disable_adapters or any(layer.lora_bias.values())
+        )
+        is_trained = torch.is_grad_enabled() and any(weight.requires_grad for weight in base.parameters())
+        if type(base) is torch.nn.Linear and "forward" not in vars(layer) and not unusual and not is_trained:
+            yield Linear(layer, base)
+
+
 def can_pack(model: PreTrainedModel | PeftModel) -> bool:
-    has_kernel = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-    on_x86 = model.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return has_kernel and on_x86 and model.dtype == torch.float32 and 4 * model.num_parameters() <= MAX_BYTES
+    is_small = 4 * model.num_parameters() <= MAX_BYTES
+    return HAS_ONEDNN and model.device.type == "cpu" and model.dtype == torch.float32 and is_small
 
 
-def packed_forwards(model: PreTrainedModel | PeftModel, bf16: bool = False) -> Forwards:
-    """A replacement for each layer that can have one. There are none on a GPU, or without oneDNN."""
-    if not can_pack(model):
-        return {}
-    dtype = torch.bfloat16 if bf16 else torch.float32
-    forwards: Forwards = {}
-    for layer, base in plain_linears(model):
-        factors = lora_factors(layer, dtype)
-        if factors and not factors[1].any():  # an untrained adapter adds nothing
-            factors = None
-        if bf16:
-            packed = packed_base(base)
-        elif factors:
-            down, up = factors
-            packed, factors = pack(base.weight.addmm(up, down)), None
-        else:
-            packed = pack(base.weight)
-        bias = None if base.bias is None else base.bias.to(dtype)
-        forwards[layer] = functools.partial(_packed, packed, bias, factors)
-    return forwards
+def weight_of(linears: Sequence[Linear]) -> torch.Tensor:
+    """Of the layers as one, whose outputs stand side by side. So are `bias_of` and `lora_factors`."""
+    weights = [base.weight.detach() for _, base in linears]
+    return torch.cat(weights) if len(weights) > 1 else weights[0]
 
 
-def lean_forwards(model: PreTrainedModel | PeftModel) -> Forwards:
-    """Where nothing is packed: LoRA with its factors scaled and converted beforehand, since calls bound a GPU."""
-    return {
-        layer: functools.partial(_adapted, base, factors)
-        for layer, base in plain_linears(model)
-        if (factors := lora_factors(layer, base.weight.dtype))
-    }
-
-
-def lora_factors(layer: Any, dtype: torch.dtype) -> Factors | None:
-    """`down` and `up`, whose product is what the layer's active adapters add to its weight. None if it has none."""
-    if not isinstance(layer, lora.Linear) or layer.disable_adapters:
+def bias_of(linears: Sequence[Linear], dtype: torch.dtype) -> torch.Tensor | None:
+    if all(base.bias is None for _, base in linears):
         return None
-    active = [name for name in layer.active_adapters if name in layer.lora_A]
-    if not active:
+    biases = [base.weight.new_zeros(base.out_features) if base.bias is None else base.bias for _, base in linears]
+    return torch.cat(tuple(biases)).detach().to(dtype)
+
+
+def lora_factors(linears: Sequence[Linear], dtype: torch.dtype) -> Factors | None:
+    """`down` and `up`, whose product is what the active adapters add to the weight. None if there are none."""
+    downs, ups = [], []
+    for layer, base in linears:
+        is_on = isinstance(layer, lora.Linear) and not layer.disable_adapters
+        active = [name for name in layer.active_adapters if name in layer.lora_A] if is_on else []
+        downs += [layer.lora_A[name].weight for name in active]
+        own = [layer.lora_B[name].weight * layer.scaling[name] for name in active]
+        ups.append(torch.cat(own, dim=1) if own else base.weight.new_zeros(base.out_features, 0))
+    if not downs:
         return None
-    down = torch.cat([layer.lora_A[name].weight for name in active])
-    up = torch.cat([layer.lora_B[name].weight * layer.scaling[name] for name in active], dim=1)
-    return down.to(dtype), up.to(dtype)
+    return torch.cat(downs).to(dtype), (torch.block_diag(*ups) if len(ups) > 1 else ups[0]).to(dtype)
 
 
 def pack(weight: torch.Tensor) -> torch.Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), 16)
 
 
-def packed_base(base: torch.nn.Linear) -> torch.Tensor:
-    """The layer's weight in bf16. All steps and adapters share one copy, until the weight changes."""
-    checksum = base.weight.detach().sum(0)  # PEFT writes to weights in ways that their version counter misses
-    if base not in _packed_bases or not torch.equal(_packed_bases[base][0], checksum):
-        _packed_bases[base] = checksum, pack(base.weight.bfloat16())
-    return _packed_bases[base][1]
+def packed_base(linears: Sequence[Linear]) -> torch.Tensor:
+    """The weight in bf16. All steps and adapters share one copy, until the weight changes."""
+    # PEFT writes to weights in ways that their version counter misses.
+    checksum = torch.cat([base.weight.detach().sum(0) for _, base in linears])
+    first = linears[0].base
+    if first not in _packed_bases or not torch.equal(_packed_bases[first][0], checksum):
+        _packed_bases[first] = checksum, pack(weight_of(linears).bfloat16())
+    return _packed_bases[first][1]
 
 
 def product(
@@ -95,42 +98,14 @@ def product(
     """inputs @ weight.T + bias + addend. The weight may be packed, and `addend` may be overwritten."""
     if not inputs.numel():
         return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
-    if weight.is_mkldnn and addend is None:
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-    if weight.is_mkldnn:
+    if weight.is_mkldnn or (HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32):
+        if addend is None:
+            return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
         return torch.ops.mkldnn._linear_pointwise.binary(inputs, addend, weight, bias, "add")
     if addend is None:
         return functional.linear(inputs, weight, bias)
-    outputs = addend.addmm_(inputs, weight.T)
-    return outputs if bias is None else outputs + bias.to(outputs.dtype)
-
-
-def _packed(weight: torch.Tensor, bias: torch.Tensor | None, factors: Factors | None, inputs: torch.Tensor) -> Any:
-    inputs = inputs.to(weight.dtype)
-    if factors is None:
-        return product(inputs, weight, bias)
-    down, up = factors
-    return product(inputs, weight, bias, addend=functional.linear(functional.linear(inputs, down), up))
-
-
-def _adapted(base: torch.nn.Linear, factors: Factors, inputs: torch.Tensor) -> torch.Tensor:
-    down, up = factors
-    rows = inputs.flatten(0, -2)
-    update = functional.linear(functional.linear(rows, down), up)
-    outputs = torch.addmm(update, rows, base.weight.T).unflatten(0, inputs.shape[:-1])
-    return outputs if base.bias is None else outputs + base.bias.to(outputs.dtype)
-
-
-def plain_linears(model: torch.nn.Module) -> Iterator[tuple[Any, torch.nn.Linear]]:
-    """Each layer that is only a product with a matrix, or that and plain LoRA, and the layer that has the matrix."""
-    for layer in _outermost_linears(model):
-        adapted = isinstance(layer, lora.Linear)
-        base = layer.base_layer if adapted else layer
-        unusual = adapted and (
-            layer.lora_variant or layer.merged or layer.disable_adapters or any(layer.lora_bias.values())
-        )
-        if type(base) is torch.nn.Linear and "forward" not in vars(layer) and not unusual:
-            yield layer, base
+    outputs = addend.flatten(0, -2).addmm_(inputs.flatten(0, -2), weight.T).view_as(addend)
+    return outputs if bias is None else outputs + bias
 
 
 @contextmanager

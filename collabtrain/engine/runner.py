@@ -14,8 +14,8 @@ from transformers import PretrainedConfig, PreTrainedModel
 
 from collabtrain.engine.batching import batches
 from collabtrain.engine.cache import PrefixCache
-from collabtrain.engine.linears import Forwards, lean_forwards, packed_forwards, replaced_forwards
-from collabtrain.engine.norms import bf16_forwards
+from collabtrain.engine.fused import inference_forwards
+from collabtrain.engine.linears import Forwards, replaced_forwards
 from collabtrain.engine.tree import last_mlp_only_at, tree_inputs, use_trees
 from collabtrain.models.adapters import active_adapter
 from collabtrain.models.precision import cpu_autocast, cpu_has_bf16
@@ -101,7 +101,7 @@ class ModelRunner:
             for position in range(min(prompt_length - 1, first_new), len(path)):
                 places.setdefault(path[position], (row, position))
 
-        nodes = sorted(places)  # ancestors first
+        nodes = list(places)  # ancestors first, and a path's nodes together
         chunk = 8 * self.batch_rows
         device = self.model.device
         for start in range(0, len(nodes), chunk):
@@ -115,10 +115,7 @@ class ModelRunner:
 
     @functools.cached_property
     def _forwards(self) -> Forwards:
-        # In fp32 packing merges the adapter, so each of several would need its own copy of the base model.
-        packed = {} if self.adapter and not self.cpu_bf16 else packed_forwards(self.model, self.cpu_bf16)
-        norms = bf16_forwards(self.model) if self.cpu_bf16 else {}
-        return (packed or lean_forwards(self.model)) | norms
+        return inference_forwards(self.model, self.cpu_bf16, may_merge=not self.adapter)
 
     def _tokens_that_fit(self) -> int:
         device = self.model.device

@@ -1,75 +1,28 @@
 """Token sequences as a prefix tree, so that a token shared by many sequences is computed once.
 
-The model gets the tree's nodes as one flat sequence, so its linear layers see no padding. Attention runs in tiles
-of neighbouring nodes, each over the ancestors of its own nodes only, which keeps its cost linear in the tree's size.
+The model gets the tree's nodes as one flat sequence, so its linear layers see no padding.
 """
 
 import functools
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
 from peft import PeftModel
-from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AttentionInterface, AttentionMaskInterface, PretrainedConfig, PreTrainedModel
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers import PretrainedConfig, PreTrainedModel
 
+from collabtrain.engine.attention import ATTENTION, Tiles, padded
 from collabtrain.engine.cache import PrefixCache
 from collabtrain.engine.prefixes import PrefixTree
 
-ATTENTION = "collabtrain_tree"
 # Architectures in which tokens meet only in plain causal attention, unless their config asks for a window.
 FAMILIES = ("llama", "qwen2", "qwen3", "gemma", "mistral", "smollm3", "granite", "olmo2")
-CPU_PIECE_BYTES = 1 << 20
-GPU_PIECE_BYTES = 1 << 28  # of gathered keys, which for all tiles at once could outgrow the cache itself
+KEY_COST = 6  # reading a key takes as long as this many nodes take to attend to it
 
 logger = logging.getLogger(__name__)
-
-
-class _Piece(NamedTuple):
-    """Neighbouring tiles that attend in one call."""
-
-    rows: torch.Tensor  # (tiles, key heads, keys): where their keys are, among those of all nodes and heads
-    bias: torch.Tensor  # (tiles, 1, queries per key head, keys)
-
-
-@dataclass
-class Tiles:
-    """Which nodes attend to which, for one forward pass."""
-
-    nodes: torch.Tensor  # (nodes,): those being computed
-    keys: torch.Tensor  # (tiles, keys): the ancestors of each tile's nodes
-    allowed: torch.Tensor  # (tiles, nodes per tile, keys)
-    store: PrefixCache | None  # without one, `nodes` must be the whole tree
-    _pieces: list[_Piece] = field(default_factory=list)
-
-    def pieces(self, key: torch.Tensor, group: int) -> list[_Piece]:
-        """The same for all layers. On a CPU, each fits the cache and is no wider than it must be."""
-        if self._pieces:
-            return self._pieces
-        _, size, width = self.allowed.shape
-        _, key_heads, dim = key.shape
-        rows = self.keys[:, None] * key_heads + torch.arange(key_heads, device=key.device)[:, None]
-        bias = key.new_zeros(self.allowed.shape).masked_fill_(~self.allowed, -torch.inf)
-        most = CPU_PIECE_BYTES if key.is_cpu else GPU_PIECE_BYTES
-        count = max(1, most // (width * key_heads * (dim + group * size) * key.itemsize))
-        for start in range(0, len(rows), count):
-            tiles = slice(start, start + count)
-            if key.is_cpu:
-                width = _padded(int(self.allowed[tiles].nonzero()[:, 2].max()) + 1)
-            piece = _Piece(rows[tiles, :, :width].contiguous(), bias[tiles, None, :, :width].repeat(1, 1, group, 1))
-            self._pieces.append(piece)
-        return self._pieces
-
-
-def _padded(width: int) -> int:
-    return -(-width // 16) * 16
 
 
 def tree_inputs(
@@ -96,7 +49,7 @@ def tree_inputs(
             on_path[index, np.searchsorted(keys, path)] = True
         tiles.append((keys, on_path[row_of_node] & (keys <= nodes[tile, None])))
 
-    width = _padded(max(len(keys) for keys, _ in tiles))
+    width = padded(max(len(keys) for keys, _ in tiles))
     all_keys = np.zeros((len(tiles), width), np.int64)
     allowed = np.zeros((len(tiles), size, width), bool)
     for index, (keys, mask) in enumerate(tiles):
@@ -115,7 +68,7 @@ def leaf_inputs(tokens: torch.Tensor, paths: torch.Tensor, store: PrefixCache) -
     """
     device = paths.device
     positions = (paths >= 0).sum(1) - 1
-    size = min(len(paths), 4)
+    size = _tile_size(paths)
     tiled = torch.cat([paths, paths[-1:].expand(-len(paths) % size, -1)]).unflatten(0, (-1, size))
     first_seen = tiled >= 0  # paths that share a node have it in the same position
     for shift in range(1, size):
@@ -123,13 +76,25 @@ def leaf_inputs(tokens: torch.Tensor, paths: torch.Tensor, store: PrefixCache) -
     tile, row, position = first_seen.nonzero(as_tuple=True)
     counts = first_seen.sum((1, 2))
     slot = torch.arange(len(tile), device=device) - (counts.cumsum(0) - counts)[tile]
-    width = _padded(int(counts.max()))
+    width = padded(int(counts.max()))
     ancestors = tiled[tile, row, position]
     keys = paths.new_zeros(len(tiled), width).index_put((tile, slot), ancestors)
     allowed = torch.zeros(len(tiled), width, size, dtype=torch.bool, device=device)
     allowed[tile, slot] = tiled[tile, :, position] == ancestors[:, None]
     leaves = paths.gather(1, positions[:, None])[:, 0]
     return _inputs(tokens, positions, Tiles(leaves, keys, allowed.transpose(1, 2), store))
+
+
+def _tile_size(paths: torch.Tensor) -> int:
+    """The cheapest. A tile reads a shared prefix once, but each of its nodes attends to all of its keys."""
+    lengths = (paths >= 0).sum(1).tolist()
+    unshared = ((paths >= 0) & (paths != paths.roll(1, 0))).sum(1).tolist()
+
+    def cost(size: int) -> int:
+        keys = sum(unshared[row] if row % size else lengths[row] for row in range(len(lengths)))
+        return keys * (KEY_COST + size)
+
+    return min((min(size, len(paths)) for size in (1, 2, 4, 8, 16)), key=cost)
 
 
 def _inputs(tokens: torch.Tensor, positions: torch.Tensor, tiles: Tiles) -> dict[str, Any]:
@@ -140,66 +105,6 @@ def _inputs(tokens: torch.Tensor, positions: torch.Tensor, tiles: Tiles) -> dict
         "use_cache": False,
         "tiles": tiles,
     }
-
-
-def _attention(
-    module: Any,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attention_mask: torch.Tensor | None,
-    tiles: Tiles | None = None,
-    **options: Any,
-) -> tuple[torch.Tensor, None]:
-    if tiles is None:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    query, key, value = (states[0].transpose(0, 1) for states in (query, key, value))  # (nodes, heads, dim)
-    query, key = query.to(value.dtype), key.to(value.dtype)  # under autocast, their rotation has widened them
-    if tiles.store is not None:
-        key, value = tiles.store.update(module.layer_idx, tiles.nodes, key, value)
-    count, size, _ = tiles.allowed.shape
-    nodes, heads, dim = query.shape
-    key_heads = key.shape[1]
-    group = heads // key_heads
-
-    # Query heads that share a key head go in as extra queries, so that the keys are not copied for each.
-    query = functional.pad(query, (0, 0, 0, 0, 0, count * size - nodes))
-    query = query.reshape(count, size, key_heads, group, dim).permute(0, 2, 3, 1, 4).flatten(2, 3)
-
-    pieces = tiles.pieces(key, group)
-    parts = zip(pieces, query.split(len(pieces[0].rows)), _gathered(key, pieces), _gathered(value, pieces), strict=True)
-    dropout, scale = options.get("dropout", 0.0), options.get("scaling") or dim**-0.5
-    outputs = [_product(queries, keys, values, piece.bias, dropout, scale) for piece, queries, keys, values in parts]
-    output = torch.cat(outputs) if len(outputs) > 1 else outputs[0]
-    output = output.unflatten(2, (group, size)).permute(0, 3, 1, 2, 4).reshape(1, count * size, heads, -1)
-    return output[:, :nodes], None
-
-
-def _gathered(states: torch.Tensor, pieces: Sequence[_Piece]) -> Iterator[torch.Tensor]:
-    """Each piece's keys or values, as (tiles, key heads, keys, dim)."""
-    states = states.flatten(0, 1)
-    rows = [piece.rows.flatten() for piece in pieces]
-    parts: Iterable[torch.Tensor]
-    if states.requires_grad:  # at once, since each gather's gradient is as large as all the states
-        parts = states.index_select(0, torch.cat(rows)).split(list(map(len, rows)))
-    else:
-        parts = (states.index_select(0, each) for each in rows)
-    return (part.unflatten(0, piece.rows.shape) for part, piece in zip(parts, pieces, strict=True))
-
-
-def _product(
-    query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, bias: torch.Tensor, dropout: float, scale: float
-) -> torch.Tensor:
-    if query.device.type == "cpu" and query.dtype == torch.bfloat16:  # the fused kernel is no quicker than in fp32
-        weights = ((query * scale) @ key.mT).add_(bias).softmax(-1)
-        return functional.dropout(weights, dropout) @ value
-    # On a GPU, cuDNN's kernel would build a graph for each new shape.
-    with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]) if query.is_cuda else nullcontext():
-        return functional.scaled_dot_product_attention(query, key, value, bias, dropout, scale=scale)
-
-
-AttentionInterface.register(ATTENTION, _attention)
-AttentionMaskInterface.register(ATTENTION, sdpa_mask)
 
 
 def use_trees(model: PreTrainedModel | PeftModel) -> bool:

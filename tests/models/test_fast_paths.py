@@ -9,16 +9,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from peft import get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 
 from collabenvs.maze import MapMaze
-from collabtrain.engine import tree
+from collabtrain.engine import attention, decoding, tree
 from collabtrain.engine.cache import LARGE, PrefixCache
 from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.drafts import draft
 from collabtrain.engine.fused import fused_forwards
 from collabtrain.engine.linears import replaced_forwards
 from collabtrain.engine.logprobs import token_logprobs
-from collabtrain.engine.norms import bf16_forwards
 from collabtrain.engine.prefixes import new_tokens
 from collabtrain.engine.sampler import Continuation
 from collabtrain.models.adapters import active_adapter
@@ -55,7 +55,7 @@ def gradient(model, loss):
 @pytest.fixture(autouse=True)
 def several_pieces(monkeypatch):
     """Even a tiny model's attention then runs in pieces of different widths."""
-    monkeypatch.setattr(tree, "CPU_PIECE_BYTES", 1 << 15)
+    monkeypatch.setattr(attention, "CPU_PIECE_BYTES", 1 << 15)
 
 
 def count_tokens(model):
@@ -89,6 +89,30 @@ def test_scoring_equals_the_plain_model_in_value_and_gradient(family, checkpoint
     assert not logprobs[~wanted].any()
 
 
+@pytest.mark.parametrize("as_tree", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"target_modules": ["q_proj", "v_proj"]},
+        {"target_modules": ["k_proj", "up_proj"], "rank_pattern": {"k_proj": 3}},
+        {"target_modules": ["q_proj", "gate_proj"], "use_dora": True},
+        {"target_modules": ["k_proj", "v_proj"], "bias": "lora_only"},
+        {"target_modules": ["o_proj"], "modules_to_save": ["v_proj", "input_layernorm"]},
+    ],
+)
+def test_layers_that_are_joined_may_differ_in_their_adapters(settings, as_tree):
+    model = get_peft_model(tiny.model("qwen2"), LoraConfig(r=4, init_lora_weights=False, **settings))
+    ids = branching()[0]
+    expected = plain_logprobs(model, ids)
+    (sampled,) = ModelSampler(model).reply_logprobs([(ids[:1], ids[1:])], 1.0)
+    row = torch.tensor([ids])
+    with replaced_forwards(fused_forwards(model, bf16=False)):
+        trained = token_logprobs(model, row, torch.ones_like(row), torch.arange(len(ids))[None] > 0, 1.0, as_tree)
+        found = gradient(model, trained[0, 1:].mean())
+    torch.testing.assert_close(torch.tensor(sampled), expected.detach(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(found, gradient(model, expected.mean()), atol=1e-5, rtol=1e-3)
+
+
 def continuations(prompts, temperature=1.0):
     return [
         Continuation(each, 3 + seed % 5, temperature, seed, lambda ids: ids[-1] % 7 == 0)
@@ -97,7 +121,7 @@ def continuations(prompts, temperature=1.0):
 
 
 @pytest.mark.parametrize("cache_tokens", [None, 150, 10])
-@pytest.mark.parametrize("family", ["llama", "qwen3", "gemma", *FALLING_BACK])
+@pytest.mark.parametrize("family", [*tree.FAMILIES, *FALLING_BACK])
 def test_sampling_equals_the_plain_model_over_turns(family, cache_tokens):
     model, prompts = tiny.adapted(family), branching()
     reference = tiny.adapted(family)
@@ -144,6 +168,49 @@ def test_no_token_is_computed_twice_across_turns():
         sampler.sample(batch := continuations(prompts))
         prompts = [each.prompt + each.ids + [5, 6] for each in batch]
     assert sum(counts) == sum(new_tokens(sorted(each.prompt + each.ids[:-1] for each in batch)))
+
+
+@pytest.mark.parametrize(
+    ("ids", "most", "expected"),
+    [
+        ([7], 8, []),
+        ([1, 2, 3, 9, 2], 8, []),  # one token is too weak a match
+        ([1, 2, 3, 4, 5, 1, 2], 8, [3, 4]),
+        ([1, 2, 3, 4, 5, 6, 9, 2, 3, 7, 1, 2, 3], 8, [4, 5, 6]),  # the longest match, though another is later
+        ([1, 2, 3, 4, 5, 6, 1, 2, 3], 1, [4]),
+        ([5, 5, 5], 8, [5]),
+    ],
+)
+def test_a_draft_goes_on_as_the_text_did_before(ids, most, expected):
+    assert draft(ids, most) == expected
+
+
+@pytest.mark.parametrize("cache_tokens", [None, 250, 10])
+@pytest.mark.parametrize("temperature", [0.0, 0.3, 1.0])
+def test_drafts_save_passes_and_change_no_sample(temperature, cache_tokens, monkeypatch):
+    model = tiny.model(vocab_size=6, pad_token_id=0, bos_token_id=0, eos_token_id=0)  # so that it repeats itself
+    counts = count_tokens(model)
+
+    def sampled():
+        counts.clear()
+        sampler, rng, found = ModelSampler(model, cache_tokens=cache_tokens), random.Random(0), []
+        for _ in range(6):
+            prompts = [[rng.randrange(6) for _ in range(20)] for _ in range(2)] * 2
+            batch = [Continuation(each, 25, temperature, rng.randrange(999), lambda ids: False) for each in prompts]
+            sampler.sample(batch)
+            found += batch
+        assert cache_tokens == 10 or len(sampler.runner.cache.tree) <= (cache_tokens or 1e9)
+        return found, len(counts), sum(counts)
+
+    drafted, passes, tokens = sampled()
+    monkeypatch.setattr(decoding, "DRAFTING_PASS", 0)
+    plain, more_passes, fewer_tokens = sampled()
+    assert [each.ids for each in drafted] == [each.ids for each in plain]
+    if cache_tokens is None:
+        assert passes < more_passes and tokens > fewer_tokens  # some drafts were drawn, and some were not
+    for each in drafted:
+        expected = plain_logprobs(model, each.prompt + each.ids, temperature or 1.0)[-25:]
+        torch.testing.assert_close(torch.tensor(each.logprobs), expected.detach(), atol=1e-4, rtol=0)
 
 
 def test_the_cache_stays_within_its_bound():
@@ -261,7 +328,6 @@ def bf16_on_any_cpu(monkeypatch):
     """Without the instructions there is no packed kernel, and autocast does the products."""
     if not cpu_has_bf16():
         monkeypatch.setattr("collabtrain.engine.runner.cpu_has_bf16", lambda: True)
-        monkeypatch.setattr("collabtrain.engine.runner.packed_forwards", lambda model, bf16: {})
 
 
 @pytest.mark.parametrize("checkpointing", [False, True])
@@ -343,7 +409,7 @@ def test_the_bf16_norm_has_the_plain_ones_value_and_gradient():
     norm.weight.data.uniform_(0.5, 2)
     sizes = torch.tensor([[0.0], [1e-3], [1.0], [1e3]])  # epsilon matters in the first two
     inputs = (sizes * torch.randn(4, len(norm.weight))).requires_grad_()
-    expected, found = norm(inputs), bf16_forwards(model)[norm](inputs)
+    expected, found = norm(inputs), fused_forwards(model, bf16=True)[norm](inputs)
     torch.testing.assert_close(found, expected.bfloat16())
     by_outputs = torch.randn_like(found)
     torch.testing.assert_close(
