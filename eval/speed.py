@@ -26,7 +26,7 @@ from collabtrain.records.files import read_json, write_json
 
 PARTS = ("step", "pass", "commands", "memory")
 PRECISIONS = ("fp32", "bf16")
-MAIN_JOB = "train ask --preset cpu"
+MAIN_JOB = "train maze --preset cpu"
 
 Turns = list[dict[str, float]]  # for each repeat, the value of each measure
 

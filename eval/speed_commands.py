@@ -90,6 +90,7 @@ def measure_commands(size: Size, model: str, threads: int) -> dict[str, float]:
             "help_seconds": command("train dataset --help").seconds,
             "refused_value_seconds": command(f"{train} --credit wrong", status=2).seconds,
             "refused_column_seconds": command(f"{train} --answer wrong", status=2).seconds,
+            "refused_trl_setting_seconds": command(f"{train} --top_k 5", status=2).seconds,
             "first_step_seconds": training.until(" 1/1: "),
             "eval_model_seconds": command(on_model).seconds,
             "eval_endpoint_seconds": command(on_endpoint).seconds,

@@ -9,12 +9,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from peft import PeftModel
-from transformers import PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from collabtrain.engine.attention import ATTENTION, attend
-from collabtrain.engine.linears import Forwards, Linear, frozen_linears
+from collabtrain.engine.linears import Forwards, Linear
 
 # Each has Llama's norms, MLP and attention, but for what `_attention` reads from the module.
 _LIKE_LLAMA = ("Llama", "Qwen2", "Qwen3", "Mistral", "SmolLM3", "Granite")
@@ -23,10 +21,10 @@ Product = Callable[[torch.Tensor], torch.Tensor]
 
 
 def block_forwards(
-    model: PreTrainedModel | PeftModel, join: Callable[[Sequence[Linear]], Product], dtype: torch.dtype
+    model: torch.nn.Module, linears: Sequence[Linear], join: Callable[[Sequence[Linear]], Product], dtype: torch.dtype
 ) -> Forwards:
     """A replacement for each module that can have one. `join` gives layers' outputs side by side, in `dtype`."""
-    left = {linear.layer: linear for linear in frozen_linears(model)}
+    left = {linear.layer: linear for linear in linears}
 
     def joined(module: torch.nn.Module, *groups: str) -> list[Product]:
         """None at all if one of the layers is unusual."""
@@ -49,7 +47,8 @@ def block_forwards(
 
 
 def _is(module: torch.nn.Module, kind: str) -> bool:
-    return any(type(module).__name__ == family + kind for family in _LIKE_LLAMA)
+    is_stock = type(module).__module__.startswith("transformers.models.")  # a repository's own code may reuse a name
+    return is_stock and any(type(module).__name__ == family + kind for family in _LIKE_LLAMA)
 
 
 def _takes_trees(module: Any) -> bool:

@@ -1,7 +1,7 @@
 """Faster forwards for a model's modules: for sampling and scoring, and for training.
 
 PEFT's layer makes three more tensors of its output's size, and under autocast it also converts its frozen weight on
-every call. Here the adapter's product is added in place, and the weight is converted once.
+every call. Here the kernel adds the adapter's product, and the weight is converted once.
 """
 
 import functools
@@ -20,10 +20,10 @@ from collabtrain.engine.linears import (
     Linear,
     bias_of,
     can_pack,
-    frozen_linears,
     lora_factors,
     pack,
     packed_base,
+    plain_linears,
     product,
     weight_of,
 )
@@ -33,13 +33,12 @@ from collabtrain.models.precision import cpu_has_bf16
 @torch.no_grad()
 def inference_forwards(model: PreTrainedModel | PeftModel, bf16: bool, may_merge: bool) -> Forwards:
     """For the active adapter as it is now. Merging it takes a copy of the base model for this adapter alone."""
+    linears = list(plain_linears(model))
     if can_pack(model) and bf16 and cpu_has_bf16():
-        return block_forwards(model, _in_bf16, torch.bfloat16)
+        return block_forwards(model, linears, _in_bf16, torch.bfloat16)
     if can_pack(model) and may_merge and not bf16:
-        return block_forwards(model, _merged, torch.float32)
-    if bf16:
-        return {}  # autocast converts the weights
-    return {linear.layer: _in_place(linear) for linear in frozen_linears(model)}
+        return block_forwards(model, linears, _merged, torch.float32)
+    return {linear.layer: _in_place(linear) for linear in linears}
 
 
 def _in_bf16(linears: Sequence[Linear]) -> Product:
@@ -84,10 +83,10 @@ def fused_forwards(model: PeftModel, bf16: bool) -> Forwards:
             weight, transposed = packed_base(linears), pack(transposed.contiguous())
         return functools.partial(_train, linears, weight, transposed, bias_of(linears, dtype))
 
-    with torch.enable_grad():
-        if is_copied or can_pack(model):
-            return block_forwards(model, join, dtype)
-        return {linear.layer: join([linear]) for linear in frozen_linears(model)}
+    frozen = [each for each in plain_linears(model) if not any(part.requires_grad for part in each.base.parameters())]
+    if is_copied or can_pack(model):
+        return block_forwards(model, frozen, join, dtype)
+    return {linear.layer: join([linear]) for linear in frozen}
 
 
 def _train(

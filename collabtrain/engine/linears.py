@@ -33,16 +33,16 @@ class Linear(NamedTuple):
     base: torch.nn.Linear  # which has the matrix
 
 
-def frozen_linears(model: torch.nn.Module) -> Iterator[Linear]:
-    """Each layer that is only a product with a frozen matrix, or that and plain LoRA."""
+def plain_linears(model: torch.nn.Module) -> Iterator[Linear]:
+    """Each layer that is only a product with a matrix, or that and plain LoRA."""
     for layer in _outermost_linears(model):
         adapted = isinstance(layer, lora.Linear)
         base = layer.base_layer if adapted else layer
         unusual = adapted and (
             layer.lora_variant or layer.merged or layer.disable_adapters or any(layer.lora_bias.values())
         )
-        is_trained = torch.is_grad_enabled() and any(weight.requires_grad for weight in base.parameters())
-        if type(base) is torch.nn.Linear and "forward" not in vars(layer) and not unusual and not is_trained:
+        is_hooked = "forward" in vars(layer) or "forward" in vars(base)  # as by Accelerate, to fetch its weight
+        if type(base) is torch.nn.Linear and not is_hooked and not unusual:
             yield Linear(layer, base)
 
 
@@ -95,17 +95,22 @@ def packed_base(linears: Sequence[Linear]) -> torch.Tensor:
 def product(
     inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None, addend: torch.Tensor | None = None
 ) -> Any:
-    """inputs @ weight.T + bias + addend. The weight may be packed, and `addend` may be overwritten."""
+    """inputs @ weight.T + bias + addend. The weight may be packed."""
     if not inputs.numel():
         return inputs.new_empty(*inputs.shape[:-1], weight.shape[0])
-    if weight.is_mkldnn or (HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32):
+    if weight.is_mkldnn or _suits_onednn(inputs):
         if addend is None:
             return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
         return torch.ops.mkldnn._linear_pointwise.binary(inputs, addend, weight, bias, "add")
     if addend is None:
         return functional.linear(inputs, weight, bias)
-    outputs = addend.flatten(0, -2).addmm_(inputs.flatten(0, -2), weight.T).view_as(addend)
-    return outputs if bias is None else outputs + bias
+    outputs = torch.addmm(addend.flatten(0, -2), inputs.flatten(0, -2), weight.T).view_as(addend)
+    return outputs if bias is None else outputs + bias.to(outputs.dtype)
+
+
+def _suits_onednn(inputs: torch.Tensor) -> bool:
+    in_fp32 = inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return HAS_ONEDNN and inputs.is_cpu and in_fp32
 
 
 @contextmanager

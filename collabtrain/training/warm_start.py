@@ -93,7 +93,8 @@ def imitate(
     trainer.share_prefixes = args.share_prefixes and use_trees(model)
     trainer.cpu_bf16 = args.warm_start_bf16 and args.use_cpu and cpu_has_bf16()
     show_progress(trainer, "Warm start")
-    fused = fused_forwards(model, bf16=True) if args.cpu_bf16 and trainer.cpu_bf16 else {}
+    fuses = args.device.type == "cpu" and not (args.bf16 or args.fp16)
+    fused = fused_forwards(model, trainer.cpu_bf16) if fuses else {}
     with sigterm.listening(), finite.watching(trainer), replaced_forwards(fused):
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
 
