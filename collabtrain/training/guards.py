@@ -79,7 +79,7 @@ class FiniteGuard(TrainerCallback):
         return squares
 
     def _check(self, what: str, values: Iterable[torch.Tensor], args: TrainingArguments, state: TrainerState) -> None:
-        flags = [value.isfinite().all() for value in values]
+        flags = [value.sum(dtype=torch.float32).isfinite() for value in values]
         if all(processes.from_all(not flags or bool(torch.stack(flags).all()))):
             return
         self._stop(what, self.rate_flag, args, state)

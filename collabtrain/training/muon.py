@@ -39,7 +39,11 @@ def orthogonalise(matrices: torch.Tensor) -> torch.Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    # An adapter's matrices are wide, so the iteration runs on their small Gram matrices, and is applied once.
+    gram = (matrices @ matrices.mT).double()
+    total = identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
     for _ in range(5):
-        gram = matrices @ matrices.mT
-        matrices = 3.4445 * matrices + (-4.775 * gram + 2.0315 * gram @ gram) @ matrices
-    return matrices
+        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
+        gram = factor @ gram @ factor
+        total = factor @ total
+    return total.float() @ matrices
