@@ -14,6 +14,8 @@ from collabtrain.episode import Tokens
 from collabtrain.errors import UsageError
 from collabtrain.models.methods import base_change
 
+WIDE_LINES = 64  # of logits, that are in fp32 at once
+
 
 def token_logprobs(
     model: torch.nn.Module,
@@ -28,8 +30,33 @@ def token_logprobs(
     Rows are padded on the right, and `present` marks their tokens. `model` may be wrapped for distribution.
     """
     rows, columns = wanted.nonzero(as_tuple=True)
-    log_softmax, place_of_token = _predictions(model, ids, present, wanted, temperature, tree)
-    return log_softmax.new_zeros(ids.shape).index_put((rows, columns), log_softmax[place_of_token, ids[rows, columns]])
+    logits, line_of_token = _predictions(model, ids, present, wanted, tree)
+    logprobs = _Logprobs.apply(logits, line_of_token, ids[rows, columns], temperature)
+    return logprobs.new_zeros(ids.shape).index_put((rows, columns), logprobs)
+
+
+class _Logprobs(torch.autograd.Function):
+    """Of tokens in their lines of logits. It widens a few lines at a time, where autograd would keep several copies."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: torch.Tensor, lines: torch.Tensor, tokens: torch.Tensor, temperature: float) -> Any:
+        totals = torch.cat([(part.float() / temperature).logsumexp(-1) for part in logits.split(WIDE_LINES)])
+        ctx.save_for_backward(logits, lines, tokens)
+        ctx.temperature = temperature
+        return logits[lines, tokens].float() / temperature - totals[lines]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
+        logits, lines, tokens = ctx.saved_tensors
+        gradient = gradient / ctx.temperature
+        by_line = gradient.new_zeros(len(logits)).index_add_(0, lines, gradient)
+        by_logits = torch.empty_like(logits)
+        for start in range(0, len(logits), WIDE_LINES):
+            part = slice(start, start + WIDE_LINES)
+            wide = (logits[part].float() / ctx.temperature).softmax(-1).mul_(-by_line[part, None])
+            own = (lines >= start) & (lines < part.stop)
+            by_logits[part] = wide.index_put_((lines[own] - start, tokens[own]), gradient[own], accumulate=True)
+        return by_logits, None, None, None
 
 
 @torch.no_grad()
@@ -45,10 +72,11 @@ def kl_from_base(model: PeftModel, turns: Sequence[Tokens]) -> list[float]:
             lambda turn: [False] * len(turn.prompt) + turn.sampled,
         )
     )
-    adapted, place_of_token = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
+    adapted, line_of_token = _predictions(model, ids, present, wanted, use_trees(model))
     with model.disable_adapter():
-        base, _ = _predictions(model, ids, present, wanted, 1.0, use_trees(model))
-    return (adapted.exp() * (adapted - base)).sum(-1)[place_of_token].tolist()
+        base, _ = _predictions(model, ids, present, wanted, use_trees(model))
+    adapted, base = (logits.log_softmax(-1, dtype=torch.float32) for logits in (adapted, base))
+    return (adapted.exp() * (adapted - base)).sum(-1)[line_of_token].tolist()
 
 
 def without_router_loss(model: torch.nn.Module) -> dict[str, bool]:
@@ -59,25 +87,18 @@ def without_router_loss(model: torch.nn.Module) -> dict[str, bool]:
 
 
 def _predictions(
-    model: torch.nn.Module,
-    ids: torch.Tensor,
-    present: torch.Tensor,
-    wanted: torch.Tensor,
-    temperature: float,
-    tree: bool,
+    model: torch.nn.Module, ids: torch.Tensor, present: torch.Tensor, wanted: torch.Tensor, tree: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The distinct next-token distributions before the wanted tokens, as logs, and which is each token's."""
+    """The distinct lines of logits before the wanted tokens, and which is each token's."""
     rows, columns = wanted.nonzero(as_tuple=True)
     if tree:
         inputs, node_at = _as_tree(ids, wanted)
-        places, place_of_token = node_at[rows, columns - 1].unique(return_inverse=True)
+        places, line_of_token = node_at[rows, columns - 1].unique(return_inverse=True)
     else:
         inputs = {"input_ids": ids, "attention_mask": present, "use_cache": False} | without_router_loss(model)
-        places, place_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
+        places, line_of_token = rows * ids.shape[1] + columns - 1, torch.arange(len(rows), device=ids.device)
     with _projecting_only(model, places), last_mlp_only_at(model, places) if tree else nullcontext():
-        logits = model(**inputs).logits[0]
-    scaled = logits if temperature == 1 else logits.float() / temperature
-    return scaled.log_softmax(-1, dtype=torch.float32), place_of_token
+        return model(**inputs).logits.squeeze(0), line_of_token
 
 
 def _as_tree(ids: torch.Tensor, wanted: torch.Tensor) -> tuple[dict[str, Any], torch.Tensor]:
