@@ -45,11 +45,14 @@ class Workload:
     bf16: bool = False
 
     def prepare(self, dtype: str = "float32") -> tuple[Any, Any, Game, CollabConfig]:
-        """The pretrained model with a new adapter. Its messages all differ, so few tokens can be shared."""
+        """The pretrained model with a barely trained adapter. Its messages all differ, so few tokens can be shared."""
         prepare_process(self.threads)
         set_seed(0)
         lora = LoraConfig(r=16, lora_alpha=32, target_modules="all-linear", task_type="CAUSAL_LM")
         model = get_peft_model(load_model(self.model, dtype=dtype), lora)
+        for name, weight in model.named_parameters():
+            if "lora_B" in name:
+                weight.data.normal_(std=0.001)  # our sampler would leave out an adapter that adds nothing
         game: Game = RealRules() if self.name == "rules" else load_game("ask")
         if self.name == "xquad":
             game = load_game("dataset", dataset_name=self.rows, group="title")

@@ -25,6 +25,12 @@ runs:
   hotpot-no-quotes: >
     twin_arms.py no-quotes 300 test --dataset_name $hotpot --views question first second
     --init_adapter @hotpot-42/start --threads 1
+  hotpot-gradient: >
+    twin_arms.py gradient 300 test --dataset_name $hotpot --views question first second
+    --init_adapter @hotpot-42/start --threads 1
+  hotpot-listener: >
+    twin_arms.py listener 300 test --dataset_name $hotpot --views question first second
+    --init_adapter @hotpot-42/start --threads 1
   hotpot-outcome: >
     twin_arms.py outcome 300 test --dataset_name $hotpot --views question first second
     --init_adapter @hotpot-42/start --threads 1
@@ -52,7 +58,9 @@ tables:
   - columns: [steps, solo, team, silent]
     rows:
       Twin credit: hotpot-twin
+      With a policy gradient: hotpot-gradient
       With no quotes: hotpot-no-quotes
+      Listener credit: hotpot-listener
       GRPO on the outcome: hotpot-outcome
       A pipeline written by hand: hotpot-pipeline
   - columns: [tasks, team]

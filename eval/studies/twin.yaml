@@ -5,7 +5,7 @@
 seeds: [42, 43, 44]
 keep_episodes: false
 runs:
-  helpdesk: train dataset --dataset_name recipes/data/helpdesk.csv --threads 1
+  helpdesk: train dataset --dataset_name recipes/data/helpdesk.csv --threads 2
   xquad-$seed: >
     train dataset --dataset_name $xquad --game_args '{"group": "title"}' --seed $seed --threads 1
   hotpot-$seed: train dataset --dataset_name $hotpot --views question first second --seed $seed --threads 1
@@ -25,6 +25,7 @@ runs:
   hotpot-42: >
     train dataset --dataset_name $hotpot --views question first second --final_settings muted swapped --threads 1
   ask-twin-42: train ask --preset cpu --final_settings muted swapped --threads 1
+  hotpot-44: train dataset --dataset_name $hotpot --views question first second --seed 44 --threads 2
   xquad-untrained-partner: eval @xquad-42 --partner HuggingFaceTB/SmolLM2-135M-Instruct --threads 1
   hotpot-untrained-partner: eval @hotpot-42 --partner HuggingFaceTB/SmolLM2-135M-Instruct --threads 1
 tables:
@@ -32,15 +33,13 @@ tables:
     rows:
       The README's help desk: helpdesk
       XQuAD: xquad-$seed
-      HotpotQA, seed 42: hotpot-42
-      HotpotQA, seed 43: hotpot-43
-      bAbI 1: babi-1-42
-      bAbI 4: babi-4-42
-      bAbI 15: babi-15-42
+      HotpotQA: hotpot-$seed
+      bAbI 1: babi-1-$seed
+      bAbI 4: babi-4-$seed
+      bAbI 15: babi-15-$seed
       Ask: ask-twin-$seed
       Ask, SmolLM2-360M: ask-360M
-      Two hops, seed 42: hops-42
-      Two hops, seed 43: hops-43
+      Two hops: hops-$seed
   - columns: [minutes, gigabytes]
     rows:
       The README's help desk: helpdesk
@@ -52,8 +51,8 @@ tables:
       Ask, SmolLM2-360M: ask-360M
   - columns: [solo, team, silent]
     rows:
-      Agreement with the teacher: taught-42
-      F1 on the true answers: taught-true-42
+      Agreement with the teacher: taught-$seed
+      F1 on the true answers: taught-true-$seed
   - columns: [team, muted_0, muted_1, swapped_0, swapped_1]
     rows:
       XQuAD: xquad-42
@@ -61,9 +60,9 @@ tables:
       Ask: ask-twin-42
   - columns: [team, swapped_0]
     rows:
-      bAbI 1: babi-1-42
-      bAbI 4: babi-4-42
-      bAbI 15: babi-15-42
+      bAbI 1: babi-1-$seed
+      bAbI 4: babi-4-$seed
+      bAbI 15: babi-15-$seed
   - columns: [team, team_reversed]
     rows:
       XQuAD: xquad-untrained-partner
