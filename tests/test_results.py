@@ -46,3 +46,11 @@ def test_the_referees_accuracy_follows_from_the_labelled_messages():
     held_out = importlib.import_module("referees").figures()["held_out"]
     page = (ROOT / "docs" / "evaluate.md").read_text()
     assert show(held_out["wrong_moves"]) in page and show(held_out["clear_ones_read"]) in page
+
+
+def test_the_figures_of_the_scripts_that_run_by_hand_stand_in_the_results():
+    page = (ROOT / "docs" / "results.md").read_text()
+    figures = [read_json(RESULTS / "teacher.json")["f1"]]
+    for path in RESULTS.glob("general-text-*.json"):
+        figures += [read_json(path)[key] for key in ("before", "rise")]
+    assert len(figures) == 5 and all(show(figure) in page for figure in figures)

@@ -66,6 +66,7 @@ def replies_of(teacher: PlayerLike, requests: Sequence[Request], lead_in: str) -
         replies.update(zip(places, found, strict=True))
     del asker
     gc.collect()
+    processes.release_freed_memory()  # the threads that loaded it would keep its memory for themselves
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
     return [replies[place] for place in range(len(requests))]
