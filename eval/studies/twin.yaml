@@ -40,14 +40,17 @@ tables:
       Ask: ask-twin-$seed
       Ask, SmolLM2-360M: ask-360M
       Two hops: hops-$seed
-  - columns: [minutes, gigabytes]
+  - columns: [threads, minutes, gigabytes]
     rows:
       The README's help desk: helpdesk
+      HotpotQA, seed 44: hotpot-44
+      HotpotQA, seed 43: hotpot-43
       XQuAD: xquad-43
       XQuAD with no labels: taught-42
-      HotpotQA: hotpot-43
+      bAbI 1: babi-1-44
       bAbI 4: babi-4-42
-      bAbI 15: babi-15-42
+      bAbI 15: babi-15-43
+      Two hops: hops-44
       Ask, SmolLM2-360M: ask-360M
   - columns: [solo, team, silent]
     rows:
@@ -58,11 +61,11 @@ tables:
       XQuAD: xquad-42
       HotpotQA: hotpot-42
       Ask: ask-twin-42
-  - columns: [team, swapped_0]
+  - columns: [solo, team, swapped_0]
     rows:
       bAbI 1: babi-1-$seed
       bAbI 4: babi-4-$seed
-      bAbI 15: babi-15-$seed
+      bAbI 15, seed $seed: babi-15-$seed
   - columns: [team, team_reversed]
     rows:
       XQuAD: xquad-untrained-partner
