@@ -2,8 +2,10 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 
 from datasets import Dataset
 from speed_workloads import Meter, Recording, Workload
@@ -11,6 +13,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from collabtrain import Continuation, Scorer
 from collabtrain.engine.decoding import ModelSampler
+from collabtrain.engine.scorer import PromptAndReply
 from collabtrain.games.tasks import derive_seed
 from collabtrain.models.precision import cpu_autocast
 from collabtrain.players.local import LocalModel
@@ -37,6 +40,19 @@ class Generate:
         prompts = {"input_ids": [each.prompt for each in continuations]}
         batch = self.tokenizer.pad(prompts, padding_side="left", return_tensors="pt")
         self.model.generate(**batch, do_sample=True, top_k=0, min_new_tokens=length, max_new_tokens=length)
+
+
+@contextmanager
+def _with_our_scores(recording: Recording) -> Iterator[None]:
+    """Scores are computed, and then replaced. Rounded otherwise, they could choose another message to go on from."""
+    score, ours = Scorer.token_id_logprobs, iter(recording.scores)
+
+    def scoring(scorer: Scorer, pairs: Sequence[PromptAndReply]) -> list[float]:
+        score(scorer, pairs)
+        return next(ours)
+
+    with patch.object(Scorer, "token_id_logprobs", scoring):
+        yield
 
 
 def _passes(rows: Sequence[Row]) -> list[list[Row]]:
@@ -71,7 +87,7 @@ def measure_trl(workload: Workload, recording: Recording) -> dict[str, float]:
             (step,) = steps_for(read_mix(game, []), args, Rewards([], None)).values()
             scorer = Scorer(ModelSampler(model, share_prefixes=False), player.encoder, args.temperature, player.context)
             policy = Policy(player, scorer, {"self": player, "frozen": player})
-            with cpu_autocast(workload.bf16):
+            with cpu_autocast(workload.bf16), _with_our_scores(recording):
                 step.play(policy, args.tasks_per_step, derive_seed(args.seed, "rollout", 0))
             meter.rollout_seconds = time.perf_counter() - began
         rows = passes.pop()

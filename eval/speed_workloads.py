@@ -68,6 +68,7 @@ class Recording:
 
     replies: dict[tuple[tuple[int, ...], int], list[int]] = field(default_factory=dict)  # by prompt and seed
     computed: list[list[int]] = field(default_factory=list)  # all that was sampled or scored
+    scores: list[list[float]] = field(default_factory=list)  # of each call
     rows: list[Row] = field(default_factory=list)
 
     def least_flops(self, model: Any) -> int:
@@ -131,7 +132,8 @@ def _recorded(recording: Recording) -> Iterator[None]:
 
     def scoring(scorer: Scorer, pairs: Sequence[PromptAndReply]) -> list[float]:
         recording.computed += [prompt + reply for prompt, reply in pairs]
-        return score(scorer, pairs)
+        recording.scores.append(score(scorer, pairs))
+        return recording.scores[-1]
 
     with patch.object(ModelSampler, "sample", sampling), patch.object(Scorer, "token_id_logprobs", scoring):
         yield
