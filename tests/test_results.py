@@ -54,3 +54,14 @@ def test_the_figures_of_the_scripts_that_run_by_hand_stand_in_the_results():
     for path in RESULTS.glob("general-text-*.json"):
         figures += [read_json(path)[key] for key in ("before", "rise")]
     assert len(figures) == 5 and all(show(figure) in page for figure in figures)
+
+
+def test_the_speed_ups_and_ratios_stand_in_the_page_on_scale():
+    stored = read_json(RESULTS / "speed.json")
+    page = (ROOT / "docs" / "scale.md").read_text()
+    cells = []
+    for measure, form in (("speedup", ".1f"), ("pass_over_linears", ".2f")):
+        for case, median in stored[measure].items():
+            least, most = stored[f"{measure}_range"][case]
+            cells.append(f"{median:{form}}× ({least:{form}} to {most:{form}})")
+    assert len(cells) == 8 and all(cell in page for cell in cells)
