@@ -85,17 +85,23 @@ def audience_of(game: Game, episode: Episode) -> Audience:
 
 
 def is_answering(game: Game, episode: Episode, key: str) -> bool:
-    """Whether the key would end the decision, and either any message would or all who know something have spoken."""
+    """Whether this message is the decision: because any would end it, or because all who know something have spoken
+    and the key would end it. Where the next speaker must agree, both messages are.
+    """
     assert episode.world is not None
     state = episode.world.state
 
-    def ends_it(text: str) -> bool:
-        messages = (*decision_messages(episode), *(Message(seat, text) for seat in episode.waiting))
-        return len(game.referee(state, messages)) > 0
+    def ends_it(text: str, answer: str | None = None) -> bool:
+        own = [Message(seat, text) for seat in episode.waiting]
+        next_seats = game.speakers(state, (*dialogue_of(game, episode), *own)) if answer else ()
+        answers = [Message(seat, answer or "") for seat in next_seats]
+        return len(game.referee(state, (*decision_messages(episode), *own, *answers))) > 0
 
     spoken = {*episode.waiting, *(message.seat for message in decision_messages(episode))}
     all_spoke = all(seat in spoken for seat, text in enumerate(private_texts(game, episode)) if text)
-    return ends_it(key) and (all_spoke or ends_it(FILLER))
+    if ends_it(FILLER):
+        return ends_it(key)
+    return all_spoke and (ends_it(key) or (ends_it(key, key) and not ends_it(FILLER, key)))
 
 
 def rewards_at_best(game: Game, episodes: Sequence[Episode], key: str) -> list[float]:

@@ -117,9 +117,18 @@ class Drills(Game):
             recipient=NAMES[view.recipient],
             needed=view.needed,
         )
+        return f"{job} {self.private_text(view, 0)}"
+
+    def private_text(self, view: Briefing, seat: int) -> str:
         site = self.say("clue", colour=(*COLOURS, "?")[view.colour], building=(*BUILDINGS, "?")[view.building])
         best = [] if view.specialist == UNKNOWN else [self.say("specialist", name=NAMES[view.specialist])]
-        return " ".join([job, site, *best])
+        return " ".join([site, *best])
+
+    def twin_prompt(self, view: Briefing, texts: Sequence[str]) -> Chat:
+        """The twin is told the first colour, building and name that the texts have."""
+        kinds = (COLOURS, BUILDINGS, NAMES[: self.agents])
+        colour, building, best = (next(iter(scripts.named(words, " ".join(texts))), UNKNOWN) for words in kinds)
+        return self.prompt(view._replace(colour=colour, building=building, specialist=best), 0, ())
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         if self.twin:

@@ -1,5 +1,6 @@
 """The `local` level: before each move a seat is told the goal's direction and its half of the four neighbours."""
 
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from collabenvs.maze.game import Maze
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.local_scripts import CLAIM, SEEN, Sight
 from collabenvs.maze.offers import DIRECTIONS, read_move, read_offer
-from collabenvs.maze.rules import HIDDEN, STOP, Rules, State, Surroundings
+from collabenvs.maze.rules import BACK, HIDDEN, OPEN, STOP, WALL, Rules, State, Surroundings
 from collabtrain import Chat, Message, as_chat
 
 MESSAGES_PER_MOVE = 4
@@ -68,9 +69,27 @@ class LocalMaze(Maze):
 
     def prompt(self, view: Sight, seat: int, dialogue: Sequence[Message]) -> Chat:
         goal = " ".join(DIRECTIONS[move] for move in view.towards)
-        neighbours = ", ".join(f"{name} {SEEN[cell]}" for name, cell in zip(DIRECTIONS, view.cells, strict=True))
-        opening = self.say("view", goal=goal, neighbours=neighbours)
+        opening = self.say("view", goal=goal, neighbours=self.private_text(view, seat))
         return as_chat(self.say("solo" if self.twin else "team"), opening, seat, dialogue)
+
+    def private_text(self, view: Sight, seat: int) -> str:
+        return ", ".join(f"{name} {SEEN[cell]}" for name, cell in zip(DIRECTIONS, view.cells, strict=True))
+
+    def twin_prompt(self, view: Sight, texts: Sequence[str]) -> Chat:
+        """A cell that no text names is hidden. Both seats know the way back."""
+        said = {name: SEEN.index(seen) for text in texts for name, seen in CLAIM.findall(text.lower())}
+        named = zip(DIRECTIONS, view.cells, strict=True)
+        cells = tuple(BACK if cell == BACK else said.get(name, HIDDEN) for name, cell in named)
+        return self.prompt(view._replace(cells=cells), 0, ())
+
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """The move of `expert` as the solo twin, which sees only the four neighbours. An opening has no key."""
+        if not self.twin and not dialogue:
+            return None
+        cells = np.where(_around(state, state.task.walls, edge=True), WALL, OPEN)
+        cells[(state.position + STEPS == state.previous).all(1)] = BACK
+        sight = Sight(tuple(np.flatnonzero(_towards_goal(state)).tolist()), tuple(cells.tolist()))
+        return local_scripts.expert(sight, 0, (), random.Random(0))
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         offer = read_offer(text)
