@@ -23,8 +23,8 @@ from collabtrain.training.limits import limits_from_tasks
 
 
 class AlwaysAnswering(Quoting):
-    def is_answer(self, game: Game, moment: Episode, key: str) -> bool:
-        return True
+    def answer(self, game: Game, moment: Episode, key: str) -> str:
+        return key
 
 
 class Pipeline(TwinCredit):

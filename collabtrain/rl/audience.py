@@ -84,24 +84,42 @@ def audience_of(game: Game, episode: Episode) -> Audience:
     return Audience(game, seat, episode, tuple(texts), private[seat], tuple(news), knows_all, speaks_again)
 
 
-def is_answering(game: Game, episode: Episode, key: str) -> bool:
-    """Whether this message is the decision: because any would end it, or because all who know something have spoken
-    and the key would end it. Where the next speaker must agree, both messages are.
+def answer_of(game: Game, episode: Episode, key: str) -> str | None:
+    """What to say if this message is the decision: because any would end it, or because all who know something have
+    spoken and the key would end it. Where the next speaker must agree, it then says the key's last line.
     """
     assert episode.world is not None
     state = episode.world.state
+    earlier = decision_messages(episode)
+    last_line = key.rpartition("\n")[2]
 
-    def ends_it(text: str, answer: str | None = None) -> bool:
+    def ends_it(text: str, reply: str | None = None) -> bool:
         own = [Message(seat, text) for seat in episode.waiting]
-        next_seats = game.speakers(state, (*dialogue_of(game, episode), *own)) if answer else ()
-        answers = [Message(seat, answer or "") for seat in next_seats]
-        return len(game.referee(state, (*decision_messages(episode), *own, *answers))) > 0
+        next_seats = game.speakers(state, (*dialogue_of(game, episode), *own)) if reply else ()
+        replies = [Message(seat, reply or "") for seat in next_seats]
+        return len(game.referee(state, (*earlier, *own, *replies))) > 0
 
-    spoken = {*episode.waiting, *(message.seat for message in decision_messages(episode))}
-    all_spoke = all(seat in spoken for seat, text in enumerate(private_texts(game, episode)) if text)
     if ends_it(FILLER):
-        return ends_it(key)
-    return all_spoke and (ends_it(key) or (ends_it(key, key) and not ends_it(FILLER, key)))
+        return key if ends_it(key) else None
+    if not _all_have_spoken(game, episode):
+        return None
+    if earlier and earlier[-1].text == key and ends_it(last_line):
+        return last_line
+    return key if ends_it(key) or (ends_it(key, last_line) and not ends_it(FILLER, last_line)) else None
+
+
+def _all_have_spoken(game: Game, episode: Episode) -> bool:
+    """Or speak now. What a seat said in an earlier decision counts if that is remembered, and its view is the same."""
+    last_turns = {turn.seat: (index, turn) for index, turn in enumerate(episode.turns)}
+
+    def has_spoken(seat: int, text: str) -> bool:
+        if seat in episode.waiting or seat not in last_turns:
+            return seat in episode.waiting
+        index, turn = last_turns[seat]
+        is_recent = turn.decision >= len(episode.rewards)
+        return is_recent or (game.remembers and private_texts(game, episode.at(index))[seat] == text)
+
+    return all(has_spoken(seat, text) for seat, text in enumerate(private_texts(game, episode)) if text)
 
 
 def rewards_at_best(game: Game, episodes: Sequence[Episode], key: str) -> list[float]:
@@ -110,9 +128,9 @@ def rewards_at_best(game: Game, episodes: Sequence[Episode], key: str) -> list[f
     while any(is_open := [not episode.ending and len(episode.rewards) == decision for episode in episodes]):
         matches = []
         for episode, goes_on in zip(episodes, is_open, strict=True):
-            text = key if goes_on and is_answering(game, episode, key) else FILLER
+            text = (goes_on and answer_of(game, episode, key)) or FILLER
             matches.append(Match(episode, [Saying(text)] * game.seats, 0, len(episode.turns) + goes_on))
-        episodes = rollout(game, matches, rewindable=False)
+        episodes = rollout(game, matches)
     return [episode.scores.get(game.metric, sum(episode.rewards)) for episode in episodes]
 
 

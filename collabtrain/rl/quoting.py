@@ -7,9 +7,9 @@ from collabtrain.episode import Episode, Tokens, Turn
 from collabtrain.games.game import Game
 from collabtrain.players import CONTEXT_FULL, Failure, Player, Request
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.audience import Audience, audience_of, is_answering
+from collabtrain.rl.audience import Audience, answer_of, audience_of
 from collabtrain.rl.explore import ByMessage, branches, fork_at, one_branch_each, spoke
-from collabtrain.rl.quotes import likeliest, words
+from collabtrain.rl.quotes import likeliest, sentences, words
 from collabtrain.rl.readers import trained_model
 from collabtrain.rl.types import TIE, Group, GroupSpec, Play, ScoredTurns, Source, keys_for
 from collabtrain.rollout import Match, rollout
@@ -60,8 +60,8 @@ class Quoting(ByMessage):
             for fork, key in zip(waiting, keys_for(game, waiting), strict=True):
                 if _speaker(fork) is None:
                     partners.append(fork)
-                elif key and self.is_answer(game, fork.origin.episode, key):
-                    answers.append((fork, key))
+                elif key and (answer := self.answer(game, fork.origin.episode, key)):
+                    answers.append((fork, answer))
                 else:
                     forks.append(fork)
             played = one_branch_each(game, partners)
@@ -72,8 +72,8 @@ class Quoting(ByMessage):
             waiting = self.next_forks(game, played, play)
         return forks
 
-    def is_answer(self, game: Game, moment: Episode, key: str) -> bool:
-        return bool(game.twin) or is_answering(game, moment, key)
+    def answer(self, game: Game, moment: Episode, key: str) -> str | None:
+        return key if game.twin else answer_of(game, moment, key)
 
     def _quote(self, game: Game, forks: Sequence[GroupSpec]) -> list[list[ScoredTurns]]:
         by_fork = []
@@ -101,11 +101,12 @@ class News:
     sentences: Sequence[str]
     model: LocalModel
     limit: int
+    layout: str = ""  # a text that they come from
 
     @property
     def whole(self) -> str | None:
-        """All of them, if that fits in one message."""
-        whole = " ".join(self.sentences)
+        """All of them, if that fits in one message. A whole text keeps its lines, as a map or a table needs."""
+        whole = self.layout.strip() if sentences(self.layout) == list(self.sentences) else " ".join(self.sentences)
         return whole if whole and self._length(whole) <= self.limit else None
 
     def pieces(self, clues: str, key: str | None) -> list[str]:
@@ -134,7 +135,7 @@ def whole_news(audience: Audience, fork: GroupSpec) -> str | None:
 def _news(audience: Audience, fork: GroupSpec) -> News:
     model = _speaker(fork)
     assert model
-    return News(audience.news, model, model.limit_in(audience.game))
+    return News(audience.news, model, model.limit_in(audience.game), audience.own)
 
 
 def _quotes(game: Game, fork: GroupSpec, key: str) -> list[str]:

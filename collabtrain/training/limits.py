@@ -9,7 +9,7 @@ from collabtrain.games.tasks import draw_tasks
 from collabtrain.models.chat import ChatEncoder
 from collabtrain.players.limits import untrained_tokens_of
 from collabtrain.rl.audience import private_texts
-from collabtrain.rl.quotes import one_line, sentences
+from collabtrain.rl.quotes import sentences
 from collabtrain.rl.readers import key_of
 from collabtrain.rollout import begin, views
 
@@ -30,7 +30,7 @@ def limits_from_tasks(game: Game, encoder: ChatEncoder) -> list[int]:
         return []
 
     def length(texts: Sequence[str], share: float) -> float:
-        return float(np.quantile([len(encoder.reply(one_line(text))) for text in texts] or [0], share))
+        return float(np.quantile([len(encoder.reply(text.strip())) for text in texts] or [0], share))
 
     solo = game.alone()
     keys = [key for episode in begin(solo, tasks) if (key := key_of(solo, episode, 0))]

@@ -5,7 +5,7 @@ import pytest
 from collabtrain import load_game
 from collabtrain.games.tasks import draw_tasks
 from collabtrain.players import Scripted
-from collabtrain.rl.audience import Saying, audience_of, is_answering, private_texts, solo_chat
+from collabtrain.rl.audience import Saying, answer_of, audience_of, private_texts, solo_chat
 from collabtrain.rl.readers import key_of
 from collabtrain.rl.twin import _as_solo
 from collabtrain.rollout import Match, begin, rollout, views
@@ -21,13 +21,13 @@ def test_quotes_and_keys_play_as_the_solo_expert_does(name, settings):
     tasks = draw_tasks(game.env, "validation", 0, 4)
     experts = rollout(solo, [Match(start, [Scripted("expert")], 0) for start in begin(solo, tasks)])
     for episode, expert in zip(begin(game, tasks), experts, strict=True):
-        assert not is_answering(game, episode, key_of(solo, _as_solo(episode), 0))
+        assert not answer_of(game, episode, key_of(solo, _as_solo(episode), 0))
         while not episode.ending:
             (whole,) = views(solo, [(episode, 0)])
             assert solo_chat(game, episode, private_texts(game, episode)) == solo.prompt(whole, 0, ())
             assert solo_chat(game, episode, [""] * game.seats) != solo.prompt(whole, 0, ())
             key = key_of(solo, _as_solo(episode), 0)
-            text = key if is_answering(game, episode, key) else " ".join(audience_of(game, episode).news) or "Ready"
+            text = answer_of(game, episode, key) or audience_of(game, episode).own or "Ready"
             (episode,) = rollout(game, [Match(episode, [Saying(text)] * game.seats, 0, len(episode.turns) + 1)])
         assert episode.actions == expert.actions
 

@@ -22,7 +22,6 @@ from collabenvs.maze.frames import aligned, true_move, turn, turn_grid
 from collabenvs.maze.game import Maze
 from collabenvs.maze.offers import Offer, agreed_move, last_agreed, read_offer, read_route
 from collabenvs.maze.rules import STOP, HalfMap, Rules, State
-from collabenvs.maze.worked import worked
 from collabtrain import Chat, Message, UsageError, as_chat
 
 MESSAGES = 50
@@ -37,7 +36,7 @@ class MapMaze(Maze):
     """Messages are free text, and a move happens when both seats name it in turn. A solo twin replies once."""
 
     level = "map"
-    scripts = map_scripts.SCRIPTS | {"worked": worked}
+    scripts = map_scripts.SCRIPTS
     assent = staticmethod(aligned(assent))
     twins = ("solo", "solo_halves")
     message_limit = MESSAGES

@@ -67,46 +67,24 @@ PRESETS = make_presets(
     },
 )
 PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]
-PRESETS["cpu-long"] = {
-    "model_name_or_path": PRESETS["cpu"]["model_name_or_path"],
-    "level": "map",
-    "game_args": {
-        "spaced": True,
-        "patience": 3,  # or an untrained pair would fill all 50 messages, for hours
-        "prompts": {  # the warm start gives the rules, and every token of them would cost time
-            "team": "Steer from @ to * with your partner. Both of you must name each move.",
-            "solo": "Find the route from @ to *.",
+PRESETS["cpu-long"] = make_presets(
+    cpu={
+        "credit": "twin",
+        "warm_start_steps": 0,
+        "level": "walk",
+        "game_args": {
+            "spaced": True,
+            "patience": 3,  # or an untrained pair would fill all 50 messages, for hours
+            "prompts": {  # the keys give the rules, and every token of them would cost time
+                "team": "Steer from @ to * with your partner. Both of you must name each move.",
+                "solo": "Steer from @ to *.",
+            },
         },
-    },
-    "warm_start_steps": 450,
-    "warm_start_batch_size": 4,
-    "warm_start_optim": "muon",
-    "warm_start_bf16": True,
-    "warm_start_learning_rate": 1e-3,
-    "warm_start_solo_script": "worked",
-    "warm_start_team_script": "worked",
-    "warm_start_hard_share": 0.0,
-    # Planning is the slow skill, and a row that ends with the plan is half as long as a whole game.
-    "warm_start_curriculum": [
-        '{"weight": 24, "solo_share": 0.4, "seats": [1], "messages": 2}',
-        '{"weight": 7, "solo_share": 0.4, "seats": [1]}',
-        '{"weight": 14, "solo_share": 0.35}',
-    ],
-    "credit": "episode",
-    "hard_share": 0.0,
-    "tasks_per_step": 6,
-    "num_generations": 4,
-    "max_steps": 6,
-    "eval_steps": 6,
-    "save_steps": 3,
-    "validation_episodes": 30,
-    "final_settings": ["muted", "swapped"],
-    "learning_rate": 2e-5,
-    "tokens_per_batch": 1024,
-    "max_completion_length": 128,
-    "cache_tokens": 120_000,
-    "per_device_eval_batch_size": 100,  # more dialogues would not fit the cache, and be recomputed for every message
-}
+        "final_settings": ["muted", "swapped"],
+        "cache_tokens": 120_000,
+        "per_device_eval_batch_size": 100,  # more dialogues would not fit the cache, and be recomputed for each message
+    }
+)["cpu"]
 
 
 def _walks(

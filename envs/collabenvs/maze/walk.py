@@ -1,15 +1,18 @@
 """The `walk` level: a team plays `map`, but a solo twin names one move a message, as a team has to."""
 
+import functools
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from collabenvs.maze import map_scripts
-from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Maps, move_line, proposal
+from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Grid, Maps, grid_text, merge, move_line, proposal, to_grid
 from collabenvs.maze.map import LEGEND, MapMaze
 from collabenvs.maze.offers import read_route
 from collabenvs.maze.rules import HalfMap, Rules, State
 from collabenvs.maze.searching import searching, without_names
+from collabenvs.maze.sweep import sweeping
 from collabtrain import Chat, Message, Script, as_chat
 
 NOBODY = -1  # the seat of the word that asks a solo twin to go on
@@ -68,6 +71,26 @@ class WalkMaze(MapMaze):
         for message in dialogue:
             asked += [message, Message(NOBODY, self.say("next"))]
         return as_chat(self.say("solo"), self.opening(view), seat, asked, label="")
+
+    def private_text(self, view: Maps, seat: int) -> str:
+        return grid_text(view.grids[0], self.spaced).strip()
+
+    def twin_prompt(self, view: Maps, texts: Sequence[str]) -> Chat:
+        """Each text's symbols fill in the map, in reading order."""
+        unknown = tuple(re.sub("[.#]", "?", row) for row in view.grids[0])
+        grid = functools.reduce(merge, map(self._as_grid, texts), unknown)
+        return self.prompt(view._replace(grids=(grid,)), 0, ())
+
+    def _as_grid(self, text: str) -> Grid:
+        symbols = "".join(re.findall("[@*.#?]", text)).ljust(self.size**2, "?")
+        return tuple(symbols[row * self.size :][: self.size] for row in range(self.size))
+
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """Of solo play. With frames, no one message would suit both seats."""
+        if not self.twin or self.frames:
+            return None
+        grid = to_grid(state.task.walls.astype(int), state.task.start, state.task.goal)
+        return sweeping(grid, tuple(state.position.tolist()), first=not state.moves)
 
     def valid(self, seat: int, text: str, dialogue: Sequence[Message]) -> bool:
         return self._is_message(text, () if self.twin else dialogue)
