@@ -80,7 +80,8 @@ class _Question(NamedTuple):
         tokens = len(reply(message.text))  # thinking is free
         if self.whole in known:  # nothing tells more, so a message that seems to is flattering the twin
             logprob = known[self.whole] - abs(logprob - known[self.whole])
-            tokens = max(0, tokens - len(reply(self.whole)))
+            # A twin that reads only the facts in a message cannot tell the rest from noise, which a partner must.
+            tokens = max(0, tokens - len(reply(self.whole))) + (message.text != self.whole)
         return logprob - TOKEN_COST * tokens - CUT_COST * (not message.valid)
 
 

@@ -5,19 +5,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 import torch
 from accelerate.utils import reduce
 
 from collabtrain import processes
+from collabtrain.engine.scorer import PromptAndReply
 from collabtrain.games.environment import Task
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import at_most, derive_seed, draw_tasks
 from collabtrain.records.files import discard_folder, read_json, write_json
-from collabtrain.rl.audience import private_texts, solo_chat
 from collabtrain.rl.quoting import Quoting
+from collabtrain.rl.readers import scorer_of
 from collabtrain.rl.rows import sample_rows
 from collabtrain.rl.twin import Twin
 from collabtrain.rl.types import GroupSpec, Play, Row, ScoredTurns, Start
@@ -27,7 +27,7 @@ from collabtrain.training.checkpoints import WEIGHTS, keep_if_whole
 from collabtrain.training.config import CollabConfig
 from collabtrain.training.muon import Muon
 from collabtrain.training.roles import Roles
-from collabtrain.training.twin_check import Keyed, warn_of_unused_views
+from collabtrain.training.twin_check import warn_of_unused_views
 
 FOLDER = "twin"
 ROUNDS = "rounds.json"
@@ -37,11 +37,11 @@ PROGRESS = 0.03  # the share by which the loss must fall
 PATIENCE = 120_000  # tokens without progress. A rule is often found after a long plateau, which short rows can afford.
 BY_HEART = 0.5  # a training loss below this share of the best validation loss means that no plateau is left to cross
 DIVERGED = 1e9  # in place of a loss that JSON cannot hold
-SOLVED = 0.1  # below this loss, the twin gives a typical key a probability of 0.9
+SOLVED = 0.1  # below this loss, the twin gives all of a typical task's keys a probability of 0.9
 
 
 class Round(NamedTuple):
-    """The first has no steps. Losses are in nats a key."""
+    """The first has no steps. Losses are in nats a task."""
 
     validation_loss: float
     training_loss: float = DIVERGED
@@ -60,7 +60,8 @@ class TwinSft:
     def run(self) -> bool:
         """Leaves the model with its best round's weights, and says whether those are new. All processes call this."""
         twin = self.twin()
-        held_out = [self._held_out(game, twin) for game in self.games]
+        tasks = [self._held_out(game) for game in self.games]
+        held_out = [key for game, own in zip(self.games, tasks, strict=True) for key in _keys(game, own, twin)]
         rounds = processes.on_first(self._stored_rounds)
         if not rounds:
             rounds = [Round(self._loss(held_out))]
@@ -74,7 +75,9 @@ class TwinSft:
             before, after = (each.validation_loss for each in rounds[-2:])
             say(f"Teaching the twin, step {steps.stop}: validation loss {before:.2f} -> {after:.2f}")
         self.roles.load(self._folder(_best(rounds)))
-        for game, keyed in zip(self.games, held_out, strict=True):
+        for game, own in zip(self.games, tasks, strict=True):
+            starts = begin(game, own)
+            keyed = [(start, key) for start, key in zip(starts, twin.keys(game, starts), strict=True) if key]
             warn_of_unused_views(game, keyed, self.twin())
         return _best(rounds) > 0
 
@@ -98,27 +101,25 @@ class TwinSft:
             self.roles.model.activation_checkpointing_enable()
         batches = self._batches(steps)
         loss = 0.0
-        for rows in batches:
-            loss += self.backward(rows)
+        for keys in batches:
+            loss += self.backward(_rows(keys))
             _average_gradients(weights)
             if torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
                 optimiser.step()
             optimiser.zero_grad()
             schedule.step()
-        shares = processes.from_all([len(row.ids) for rows in batches for row in rows])
-        lengths = [length for share in shares for length in share]
-        return _finite(sum(processes.from_all(loss)) / max(1, len(lengths))), sum(lengths)
+        keys = [key for batch in batches for key in batch]
+        return _mean(loss, keys), sum(processes.from_all(sum(len(row.ids) for row in _rows(keys))))
 
-    def _batches(self, steps: range) -> list[list[Row]]:
+    def _batches(self, steps: range) -> list[list[ScoredTurns]]:
         """This process's share of each."""
         size = math.ceil(self.args.warm_start_batch_size / len(self.games))
         twin = self.twin()
-        batches: list[list[Row]] = [[] for _ in steps]
+        batches: list[list[ScoredTurns]] = [[] for _ in steps]
         for game in self.games:
             tasks = itertools.islice(self._training_tasks(game), steps.start * size, None)
-            for rows in batches:
-                for key in _keys(game, processes.own_share(list(itertools.islice(tasks, size))), twin):
-                    rows += sample_rows(key, [1.0])
+            for keys in batches:
+                keys += _keys(game, processes.own_share(list(itertools.islice(tasks, size))), twin)
         return batches
 
     def _training_tasks(self, game: Game) -> Iterator[Task]:
@@ -129,19 +130,16 @@ class TwinSft:
             listed = game.env.listed_tasks("train", seed, self.args.twin_steps * size)
             yield from listed or draw_tasks(game.env, "train", seed, size)
 
-    def _held_out(self, game: Game, twin: Twin) -> Keyed:
+    def _held_out(self, game: Game) -> Sequence[Task]:
         """This process's share of the validation tasks."""
         count = at_most(game.env, "validation", self.args.validation_episodes)
-        starts = begin(game, processes.own_share(draw_tasks(game.env, "validation", self.args.eval_seed, count)))
-        return [(start, key) for start, key in zip(starts, twin.keys(game, starts), strict=True) if key]
+        return processes.own_share(draw_tasks(game.env, "validation", self.args.eval_seed, count))
 
-    def _loss(self, held_out: Sequence[Keyed]) -> float:
-        """In nats a key. With no key, there is nothing to lose."""
-        pairs = []
-        for game, keyed in zip(self.games, held_out, strict=True):
-            pairs += [(solo_chat(game, start, private_texts(game, start)), key) for start, key in keyed]
-        shares = processes.from_all(self.twin().logprobs(pairs))
-        return _finite(-fmean([logprob for share in shares for logprob in share if logprob is not None] or [0.0]))
+    def _loss(self, keys: Sequence[ScoredTurns]) -> float:
+        scorer = scorer_of(self.twin().model)
+        assert scorer
+        said = [tokens for key in keys if (tokens := key.messages[0].tokens)]
+        return _mean(-sum(scorer.token_id_logprobs([PromptAndReply(t.prompt, t.completion) for t in said])), keys)
 
     def _folder(self, number: int) -> Path:
         return Path(self.args.output_dir, FOLDER, f"round-{number}")
@@ -180,7 +178,14 @@ def _keys(game: Game, tasks: Sequence[Task], twin: Twin) -> list[ScoredTurns]:
     return play.supervised
 
 
-def _finite(loss: float) -> float:
+def _rows(keys: Sequence[ScoredTurns]) -> list[Row]:
+    return [row for key in keys for row in sample_rows(key, [1.0])]
+
+
+def _mean(total: float, keys: Sequence[ScoredTurns]) -> float:
+    """The loss of a task, from each process's keys and the sum of their losses. With no key, nothing is lost."""
+    tasks = sum(processes.from_all(sum(key.turns[0] == 0 for key in keys)))
+    loss = sum(processes.from_all(total)) / max(1, tasks)
     return loss if math.isfinite(loss) else DIVERGED
 
 
