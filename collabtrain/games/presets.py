@@ -50,6 +50,8 @@ _TWIN: dict[str, Any] = {
     "eval_steps": 8,
     "save_steps": 8,
 }
+# For a game whose keys teach solo play, so that no script has a part. The preset's other flags serve other credits.
+BY_TWIN: dict[str, Any] = {"credit": "twin", "twin": {"warm_start_steps": 0, "lead_in": None}}
 _SMOKE: dict[str, Any] = {
     "warm_start_steps": 10,
     "warm_start_batch_size": 8,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from collabenvs.alem.game import Alem
-from collabenvs.alem.sights import Bodies, Cell, Sight
+from collabenvs.alem.sights import Bodies, Cell, Sight, place
 from collabtrain import Chat, Message, as_chat
 
 
@@ -68,7 +68,7 @@ class CompactAlem(Alem):
             self.say(
                 "body",
                 seat=sight.seat,
-                position=_place(sight.position),
+                position=place(sight.position),
                 ahead=sight.ahead,
                 facing=sight.facing,
                 free=" ".join(sight.free) or "none",
@@ -78,13 +78,7 @@ class CompactAlem(Alem):
         if sight.tree:
             parts.append(f"Tree {way_to(sight.tree)}.")
         if chance := sight.chance:
-            kind = f"Sync of {chance.hands}" if chance.hands else "Handover"
-            parts.append(f"{kind} at {_place(chance.cell)}, {way_to(chance.cell)}.")
+            parts.append(f"{chance}, {way_to(chance.cell)}.")
         if sight.teammates and not self.twin:
             parts.append(f"Team: {', '.join(map(way_to, sight.teammates.values()))}.")
         return " ".join(parts)
-
-
-def _place(cell: Cell) -> str:
-    """As x,y, like the authors' text."""
-    return f"{cell[1]},{cell[0]}"

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 
 from collabenvs.alem import upstream
 from collabenvs.alem.upstream import AGENTS
@@ -17,6 +18,11 @@ def action_names(seat: int) -> tuple[str, ...]:
     """By index. The last ones give to each teammate."""
     *shared, _ = upstream.module("llm.alem_language_wrapper").ACTIONS
     return (*shared, *(f"Give to Agent {other}" for other in range(AGENTS) if other != seat))
+
+
+def reply(actions: Sequence[str], message: str = "") -> str:
+    told = f"<communication>{message}</communication>" if message else ""
+    return "".join(f"<action>{action}</action>" for action in actions) + told
 
 
 def tagged(text: str, tag: str) -> list[str]:

@@ -1,5 +1,6 @@
 """What a seat is told, and the few facts of it that the compact text and the scripts use."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from collabenvs.alem.frames import SIDE, Frame, unpack
 
 Cell = tuple[int, int]  # row, column
 HEADINGS = {"west": (0, -1), "east": (0, 1), "north": (-1, 0), "south": (1, 0)}  # in the order of actions 1 to 4
+_CHANCE = re.compile(r"\b(?:sync of (\d) at|handover at|meet) (\d{1,2}), ?(\d{1,2})\b", re.IGNORECASE)
 _OPEN = ("grass", "sand", "path", "gravel", "fire_grass", "ice_grass")
 
 
@@ -20,6 +22,9 @@ class Chance(NamedTuple):
 
     cell: Cell
     hands: int  # on the same step; 0 for a handover
+
+    def __str__(self) -> str:
+        return f"{f'Sync of {self.hands}' if self.hands else 'Handover'} at {place(self.cell)}"
 
 
 class Sight(NamedTuple):
@@ -53,6 +58,17 @@ class Bodies:
             for frames in zip(*self.frames.values(), strict=True)
         ]
         return steps[-1 - int(next(iter(steps[-1].values())).world.timestep) :]
+
+
+def place(cell: Cell) -> str:
+    """As x,y, like the authors' text."""
+    return f"{cell[1]},{cell[0]}"
+
+
+def read_chance(text: str) -> Chance | None:
+    """The first that a text tells of."""
+    found = _CHANCE.search(text)
+    return found and Chance((int(found[3]), int(found[2])), int(found[1] or 0))
 
 
 def distance(first: Sequence[int], second: Sequence[int]) -> int:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from collabtrain import make_presets
+from collabtrain.games.presets import BY_TWIN
 
 _INDUCED_PPO = {
     "hard_share": 0.75,
@@ -26,7 +27,6 @@ _INDUCED = _LOCAL | {
     "ppo": _INDUCED_PPO,
 }
 _SOLO_TAUGHT = _LOCAL | {
-    "warm_start_solo_share": 1.0,
     # After SFT on one reply a model seldom tries another, so its groups have no reward variance. This script varies.
     "warm_start_solo_script": "exploring",
     "warm_start_samples": 16,
@@ -34,27 +34,19 @@ _SOLO_TAUGHT = _LOCAL | {
     "warm_start_bf16": True,
     "cpu_bf16": True,
     "hard_share": 0.25,  # with many more, the opener learns to shun what it cannot see
-    "hard_skip": 1,
-    "reward_funcs": ["collabenvs.maze.rewards:no_pay_for_turning_back"],
     "tasks_per_step": 32,  # whether an open way leads closer is partly luck, which a large batch averages out
-    "num_generations": 32,
-    "temperature": 1.4,
-    "max_forks": 4,
     "max_steps": 160,
     "eval_steps": 40,
     "save_steps": 10,
-    "optim": "muon",
-    "learning_rate": 5e-4,  # at twice this, reward variance vanishes sooner and more games end at the move limit
-    "ppo": {"num_generations": 4, "reward_funcs": []},  # it plays every sample out; untuned
+    "ppo": {"num_generations": 4},  # it plays every sample out; untuned
 }
 
 PRESETS = make_presets(
-    cpu=_SOLO_TAUGHT,
+    cpu=_SOLO_TAUGHT | BY_TWIN,
     smoke={
         "warm_start_steps": 20,
         "warm_start_bf16": False,
         "cpu_bf16": False,
-        "num_generations": 8,
         "validation_episodes": 4,
         "test_episodes": 8,
     },
@@ -69,8 +61,7 @@ PRESETS = make_presets(
 PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]
 PRESETS["cpu-long"] = make_presets(
     cpu={
-        "credit": "twin",
-        "warm_start_steps": 0,
+        **BY_TWIN,
         "level": "walk",
         "game_args": {
             "spaced": True,
