@@ -109,6 +109,13 @@ class Training:
         """
         return None
 
+    def team_key(self, key: str, seat: int, told: str) -> str:
+        """For twin credit, where one reply both acts and talks: this seat's part of the solo key, with a message.
+
+        `told` is the seat's `private_text`. By default, whoever answers says the whole key.
+        """
+        return key
+
     def columns(self, state: State) -> Mapping[str, object]:
         """The task's dataset columns, which TRL-style reward functions get as keywords. No player sees them."""
         return {}

@@ -100,7 +100,10 @@ def answer_of(game: Game, episode: Episode, key: str) -> str | None:
         return len(game.referee(state, (*earlier, *own, *replies))) > 0
 
     if ends_it(FILLER):
-        return key if ends_it(key) else None
+        seat = episode.waiting[0]
+        (view,) = views(game, [(episode, seat)])
+        own_key = game.team_key(key, seat, game.private_text(view, seat))
+        return own_key if ends_it(own_key) else None
     if not _all_have_spoken(game, episode):
         return None
     if earlier and earlier[-1].text == key and ends_it(last_line):
@@ -122,8 +125,13 @@ def _all_have_spoken(game: Game, episode: Episode) -> bool:
     return all(has_spoken(seat, text) for seat, text in enumerate(private_texts(game, episode)) if text)
 
 
-def rewards_at_best(game: Game, episodes: Sequence[Episode], key: str) -> list[float]:
-    """What the decision of each one's last message earns if nothing more is told, and the answer is the key."""
+def blunders(game: Game, episodes: Sequence[Episode], key: str) -> list[bool]:
+    """Which of these rival last messages the rules punish, as for a forbidden word or a hasty answer.
+
+    Each is played to its decision's end, with nothing more told and the key as the answer.
+    """
+    if episodes[0].turns[-1].seat in game.advisers:
+        return [False] * len(episodes)
     decision = episodes[0].turns[-1].decision
     while any(is_open := [not episode.ending and len(episode.rewards) == decision for episode in episodes]):
         matches = []
@@ -131,7 +139,8 @@ def rewards_at_best(game: Game, episodes: Sequence[Episode], key: str) -> list[f
             text = (goes_on and answer_of(game, episode, key)) or FILLER
             matches.append(Match(episode, [Saying(text)] * game.seats, 0, len(episode.turns) + goes_on))
         episodes = rollout(game, matches)
-    return [episode.scores.get(game.metric, sum(episode.rewards)) for episode in episodes]
+    rewards = [episode.scores.get(game.metric, sum(episode.rewards)) for episode in episodes]
+    return [reward < max(rewards) for reward in rewards]
 
 
 def _later_turns(game: Game, episode: Episode, said: tuple[Message, ...]) -> list[tuple[int, tuple[Message, ...]]]:

@@ -7,7 +7,7 @@ from collabtrain.episode import Episode, Tokens, Turn
 from collabtrain.games.game import Game
 from collabtrain.players import CONTEXT_FULL, Failure, Player, Request
 from collabtrain.players.local import LocalModel
-from collabtrain.rl.audience import Audience, answer_of, audience_of
+from collabtrain.rl.audience import FILLER, Audience, answer_of, audience_of, blunders
 from collabtrain.rl.explore import ByMessage, branches, fork_at, one_branch_each, spoke
 from collabtrain.rl.quotes import likeliest, sentences, words
 from collabtrain.rl.readers import trained_model
@@ -24,6 +24,7 @@ class Quoting(ByMessage):
 
     quote_weight: float  # at 1, a quote weighs as much as the key, and as a group whose samples all have advantage 1
     imitates_samples: bool = False  # whether the best of a group is supervised even if it is no quote
+    tells_all: bool = False  # whether to say all that fits in a message without sampling, as nothing is worth more
 
     def sample(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[Group]:
         forks = self.play_to_messages(game, specs, size, play)
@@ -52,19 +53,25 @@ class Quoting(ByMessage):
         return self.next_forks(game, played, play)
 
     def play_to_messages(self, game: Game, specs: Sequence[GroupSpec], size: int, play: Play) -> list[GroupSpec]:
-        """Plays the keys and the partners' turns, up to where the policy has a message to write."""
+        """Plays the keys, the whole views and the partners' turns, up to where a message has to be chosen."""
         forks = []
         waiting = [fork_at(game, spec, spec.origin.episode) for spec in specs]
         while waiting:
-            partners, answers = [], []
+            partners, answers, talks = [], [], []
             for fork, key in zip(waiting, keys_for(game, waiting), strict=True):
                 if _speaker(fork) is None:
                     partners.append(fork)
                 elif key and (answer := self.answer(game, fork.origin.episode, key)):
                     answers.append((fork, answer))
                 else:
-                    forks.append(fork)
+                    talks.append((fork, key))
             played = one_branch_each(game, partners)
+            for (fork, _), told in zip(talks, self._tell_all(game, talks), strict=True):
+                if told is None:
+                    forks.append(fork)
+                else:
+                    played.append((fork, told))
+                    play.supervised.append(ScoredTurns(told, [told.fork_turn], self.quote_weight * size, "quote"))
             for (fork, _), episode in zip(answers, _dictate(game, answers, "key"), strict=True):
                 played.append((fork, episode))
                 if spoke(episode):
@@ -74,6 +81,20 @@ class Quoting(ByMessage):
 
     def answer(self, game: Game, moment: Episode, key: str) -> str | None:
         return key if game.twin else answer_of(game, moment, key)
+
+    def _tell_all(self, game: Game, talks: Sequence[tuple[GroupSpec, str | None]]) -> list[Episode | None]:
+        """Each episode after its speaker has told all that it knows. None if that is too long, or against the rules."""
+
+        def told(fork: GroupSpec, key: str | None) -> Episode | None:
+            moment = fork.origin.episode
+            if not (self.tells_all and key and (whole := whole_news(audience_of(game, moment), fork))):
+                return None
+            episode, untold = _dictate(game, [(fork, whole), (fork, FILLER)], "quote")
+            if not (spoke(episode) and spoke(untold) and episode.turns[-1].valid):
+                return None
+            return None if blunders(game, [episode, untold], key)[0] else episode
+
+        return [told(fork, key) for fork, key in talks]
 
     def _quote(self, game: Game, forks: Sequence[GroupSpec]) -> list[list[ScoredTurns]]:
         by_fork = []

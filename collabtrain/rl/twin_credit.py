@@ -8,7 +8,7 @@ from typing import NamedTuple
 from collabtrain.engine.scorer import Scorer
 from collabtrain.episode import Turn
 from collabtrain.games.game import Game
-from collabtrain.rl.audience import Audience, audience_of, rewards_at_best
+from collabtrain.rl.audience import Audience, audience_of, blunders
 from collabtrain.rl.credit import DAMPING, group_advantages
 from collabtrain.rl.quoting import Quoting, whole_news
 from collabtrain.rl.twin import Twin
@@ -48,7 +48,8 @@ class TwinCredit:
 
     @property
     def explore(self) -> Quoting:
-        return Quoting(self.quote_weight, imitates_samples=not self.message_weight)
+        imitates = not self.message_weight
+        return Quoting(self.quote_weight, imitates, tells_all=imitates and self.quote_weight > 0)
 
     @property
     def value(self) -> "TwinValue":
@@ -80,8 +81,7 @@ class _Question(NamedTuple):
         tokens = len(reply(message.text))  # thinking is free
         if self.whole in known:  # nothing tells more, so a message that seems to is flattering the twin
             logprob = known[self.whole] - abs(logprob - known[self.whole])
-            # A twin that reads only the facts in a message cannot tell the rest from noise, which a partner must.
-            tokens = max(0, tokens - len(reply(self.whole))) + (message.text != self.whole)
+            tokens = max(0, tokens - len(reply(self.whole)))
         return logprob - TOKEN_COST * tokens - CUT_COST * (not message.valid)
 
 
@@ -112,14 +112,6 @@ class TwinValue:
                 if (logprob := by_text[sample.messages[0].text]) is not None:
                     self.measures["twin/key_logprob"] += [logprob] * sample.episode.weight
             values = [question.value(sample.messages[0], by_text) for sample in group.samples]
-            blunders = _blunders(game, group, key)
-            by_group.append([value - BLUNDER_COST * blunder for value, blunder in zip(values, blunders, strict=True)])
+            punished = blunders(game, [sample.episode for sample in group.samples], key)
+            by_group.append([value - BLUNDER_COST * blunder for value, blunder in zip(values, punished, strict=True)])
         return by_group
-
-
-def _blunders(game: Game, group: Group, key: str) -> list[bool]:
-    """Which messages the rules punish whatever follows, as for a forbidden word or a hasty answer."""
-    if group.samples[0].seat in game.advisers:
-        return [False] * len(group.samples)
-    rewards = rewards_at_best(game, [sample.episode for sample in group.samples], key)
-    return [reward < max(rewards) for reward in rewards]

@@ -3,6 +3,7 @@
 import io
 import pickle
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,8 @@ def steps_for(
             _check_listeners(game, pool, needs_key=value is None)
         if isinstance(explore, Quoting):
             _check_twin(game)
+            if value or rewards.functions:  # these may prefer another message to the whole view
+                explore = replace(explore, tells_all=False)
         steps[label] = Step(
             game,
             starts,

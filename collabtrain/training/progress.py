@@ -58,7 +58,7 @@ class _Progress(TrainerCallback):
         for key, value in logs.items():  # a mix's, by game
             if (game := re.fullmatch(r"(?:eval_)?([\w-]+)/(reward|team)", key)) and value is not None:
                 shown[" ".join(game.groups())] = value
-        if "time/update" in logs:
+        if "time/update" in logs and len(shown) > 1:
             shown.pop("loss", None)  # a policy-gradient loss says nothing about progress
         if not shown or args.disable_tqdm or not state.is_world_process_zero:
             return

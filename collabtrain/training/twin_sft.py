@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,9 +19,9 @@ from collabtrain.games.tasks import at_most, derive_seed, draw_tasks
 from collabtrain.records.files import discard_folder, read_json, write_json
 from collabtrain.rl.quoting import Quoting
 from collabtrain.rl.readers import scorer_of
-from collabtrain.rl.rows import sample_rows
+from collabtrain.rl.rows import by_message, to_rows
 from collabtrain.rl.twin import Twin
-from collabtrain.rl.types import GroupSpec, Play, Row, ScoredTurns, Start
+from collabtrain.rl.types import GroupSpec, Play, Row, Start
 from collabtrain.rollout import begin
 from collabtrain.terminal import say
 from collabtrain.training.checkpoints import WEIGHTS, keep_if_whole
@@ -31,6 +32,7 @@ from collabtrain.training.twin_check import warn_of_unused_views
 
 FOLDER = "twin"
 ROUNDS = "rounds.json"
+ROWS = 4  # the most conversations of one task, since those of a long episode are much alike
 FIRST_ROUND = 12  # steps
 GROWTH = 1.25  # from round to round, so that a slow learner is given longer
 PROGRESS = 0.03  # the share by which the loss must fall
@@ -61,7 +63,7 @@ class TwinSft:
         """Leaves the model with its best round's weights, and says whether those are new. All processes call this."""
         twin = self.twin()
         tasks = [self._held_out(game) for game in self.games]
-        held_out = [key for game, own in zip(self.games, tasks, strict=True) for key in _keys(game, own, twin)]
+        held_out = [rows for game, own in zip(self.games, tasks, strict=True) for rows in _rows(game, own, twin)]
         rounds = processes.on_first(self._stored_rounds)
         if not rounds:
             rounds = [Round(self._loss(held_out))]
@@ -101,25 +103,26 @@ class TwinSft:
             self.roles.model.activation_checkpointing_enable()
         batches = self._batches(steps)
         loss = 0.0
-        for keys in batches:
-            loss += self.backward(_rows(keys))
+        for batch in batches:
+            loss += self.backward([row for rows in batch for row in rows])
             _average_gradients(weights)
             if torch.nn.utils.clip_grad_norm_(weights, 1.0).isfinite():
                 optimiser.step()
             optimiser.zero_grad()
             schedule.step()
-        keys = [key for batch in batches for key in batch]
-        return _mean(loss, keys), sum(processes.from_all(sum(len(row.ids) for row in _rows(keys))))
+        by_task = [rows for batch in batches for rows in batch]
+        tokens = sum(len(row.ids) for rows in by_task for row in rows)
+        return _mean(loss, len(by_task)), sum(processes.from_all(tokens))
 
-    def _batches(self, steps: range) -> list[list[ScoredTurns]]:
-        """This process's share of each."""
+    def _batches(self, steps: range) -> list[list[list[Row]]]:
+        """This process's share of each, by task."""
         size = math.ceil(self.args.warm_start_batch_size / len(self.games))
         twin = self.twin()
-        batches: list[list[ScoredTurns]] = [[] for _ in steps]
+        batches: list[list[list[Row]]] = [[] for _ in steps]
         for game in self.games:
             tasks = itertools.islice(self._training_tasks(game), steps.start * size, None)
-            for keys in batches:
-                keys += _keys(game, processes.own_share(list(itertools.islice(tasks, size))), twin)
+            for batch in batches:
+                batch += _rows(game, processes.own_share(list(itertools.islice(tasks, size))), twin)
         return batches
 
     def _training_tasks(self, game: Game) -> Iterator[Task]:
@@ -135,11 +138,12 @@ class TwinSft:
         count = at_most(game.env, "validation", self.args.validation_episodes)
         return processes.own_share(draw_tasks(game.env, "validation", self.args.eval_seed, count))
 
-    def _loss(self, keys: Sequence[ScoredTurns]) -> float:
+    def _loss(self, by_task: Sequence[Sequence[Row]]) -> float:
         scorer = scorer_of(self.twin().model)
         assert scorer
-        said = [tokens for key in keys if (tokens := key.messages[0].tokens)]
-        return _mean(-sum(scorer.token_id_logprobs([PromptAndReply(t.prompt, t.completion) for t in said])), keys)
+        keys = [(key.ids, key.trained.index(True)) for rows in by_task for row in rows for key in by_message(row)]
+        logprobs = scorer.token_id_logprobs([PromptAndReply(ids[:start], ids[start:]) for ids, start in keys])
+        return _mean(-sum(logprobs), len(by_task))
 
     def _folder(self, number: int) -> Path:
         return Path(self.args.output_dir, FOLDER, f"round-{number}")
@@ -169,23 +173,23 @@ def _average_gradients(weights: Sequence[torch.Tensor]) -> None:
             weight.grad = reduce(torch.zeros_like(weight) if weight.grad is None else weight.grad, "mean")
 
 
-def _keys(game: Game, tasks: Sequence[Task], twin: Twin) -> list[ScoredTurns]:
-    """Solo play of the keys, as far as there are any."""
+def _rows(game: Game, tasks: Sequence[Task], twin: Twin) -> list[list[Row]]:
+    """Solo play of the keys, for each task that has any."""
     solo = game.alone()
-    specs = [GroupSpec(Start(episode), [twin.model], 0, twin=twin) for episode in begin(solo, tasks)]
+    starts = enumerate(begin(solo, tasks))
+    specs = [GroupSpec(Start(episode), [twin.model], seed, twin=twin) for seed, episode in starts]
     play = Play()
     Quoting(0.0).play_to_messages(solo, specs, 1, play)
-    return play.supervised
+    by_task = []
+    for episode in {key.episode.parent: key.episode for key in play.supervised}.values():  # as far as each has keys
+        rows = to_rows([(turn.tokens, 1.0) for turn in episode.turns if turn.tokens], source="key")
+        by_task.append(random.Random(episode.task_id).sample(rows, min(len(rows), ROWS)))
+    return by_task
 
 
-def _rows(keys: Sequence[ScoredTurns]) -> list[Row]:
-    return [row for key in keys for row in sample_rows(key, [1.0])]
-
-
-def _mean(total: float, keys: Sequence[ScoredTurns]) -> float:
-    """The loss of a task, from each process's keys and the sum of their losses. With no key, nothing is lost."""
-    tasks = sum(processes.from_all(sum(key.turns[0] == 0 for key in keys)))
-    loss = sum(processes.from_all(total)) / max(1, tasks)
+def _mean(total: float, tasks: int) -> float:
+    """Over the tasks of all processes. With no key, there is nothing to lose."""
+    loss = sum(processes.from_all(total)) / max(1, sum(processes.from_all(tasks)))
     return loss if math.isfinite(loss) else DIVERGED
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from collabenvs.alem import scripts
 from collabenvs.alem.game import Alem
-from collabenvs.alem.sights import Bodies, Cell, Sight, place
+from collabenvs.alem.replies import reply, tagged
+from collabenvs.alem.rules import State
+from collabenvs.alem.sights import Bodies, Cell, Sight, place, read_chance
 from collabtrain import Chat, Message, as_chat
 
 
@@ -40,11 +43,6 @@ class CompactAlem(Alem):
     scratchpad: bool = False
 
     def prompt(self, view: Bodies, seat: int, dialogue: Sequence[Message]) -> Chat:
-        form = self.say("solo" if self.twin else "team")
-        if self.messages and not self.twin:
-            form += self.say("messages")
-        if self.scratchpad:
-            form += self.say("scratchpad")
         earlier = [
             Bodies({body: frames[: 1 - ago] for body, frames in view.frames.items()})
             for ago in range(len(view.history()), 1, -1)
@@ -53,7 +51,32 @@ class CompactAlem(Alem):
         lines += [line for heard in self.heard(dialogue, 1) for line in heard]
         if notes := self.notes(seat, dialogue):
             lines.append(f"Note: {notes}")
-        return as_chat(f"{self.say('rules')} {form}", "\n".join(lines), seat, ())
+        return self._chat(lines)
+
+    def private_text(self, view: Bodies, seat: int) -> str:
+        """Its nearest joint task. Teammates see where it stands, and the rest matters only to its own step."""
+        chance = view.sights[0].chance
+        return f"{chance}." if chance else ""
+
+    def twin_prompt(self, view: Bodies, texts: Sequence[str]) -> Chat:
+        told = zip(view.sights, map(read_chance, texts), strict=True)
+        return self._chat([self._body(sight._replace(chance=chance)) for sight, chance in told])
+
+    def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
+        """The actions of `expert` as the solo twin."""
+        sights = Bodies(dict(enumerate(state.frames))).sights
+        return reply(scripts.orders(sights, [sight.chance for sight in sights])) if self.twin else None
+
+    def team_key(self, key: str, seat: int, told: str) -> str:
+        return reply([tagged(key, "action")[seat]], told if self.messages else "")
+
+    def _chat(self, lines: Sequence[str]) -> Chat:
+        form = self.say("solo" if self.twin else "team")
+        if self.messages and not self.twin:
+            form += self.say("messages")
+        if self.scratchpad:
+            form += self.say("scratchpad")
+        return as_chat(f"{self.say('rules')} {form}", "\n".join(lines), 0, ())
 
     def _body(self, sight: Sight) -> str:
         if not sight.active:

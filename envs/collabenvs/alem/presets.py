@@ -8,7 +8,10 @@ _WINDOWS = {"level": "compact", "lead_in": "expert", "hard_share": 1.0, "even_si
 PRESETS = make_presets(
     cpu={
         **_WINDOWS,
-        "game_args": {"steps": 20},
+        "credit": "twin",
+        # An episode is 180 replies, so validation is rare and small, and does not end the run.
+        "twin": {"warm_start_steps": 0, "twin_steps": 98, "validation_episodes": 8, "eval_steps": 48, "patience": 0},
+        "game_args": {"steps": 60},
         "window": 3,
         "warm_start_steps": 200,
         "warm_start_batch_size": 8,
@@ -20,7 +23,7 @@ PRESETS = make_presets(
         "num_generations": 4,
         "eval_steps": 10,
         "validation_episodes": 4,
-        "test_episodes": 10,
+        "test_episodes": 20,
         "max_completion_length": 32,
     },
     smoke={

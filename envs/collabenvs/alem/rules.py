@@ -50,7 +50,7 @@ class Rules(Environment):
 
     seats = AGENTS
     endings = ("", "all dead", "boss beaten", "step limit")
-    batch = 20
+    batch = 4  # a world is large, and training plays only a few at once
 
     difficulty: str | float
     steps: int

@@ -4,45 +4,48 @@ import random
 from collections.abc import Sequence
 
 from collabenvs.alem.replies import action_names, message_in, reply
-from collabenvs.alem.sights import HEADINGS, Bodies, Cell, Chance, Sight, read_chance
+from collabenvs.alem.sights import HEADINGS, Bodies, Cell, Chance, Sight, distance, read_chance
 from collabenvs.alem.upstream import AGENTS
 from collabtrain import Message, Script
 
 JOIN_RATE = 0.35  # how often `careless` takes part in a joint task
-_CLOCKWISE = ("north", "east", "south", "west")
+_BACK = {"west": "east", "east": "west", "north": "south", "south": "north"}
 
 
 def _beside(sight: Sight, heading: str) -> Cell:
     return sight.position[0] + HEADINGS[heading][0], sight.position[1] + HEADINGS[heading][1]
 
 
-def _ways(sight: Sight, target: Cell) -> list[str]:
-    """The headings that lead nearer, the longer leg first."""
-    down, right = target[0] - sight.position[0], target[1] - sight.position[1]
-    legs = [(abs(right), "east" if right > 0 else "west"), (abs(down), "south" if down > 0 else "north")]
-    return [heading for steps, heading in sorted(legs, key=lambda leg: -leg[0]) if steps]
+def _is_wanted(sight: Sight, cell: Cell, target: Cell | None) -> bool:
+    """By a lower seat. Two who step onto one cell both stay where they are, and would try again for ever."""
+    rivals = [place for seat, place in sight.teammates.items() if seat < sight.seat and distance(place, cell) == 1]
+    return any(not target or distance(place, target) > distance(cell, target) for place in rivals)
 
 
-def act(sight: Sight, target: Cell | None) -> str:
-    """Goes to a joint task and works at it, or with none goes straight on. A tree in the way is cut."""
+def _act(sight: Sight, target: Cell | None) -> str:
+    """Walks to the target and works at it, or with none walks on. It cuts a tree in its way, and turns back last."""
     if not sight.active:
         return "Noop"
-    ways = (target and _ways(sight, target)) or [sight.facing]
-    free = [heading for heading in ways if heading in sight.free]
-    trees = [heading for heading in ways if _beside(sight, heading) in (target, sight.tree)]
-    turn = _CLOCKWISE.index(ways[0])
-    aside = [_CLOCKWISE[(turn + quarters) % 4] for quarters in (1, 3, 2)]
-    heading = next(iter(free + trees + [heading for heading in aside if heading in sight.free]), aside[0])
-    return "Do" if heading == sight.facing and sight.ahead == "tree" else f"Move {heading.title()}"
+    ways = [sight.facing]
+    if target:
+        ways = [way for way in HEADINGS if distance(_beside(sight, way), target) < distance(sight.position, target)]
+    trees = [way for way in ways if _beside(sight, way) in (target, sight.tree)]
+    if sight.facing in trees and sight.ahead == "tree":
+        return "Do"
+    free = [way for way in sight.free if not _is_wanted(sight, _beside(sight, way), target)]
+    onward = [way for way in free if way != _BACK[sight.facing]]
+    aside = sorted(onward, key=lambda way: (way != sight.facing, _BACK[way] in ways))
+    options = [way for way in ways if way in onward] + trees + aside + free
+    return f"Move {options[0].title()}" if options else "Noop"
 
 
 def orders(sights: Sequence[Sight], chances: Sequence[Chance | None]) -> list[str]:
     """Every body goes to the first of these joint tasks."""
-    return [act(sight, next((chance.cell for chance in chances if chance), None)) for sight in sights]
+    return [_act(sight, next((chance.cell for chance in chances if chance), None)) for sight in sights]
 
 
 def _script(talks: bool, join_rate: float = 1.0) -> Script:
-    """Each agent tells of its nearest joint task, and all go to the lowest seat's. Without talk, each goes to its own."""
+    """Each agent tells of its nearest joint task, and all go to the lowest seat's. In silence each goes to its own."""
 
     def script(view: Bodies, seat: int, dialogue: Sequence[Message], rng: random.Random) -> str:
         heard = {message.seat: read_chance(message_in(message.text)) for message in dialogue[-AGENTS:] if talks}

@@ -1,6 +1,7 @@
 """Training budgets for the drills."""
 
 from collabtrain import make_presets
+from collabtrain.games.presets import BY_TWIN
 
 _SHARED = {
     "warm_start_bf16": True,
@@ -16,7 +17,7 @@ PRESETS = make_presets(
         **_SHARED,
         "warm_start_steps": 40,
         "warm_start_solo_share": 1.0,
-        "credit": "listener",  # no team gets a whole site right at first, so the outcome has no reward variance
+        **BY_TWIN,
         "solo_share": 0.1,
         "tasks_per_step": 12,
         "num_generations": 6,
