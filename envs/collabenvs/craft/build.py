@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from collabenvs.craft import diagnosis, methodical
 from collabenvs.craft.game import Craft
-from collabenvs.craft.rules import BUILDER, Rules, State
-from collabtrain import Message, UsageError
+from collabenvs.craft.rules import BUILDER, DIRECTORS, Rules, State
+from collabenvs.craft.views import Sight, Yard, wall_text
+from collabtrain import Chat, Message, UsageError, as_chat
 
 BLOCKS = (
     "Blocks are green, blue, red, yellow or orange. A small one fills one cell, and a large one two neighbouring "
@@ -60,6 +61,14 @@ class BuildCraft(Craft):
     @property
     def env(self) -> Rules:
         return Rules(layers=3, turns=self.turns, speakers="all")
+
+    def private_text(self, view: Sight | Yard, seat: int) -> str:
+        """A director's wall as it should be. The builder sees what is built."""
+        return wall_text(view.wanted) if isinstance(view, Sight) else ""
+
+    def twin_prompt(self, view: Yard, texts: Sequence[str]) -> Chat:
+        walls = self.say("walls", walls="\n".join(f"D{seat}:\n{texts[seat]}" for seat in DIRECTORS))
+        return as_chat(self.say("builder"), "\n".join([walls, *self.yard_lines(view._replace(sights=()), ())]), 0, ())
 
     def answer_key(self, state: State, seat: int, dialogue: Sequence[Message]) -> str | None:
         if seat != BUILDER or self.key_script == "expert":

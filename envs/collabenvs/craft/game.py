@@ -67,18 +67,9 @@ class Craft(Game):
             return as_chat(self.say("director"), told, seat, ())
         return as_chat(self.say("builder"), "\n".join(self.yard_lines(view, dialogue)), seat, ())
 
-    def private_text(self, view: Sight | Yard, seat: int) -> str:
-        """A director's wall as it should be. The builder sees what is built."""
-        return wall_text(view.wanted) if isinstance(view, Sight) else ""
-
-    def twin_prompt(self, view: Yard, texts: Sequence[str]) -> Chat:
-        told = self.say("walls", walls=walls_text(texts[1:], view.layers))
-        return as_chat(self.say("builder"), "\n".join([told, *self.yard_lines(view._replace(sights=()), ())]), 0, ())
-
     def yard_lines(self, yard: Yard, dialogue: Sequence[Message]) -> list[str]:
         # The walls come first because they never change, so the model's cache keeps them from turn to turn.
-        wanted = [wall_text(sight.wanted) for sight in yard.sights]
-        walls = [self.say("walls", walls=walls_text(wanted, yard.layers))] if wanted else []
+        walls = [self.say("walls", walls=walls_text([sight.wanted for sight in yard.sights]))] if yard.sights else []
         return [*walls, self.say("board", board=self.board_text(yard)), *map(quoted, scripts.this_turn(dialogue))]
 
     def board_text(self, yard: Yard) -> str:

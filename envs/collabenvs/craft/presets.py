@@ -1,6 +1,7 @@
 """Training budgets for CRAFT."""
 
 from collabtrain import make_presets
+from collabtrain.games.presets import BY_TWIN
 
 _MINI = {"level": "mini", "lead_in": "expert", "warm_start_hard_share": 0.0, "max_completion_length": 12}
 
@@ -43,5 +44,20 @@ PRESETS["induced"] = make_presets(
         "eval_steps": 4,
         "save_steps": 4,
         "validation_episodes": 30,
+    }
+)["cpu"]
+PRESETS["cpu-long"] = make_presets(
+    cpu={
+        **BY_TWIN,
+        "level": "build",
+        "game_args": {
+            "key_script": "methodical",  # a small model learns the notation from `expert`, but not which move is due
+            "prompts": {  # the keys give the rules, and every token of them would cost time
+                "director": "Tell the builder about your wall.",
+                "builder": "Build what the walls show, one move a turn.",
+            },
+        },
+        "twin": {"warm_start_steps": 0, "lead_in": "methodical", "validation_episodes": 8, "eval_steps": 16},
+        "test_episodes": 60,
     }
 )["cpu"]

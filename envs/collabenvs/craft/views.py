@@ -83,9 +83,9 @@ def wall_text(wall: Wall) -> str:
     return "\n".join(f"{name} layer: {layer_text(row)}" for name, row in zip(LAYERS, wall, strict=True))
 
 
-def walls_text(walls: Sequence[str], layers: int) -> str:
-    space = " " if layers == 1 else "\n"
-    return "\n".join(f"D{number}:{space}{wall}" for number, wall in enumerate(walls, start=1))
+def walls_text(walls: Sequence[Wall]) -> str:
+    space = " " if len(walls[0]) == 1 else "\n"
+    return "\n".join(f"D{number}:{space}{wall_text(wall)}" for number, wall in enumerate(walls, start=1))
 
 
 def stacks_text(stacks: Stacks, partners: Stacks | None = None) -> str:
