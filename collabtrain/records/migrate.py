@@ -23,6 +23,7 @@ REPLACEMENTS = {
 # The same two, for the settings of a game that reads rows.
 _REMOVED_GAME_ARGS: Record = {"holder_key": "answer"}
 GAME_REPLACEMENTS = {"holder_key": "Use --credit twin, which finds by itself what a holder should say."}
+_REMOVED_REWARD = "no_pay_for_turning_back"  # of the maze's preset
 _NEWER_JOB_KEYS = ("fingerprint", "gap_origin", "quantization", "thinking_switch", "wording")
 # Where a run kept its weights at step 0 before it had a folder for them.
 FORMER_START = "warm_start/adapter"
@@ -75,8 +76,17 @@ def _run_job(job: Record) -> Record:
     game_args = job.get("game_args") or {}
     if "dataset_name" in game_args:
         used += [name for name, idle in _REMOVED_GAME_ARGS.items() if game_args.get(name, idle) != idle]
+    if _REMOVED_REWARD in job.get("reward_funcs", ()):
+        job = _without_removed_reward(job)
+        used.append(f"reward_funcs {_REMOVED_REWARD}")
     removed = [*job.get("removed_settings", []), *used]
     return job | {"settings": settings, "removed_settings": list(dict.fromkeys(removed))}
+
+
+def _without_removed_reward(job: Record) -> Record:
+    job = {key: value for key, value in job.items() if key != "reward_digest"}
+    lists = [key for key in ("reward_funcs", "reward_addresses") if job.get(key)]
+    return job | {key: [name for name in job[key] if not name.endswith(_REMOVED_REWARD)] for key in lists}
 
 
 def _may_show_scripted_teams(settings: Record) -> bool:

@@ -1,7 +1,7 @@
 """Fitting a preset to a job. What the user did not ask for gives way wherever it would be refused."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,13 @@ from collabtrain.training.own_settings import ITERATIONS, OWN_DEFAULTS
 from collabtrain.training.setting_types import as_switch
 
 Levels = Mapping[str, type[Game]]
+
+_SFT = "steps episodes curriculum solo_script team_script solo_share hard_share samples roles"
+# The settings that shape the scripts' part in a run, by the one that turns that part on.
+_SHAPING = {
+    "warm_start_steps": [f"warm_start_{name}" for name in _SFT.split()],
+    "lead_in": ["window", "even_situations"],
+}
 
 
 def presets_for(levels: Levels, given: Flags) -> Mapping[str, Mapping[str, Any]]:
@@ -58,7 +65,8 @@ def _implied(preset: Flags, found: Flags, recorded: Flags, given: Flags, levels:
     implied = override(shared | plain, preset.get("ppo", {})) if algo == "ppo" else override(plain, shared)
     level = _level(given.get("level") or (implied | recorded).get("level"), levels)
     if level and implied.get("credit") == "twin" and not recorded:
-        implied["credit"] = credit_in_place_of_twin(given, level) or "twin"
+        dropped = [name for name in _SHAPING if implied.get(name) and not preset.get("twin", {}).get(name, True)]
+        implied["credit"] = credit_in_place_of_twin(given, level, dropped) or "twin"
     if algo == "grpo" and (implied | recorded | given).get("credit") == "twin":
         implied = override(implied, preset.get("twin", {}))
     implied = override(implied, found)
@@ -95,12 +103,16 @@ def without_token_limits(implied: Flags) -> Flags:
     return {name: value for name, value in implied.items() if name not in ("max_completion_length", "seat_max_tokens")}
 
 
-def credit_in_place_of_twin(given: Flags, level: type[Game]) -> str | None:
-    """None if the twin can read every game of the job, and the user has set nothing that only another credit takes."""
+def credit_in_place_of_twin(given: Flags, level: type[Game], dropped: Sequence[str] = ()) -> str | None:
+    """None if the twin can read every game of the job, and the user has set nothing that only another credit takes.
+
+    `dropped` are the parts of the preset that twin credit does without.
+    """
     levels = [level, *(type(read_entry(entry)[0]) for entry in given.get("mix", ()))]
     if any(name.startswith("listener_") for name in given):
         return "listener"
-    if given.keys() & {"max_forks", "hard_skip"} or not all(map(has_twin_prompt, levels)):
+    shapes_dropped = any(given.get(name) for part in dropped for name in _SHAPING[part])
+    if shapes_dropped or given.keys() & {"max_forks", "hard_skip"} or not all(map(has_twin_prompt, levels)):
         return "message"
     return None
 
@@ -136,8 +148,6 @@ def fit_scripts(implied: Flags, given: Flags, level: type[Game]) -> Flags:
         # Only the preset's own level is sure to have its script, and only single decisions are cheap to sample again.
         del fitted["warm_start_samples"]
         fitted.pop("warm_start_solo_script", None)
-    if given.get("mix"):  # another game's opening may be all that its seat says
-        fitted.pop("hard_skip", None)
     settings = OWN_DEFAULTS | fitted | given
     if RandomStarts(lead_in=settings["lead_in"]).missing_scripts(level):
         fitted.pop("warm_start_hard_share", None)

@@ -67,7 +67,8 @@ def steps_for(
             _check_listeners(game, pool, needs_key=value is None)
         if isinstance(explore, Quoting):
             _check_twin(game)
-            if value or rewards.functions:  # these may prefer another message to the whole view
+            own_credit = credit is not None and type(credit) is not TwinCredit
+            if value or rewards.functions or own_credit or hasattr(starts, "hear"):  # these want samples to compare
                 explore = replace(explore, tells_all=False)
         steps[label] = Step(
             game,

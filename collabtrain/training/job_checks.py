@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from collabtrain.errors import UsageError, refuse_all
 from collabtrain.games.game import Game
@@ -16,6 +17,7 @@ from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.partners import read_pool
 from collabtrain.rl.starts import POLICY, RandomStarts
 from collabtrain.rollout import begin, metric_needs_words
+from collabtrain.training import warm_start
 from collabtrain.training.components import NO_FORKS, sft_data_for
 from collabtrain.training.config import DEFAULTS, CollabConfig
 from collabtrain.training.engines import server_url, vllm_faults
@@ -115,6 +117,8 @@ def _check_program(game: Game, args: CollabConfig) -> None:
 
 
 def _check_warm_start(game: Game, args: CollabConfig) -> None:
+    if Path(args.output_dir, warm_start.FOLDER, "adapter").exists():  # its scripts have played, and may be gone
+        return
     sft = sft_data_for(args)
     solo_shares = [sft.solo_share_of(stage) for stage in read_stages(sft.curriculum, game)]
     scripted = args.warm_start_steps and not sft.episodes

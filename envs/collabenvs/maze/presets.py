@@ -1,8 +1,5 @@
 """Training budgets for the maze. "ppo" holds what differs for PPO."""
 
-import json
-from collections.abc import Sequence
-
 from collabtrain import make_presets
 from collabtrain.games.presets import BY_TWIN
 
@@ -76,61 +73,3 @@ PRESETS["cpu-long"] = make_presets(
         "per_device_eval_batch_size": 100,  # more dialogues would not fit the cache, and be recomputed for each message
     }
 )["cpu"]
-
-
-def _walks(
-    weight: float, anywhere: list[int], from_corner: list[int], in_fog: Sequence[int] = (), **stage: object
-) -> str:
-    """A stage of solo play, on mazes of these sizes."""
-    mazes = [{"size": size, "anywhere": True} for size in anywhere] + [{"size": size} for size in from_corner]
-    mazes += [{"size": size, "anywhere": True, "fog": True} for size in in_fog]
-    return json.dumps({"weight": weight, "game_args": mazes, **stage})
-
-
-_BOTH_TWINS = ["solo", "solo_halves"]
-PRESETS["walk"] = {
-    "model_name_or_path": PRESETS["cpu"]["model_name_or_path"],
-    "level": "walk",
-    "game_args": {
-        "spaced": True,
-        "patience": 4,
-        "prompts": {
-            "team": "Steer from @ to * with your partner. Both of you must name each move.",
-            "solo": "Steer from @ to *.",
-            "halves": "Your map:\n$first\nSecond Map:\n$second",
-        },
-    },
-    "warm_start_bf16": True,
-    "cpu_bf16": True,
-    "warm_start_steps": 900,
-    "warm_start_batch_size": 4,
-    "warm_start_optim": "muon",
-    "warm_start_learning_rate": 1e-3,
-    "warm_start_solo_script": "searching",
-    "warm_start_team_script": "searching",
-    "warm_start_solo_share": 1.0,
-    "warm_start_hard_share": 0.0,
-    "warm_start_curriculum": [
-        # Naming walls and searching are the slow skills, and a row that ends with the plan is half as long.
-        _walks(12, [4, 4, 5], [], solo_messages=2),
-        _walks(52, [4, 5, 6, 7], [5, 6, 6], solo_messages=2),
-        # Without fog, a hidden cell would always mean that a second map is there to be surveyed.
-        _walks(12, [5, 6, 7], [6, 6], [5, 6], solo_messages=4, twins=_BOTH_TWINS),
-        _walks(14, [4, 5, 6, 7], [5, 6, 6, 7], [4, 5, 6], twins=_BOTH_TWINS),
-    ],
-    "credit": "episode",
-    "hard_share": 0.5,
-    "tasks_per_step": 4,
-    "num_generations": 8,
-    "max_steps": 20,
-    "eval_steps": 10,
-    "save_steps": 5,
-    "validation_episodes": 30,
-    "final_settings": ["muted", "swapped"],
-    "learning_rate": 1e-4,
-    "lr_scheduler_type": "constant",
-    "tokens_per_batch": 2048,
-    "activation_checkpointing": False,
-    "cache_tokens": 120_000,
-    "per_device_eval_batch_size": 50,
-}

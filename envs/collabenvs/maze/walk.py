@@ -11,7 +11,6 @@ from collabenvs.maze.dialogue import MOVE_FORMS, PASS, Grid, Maps, grid_text, me
 from collabenvs.maze.map import LEGEND, MapMaze
 from collabenvs.maze.offers import read_route
 from collabenvs.maze.rules import HalfMap, Rules, State
-from collabenvs.maze.searching import searching, without_names
 from collabenvs.maze.sweep import sweeping
 from collabtrain import Chat, Message, Script, as_chat
 
@@ -32,11 +31,10 @@ def _move_by_move(script: Script) -> Script:
 
 @dataclass(frozen=True)
 class WalkMaze(MapMaze):
-    """So that SFT on solo play alone can give a model the form of a move."""
+    """So that the keys of solo play are messages that a team could send."""
 
     level = "walk"
     scripts = {name: _move_by_move(script) for name, script in map_scripts.SCRIPTS.items()}
-    scripts |= {"searching": searching}
     message_tokens = 384
     untrained_tokens = 1024
     wording = MapMaze.wording | {
@@ -97,9 +95,6 @@ class WalkMaze(MapMaze):
 
     def reply_forms(self, view: Maps, seat: int, dialogue: Sequence[Message]) -> str:
         return MOVE_FORMS
-
-    def facts(self, state: State, message: Message) -> list[bool]:
-        return super().facts(state, without_names(message))
 
     def referee(self, state: State, messages: Sequence[Message]) -> list[int]:
         if not self.twin:
