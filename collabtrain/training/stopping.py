@@ -21,7 +21,7 @@ def has_stalled(state: TrainerState, mix: Sequence[MixEntry], patience: int) -> 
     eligible = [entry for entry in state.log_history if not lost_solo(entry, state, mix)]  # to be the run's result
     scores = [score for entry in eligible if (score := validation_score(entry, mix, "team")) is not None]
     worst, best = mix[0].game.score_range if len(mix) == 1 else (0.0, 1.0)
-    least_gain = LEAST_GAIN * (best - worst)
+    least_gain = LEAST_GAIN * (best - (0 if worst < 0 < best else worst))  # scores below 0 are rare mishaps
     if abs(best - max(scores, default=worst)) <= least_gain:  # no gain is left. A score past the top disproves the top.
         patience = min(patience, 1)
     elif scores and max(scores) <= scores[0] + least_gain:  # a team stays at its floor until every seat has learnt

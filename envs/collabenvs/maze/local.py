@@ -1,6 +1,7 @@
 """The `local` level: before each move a seat is told the goal's direction and its half of the four neighbours."""
 
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,13 +13,14 @@ from collabenvs.maze.dialogue import MOVE_FORMS, PASS, agreement, proposal
 from collabenvs.maze.game import Maze
 from collabenvs.maze.generator import STEPS
 from collabenvs.maze.local_scripts import CLAIM, SEEN, Sight
-from collabenvs.maze.offers import DIRECTIONS, read_move, read_offer
+from collabenvs.maze.offers import DIRECTION, DIRECTIONS, read_move, read_offer
 from collabenvs.maze.rules import BACK, HIDDEN, OPEN, STOP, WALL, Rules, State, Surroundings
 from collabtrain import Chat, Message, as_chat
 
 MESSAGES_PER_MOVE = 4
 SPARE_MOVES = 2  # beyond the longest shortest path
 
+_HIDDEN_CELL = re.compile(rf"\b{DIRECTION} \?")
 _RULES = 'Reach the goal. A wall ends the game. Be brief and end like "Move up".'
 
 _NEIGHBOURS = (
@@ -95,7 +97,7 @@ class LocalMaze(Maze):
         offer = read_offer(text)
         if self.twin:
             return read_move(text) is not None or text == PASS
-        tells = offer.kind == "talk" and CLAIM.search(text.lower())
+        tells = offer.kind == "talk" and (CLAIM.search(text.lower()) or _HIDDEN_CELL.search(text.lower()))
         return offer.move is not None or offer.kind in ("yes", "no") or bool(tells)
 
     def reply_forms(self, view: Sight, seat: int, dialogue: Sequence[Message]) -> str:
