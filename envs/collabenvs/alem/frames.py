@@ -5,6 +5,7 @@ the tiles in sight. So a history of frames is cheap to keep, and cannot leak wha
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -52,7 +53,7 @@ def pack(frame: Frame, seat: int) -> Array:
 def unpack(vector: np.ndarray, seat: int) -> Frame:
     """On the host. Every level is a copy of the current one, and tiles out of sight are zero."""
     likes, structure, shapes = _layout()
-    ends = np.cumsum([int(np.prod(shape)) for shape in shapes])
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
     parts = [
         part.reshape(shape).astype(like.dtype)
         for part, shape, like in zip(np.split(vector, ends[:-1]), shapes, likes, strict=True)

@@ -9,8 +9,15 @@ PRESETS = make_presets(
     cpu={
         **_WINDOWS,
         "credit": "twin",
-        # An episode is 180 replies, so validation is rare and small, and does not end the run.
-        "twin": {"warm_start_steps": 0, "twin_steps": 98, "validation_episodes": 8, "eval_steps": 48, "patience": 0},
+        "twin": {
+            "warm_start_steps": 0,
+            "twin_steps": 46,
+            "window": 2,
+            "max_steps": 200,
+            # An episode is 180 replies, so only the first and last steps are validated.
+            "eval_steps": 200,
+            "validation_episodes": 4,
+        },
         "game_args": {"steps": 60},
         "window": 3,
         "warm_start_steps": 200,

@@ -59,7 +59,7 @@ PRESETS["induced"] = make_presets(cpu=_INDUCED)["cpu"]
 PRESETS["cpu-long"] = make_presets(
     cpu={
         **BY_TWIN,
-        "twin": BY_TWIN["twin"] | {"twin_steps": 238},  # seven rounds; routes that go up or left keep the loss high
+        "twin": BY_TWIN["twin"] | {"twin_steps": 238},  # eight rounds; routes that go up or left keep the loss high
         "level": "walk",
         "game_args": {
             "spaced": True,
