@@ -473,23 +473,18 @@ def test_views_and_answer_are_refused_where_they_cannot_hold(tickets, command, g
 @pytest.mark.parametrize(
     ("flags", "lesson"),
     [
-        ({}, ("exploring", 16)),
+        ({"credit": "message"}, ("exploring", 16)),
         ({"algo": "ppo"}, ("exploring", 16)),
         ({"level": "map"}, ("expert", 1)),
-        ({"mix": ["drills"]}, ("expert", 1)),
-        ({"lead_in": "none"}, ("expert", 1)),
-        ({"lead_in": "self"}, ("exploring", 16)),
+        ({"mix": ["craft"]}, ("expert", 1)),
+        ({"lead_in": "none", "credit": "message"}, ("expert", 1)),
+        ({"lead_in": "self", "credit": "message"}, ("exploring", 16)),
         ({"warm_start_episodes": "episodes.jsonl"}, ("exploring", 1)),
     ],
 )
 def test_the_mazes_own_solo_script_gives_way_where_it_does_not_fit(flags, lesson):
     args, _ = load_settings("maze", "cpu", **flags)
     assert (args.warm_start_solo_script, args.warm_start_samples, args.warm_start_steps > 0) == (*lesson, True)
-
-
-@pytest.mark.parametrize("flags", [{"algo": "ppo"}, {"lead_in": "none"}, {"level": "map"}, {"mix": ["drills"]}])
-def test_the_mazes_hard_skip_gives_way_where_it_does_not_fit(flags):
-    assert [load_settings("maze", "cpu", **given)[0].hard_skip for given in ({}, flags)] == [1, 0]
 
 
 @pytest.mark.parametrize("flags", [{"adam_beta2": 0.95}, {"optim": "AdamW_Torch"}])

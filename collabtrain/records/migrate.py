@@ -23,7 +23,7 @@ REPLACEMENTS = {
 # The same two, for the settings of a game that reads rows.
 _REMOVED_GAME_ARGS: Record = {"holder_key": "answer"}
 GAME_REPLACEMENTS = {"holder_key": "Use --credit twin, which finds by itself what a holder should say."}
-_REMOVED_REWARD = "no_pay_for_turning_back"  # of the maze's preset
+_REMOVED_REWARD = "collabenvs.maze.rewards:no_pay_for_turning_back"  # of the maze's preset
 _NEWER_JOB_KEYS = ("fingerprint", "gap_origin", "quantization", "thinking_switch", "wording")
 # Where a run kept its weights at step 0 before it had a folder for them.
 FORMER_START = "warm_start/adapter"
@@ -68,6 +68,8 @@ def predates_wordings(evaluation_job: Record) -> bool:
 
 
 def _run_job(job: Record) -> Record:
+    had_reward = _REMOVED_REWARD in (job.get("reward_addresses") or ())
+    job = _without_removed_reward(job) if had_reward else job
     stored = job["settings"]
     settings = {name: value for name, value in stored.items() if name not in REPLACEMENTS}
     if settings.get("warm_start_team_script") == "careless" and not _may_show_scripted_teams(settings):
@@ -76,17 +78,21 @@ def _run_job(job: Record) -> Record:
     game_args = job.get("game_args") or {}
     if "dataset_name" in game_args:
         used += [name for name, idle in _REMOVED_GAME_ARGS.items() if game_args.get(name, idle) != idle]
-    if _REMOVED_REWARD in job.get("reward_funcs", ()):
-        job = _without_removed_reward(job)
+    if had_reward:
         used.append(f"reward_funcs {_REMOVED_REWARD}")
     removed = [*job.get("removed_settings", []), *used]
     return job | {"settings": settings, "removed_settings": list(dict.fromkeys(removed))}
 
 
 def _without_removed_reward(job: Record) -> Record:
-    job = {key: value for key, value in job.items() if key != "reward_digest"}
-    lists = [key for key in ("reward_funcs", "reward_addresses") if job.get(key)]
-    return job | {key: [name for name in job[key] if not name.endswith(_REMOVED_REWARD)] for key in lists}
+    index = job["reward_addresses"].index(_REMOVED_REWARD)
+
+    def without(entries: list[Any] | None) -> list[Any]:
+        return [entry for place, entry in enumerate(entries or ()) if place != index]
+
+    settings = job["settings"] | {"reward_weights": without(job["settings"].get("reward_weights")) or None}
+    lists = {key: without(job[key]) for key in ("reward_funcs", "reward_addresses")}
+    return {key: value for key, value in job.items() if key != "reward_digest"} | lists | {"settings": settings}
 
 
 def _may_show_scripted_teams(settings: Record) -> bool:

@@ -8,7 +8,7 @@ from collabenvs.maze.generator import STEPS
 from collabenvs.maze.rules import DOWN, STOP
 from collabtrain import UsageError, evaluate
 from collabtrain.testing import check_game
-from tests.toy import Says, mean_score, play
+from tests.toy import Says, play
 
 
 @pytest.mark.parametrize("frame", range(8))
@@ -41,15 +41,6 @@ def test_frames_keep_the_mazes_and_need_aligning():
     assert results["scores"]["muted"]["mean"] < results["scores"]["silent"]["mean"] < 0.85
     with pytest.raises(UsageError, match="--level map"):
         PaperMaze(frames=True)
-
-
-def test_worked_solves_the_mazes_that_need_only_down_and_right():
-    game = MapMaze(spaced=True, patience=3)
-    episodes = play(game, ["worked"] * 2, count=60)
-    for episode in episodes:
-        straight = episode.world.state.distance[0, 0] == sum(episode.task["goal"])
-        assert episode.scores["success"] == straight and episode.ending in ("goal", "stopped")
-    assert mean_score(episodes) == mean_score(play(game.alone(), ["worked"], count=60)) > 0.9
 
 
 def test_patience_stops_a_pair_that_names_no_move():

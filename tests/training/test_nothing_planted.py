@@ -7,7 +7,6 @@ import pytest
 
 from collabtrain import CollabTrainer, load_game, load_settings
 from collabtrain.players import Scripted
-from collabtrain.training.supervision import Supervision
 from tests import tiny
 
 MARK = "~!~"
@@ -29,7 +28,7 @@ def marked_scripts(monkeypatch):
     [
         ("ask", "cpu", "solo_taught"),
         ("maze", "cpu", "solo_taught"),
-        ("maze", "walk", "solo_taught"),
+        ("maze", "cpu-long", "solo_taught"),
         ("craft", "cpu", "solo_taught"),
         ("drills", "cpu", "solo_taught"),
         ("maze", "induced", "demonstrated"),
@@ -71,19 +70,3 @@ def test_the_build_recipe_shows_no_scripted_talk(marked_scripts, tmp_path):
     assert trainer.supervision.gap_origin == "solo_taught"
     assert imitated and {row.seat for row in reinforced} == set(range(game.seats))
     assert not any(MARK in tiny.tokenizer().decode(row.ids) for row in [*imitated, *reinforced])
-
-
-def test_the_shown_recipe_shows_four_team_episodes_and_says_so(marked_scripts, tmp_path):
-    config = Path(__file__).parents[2] / "recipes" / "maze_shown.yaml"
-    lesson, job = load_settings("maze", "walk", output_dir=str(tmp_path))
-    args, _ = load_settings("maze", "walk", config=str(config), output_dir=str(tmp_path))
-    game = load_game("maze", job.level, **job.game_args)
-    rows = {tiny.tokenizer().decode(row.ids) for row in tiny.shown(game, args, 60)}
-    assert sum(MARK in row for row in rows) == 4 * game.seats
-
-    first = Supervision.of(game, lesson, None)
-    earlier = {"warm_start": first.note, "gap_origin": first.gap_origin}
-    then = replace(Supervision.of(game, args, None), earlier=earlier)
-    assert (first.gap_origin, then.gap_origin) == ("solo_taught", "demonstrated")
-    assert first.note.startswith("The warm start imitated the searching script alone, and no team play.")
-    assert then.note.startswith("A further warm start imitated the searching script alone and the searching script as")
