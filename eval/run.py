@@ -5,14 +5,18 @@ A study is a YAML file:
     seeds: [42, 43]               # a run or a row whose name has $seed stands for one with each
     keep_episodes: false          # keep only scores, as where episodes would quote a dataset
     runs:                         # `collabtrain` commands, or scripts of eval/; @NAME is a run's folder, of any study
-      ask-$seed: train ask --seed $seed
-      ask-muted: eval @ask-42 --settings muted
+      maze-$seed: train maze --seed $seed
+      maze-muted: eval @maze-42 --settings muted
     tables:                       # only the runs that a row names are kept
       - columns: [solo, team, silent, lead, reached, minutes]
         rows:
-          Before: ask-42 base     # a run and its stage, by default `final`
-          Seed $seed: ask-$seed
-          Mean: ask-$seed         # over the seeds
+          Before: maze-42 base    # a run and its stage, by default `final`
+          Seed $seed: maze-$seed
+          Mean: maze-$seed        # over the seeds
+      - columns: [team, silent, wins]
+        metric: coordination      # in place of the game's own; it needs the episodes
+        floors: {on: off}         # the run `on` takes the team of the run `off` as its floor
+        rows: ...
 
 A finished run is not repeated, and a stopped one goes on. To take in a run that was made by hand, put it in the folder
 of runs under its name, and its commit in NAME.commit beside it.
@@ -38,7 +42,7 @@ from collabtrain import Episode, UsageError, clear_errors, load_game, read_episo
 from collabtrain.episode import episode_lines
 from collabtrain.evaluation.intervals import reached_share, runs_interval, runs_reached_share_interval
 from collabtrain.evaluation.results import by_setting, summarise
-from collabtrain.evaluation.statistics import as_estimate, by_task, paired, reached, show
+from collabtrain.evaluation.statistics import as_estimate, by_task, estimate, paired, reached, show
 from collabtrain.records.files import read_json, write_json
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -88,6 +92,7 @@ def rows_of(study: Study, table: dict[str, Any]) -> list[tuple[str, list[str], s
 
 def shown_runs(study: Study) -> list[str]:
     names = [name for table in study["tables"] for _, runs, _ in rows_of(study, table) for name in runs]
+    names += [name for table in study["tables"] for name in table.get("floors", {}).values()]
     return list(dict.fromkeys(names))
 
 
@@ -189,14 +194,19 @@ def scores_by_task(episodes: list[Episode], metric: str) -> dict[str, list[float
     return dict(zip(played, scores.round(4).tolist(), strict=True))
 
 
-def stored_scores(run: str, stage: str) -> dict[str, list[float]]:
+def stored_scores(run: str, stage: str, table: dict[str, Any]) -> dict[str, list[float]]:
     results = read_json(RESULTS / f"{run}.json")["stages"][stage]
     if "by_task" in results:
         return results["by_task"]
-    return scores_by_task(episodes_of_stage(read_episodes(RESULTS / f"{run}.jsonl.gz"), stage), results["metric"])
+    episodes = episodes_of_stage(read_episodes(RESULTS / f"{run}.jsonl.gz"), stage)
+    if floor := table.get("floors", {}).get(run):
+        teams = by_setting(episodes_of_stage(read_episodes(RESULTS / f"{floor}.jsonl.gz"), "final"))["team"]
+        episodes = [episode for episode in episodes if episode.setting != "silent"]
+        episodes += [replace(episode, setting="silent") for episode in teams]
+    return scores_by_task(episodes, table.get("metric", results["metric"]))
 
 
-def cell(runs: list[str], stage: str, column: str) -> str:
+def cell(runs: list[str], stage: str, column: str, table: dict[str, Any]) -> str:
     """The figure of one run, or the mean of several with an interval over both runs and tasks."""
     stored = [read_json(RESULTS / f"{run}.json") for run in runs]
     results = stored[0]["stages"][stage]
@@ -213,25 +223,32 @@ def cell(runs: list[str], stage: str, column: str) -> str:
     if column == "tasks":
         return str(results["episodes"])
     if column.endswith("_before"):
-        return cell(runs, "base", column.removesuffix("_before"))
-    if len(runs) == 1 and column != "reached":
+        return cell(runs, "base", column.removesuffix("_before"), table)
+    if len(runs) == 1 and column != "reached" and "metric" not in table:
         return show((results["scores"] | {"gap": results["gap"], "lead": results["lead"]})[column])
 
-    by_run = [stored_scores(run, stage) for run in runs]
+    by_run = [stored_scores(run, stage, table) for run in runs]
 
     def scores(setting: str) -> np.ndarray:
         return np.array([run[setting] for run in by_run])  # by run and task
 
     worst, best = bounds = tuple(results["score_range"])
     if column == "reached":
-        table = np.array([scores(setting) for setting in SETTINGS])
+        three = np.array([scores(setting) for setting in SETTINGS])
         if len(runs) == 1:
-            return show(reached(*(dict(enumerate(row)) for row in table[:, 0]), bounds)[0])
-        return show(as_estimate(reached_share(*table.mean(-1)).mean(), runs_reached_share_interval(table, bounds)))
+            return show(reached(*(dict(enumerate(row)) for row in three[:, 0]), bounds)[0])
+        return show(as_estimate(reached_share(*three.mean(-1)).mean(), runs_reached_share_interval(three, bounds)))
+    if column == "wins":  # of the tasks on which team and floor differ
+        leads = (scores("team") - scores("silent"))[0]
+        wins = dict(enumerate((leads[leads != 0] > 0).astype(float)))
+        return f"{sum(wins.values()):.0f} of {len(wins)}: {show(estimate(wins, (0.0, 1.0)))}"
     if column == "lead":
-        leads = scores("team") - scores("silent")
-        return show(as_estimate(leads.mean(1).mean(), runs_interval(leads, (worst - best, best - worst))))
-    return show(as_estimate(scores(column).mean(1).mean(), runs_interval(scores(column), bounds)))
+        values, bounds = scores("team") - scores("silent"), (worst - best, best - worst)
+    else:
+        values = scores(column)
+    if len(runs) == 1:
+        return show(estimate(dict(enumerate(values[0])), bounds))
+    return show(as_estimate(values.mean(1).mean(), runs_interval(values, bounds)))
 
 
 def tables(study: Study) -> list[str]:
@@ -241,7 +258,7 @@ def tables(study: Study) -> list[str]:
         headings = [HEADINGS.get(column, column.capitalize().replace("_", " ")) for column in table["columns"]]
         lines = [f"| | {' | '.join(headings)} | Commit |", "|---" * (len(headings) + 2) + "|"]
         for label, runs, stage in rows_of(study, table):
-            cells = [cell(runs, stage, column).replace("-", "−") for column in table["columns"]]
+            cells = [cell(runs, stage, column, table).replace("-", "−") for column in table["columns"]]
             commits = dict.fromkeys(read_json(RESULTS / f"{run}.json")["commit"] for run in runs)
             lines.append(f"| {label} | {' | '.join(cells)} | {', '.join(commits)} |")
         texts.append("\n".join(lines))

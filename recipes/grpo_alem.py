@@ -1,4 +1,4 @@
-"""Three agents learn to coordinate in ALEM, on short windows of play, with GRPO.
+"""Three agents learn to coordinate in ALEM, on short windows of play.
 
     accelerate launch recipes/grpo_alem.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [flags]
 

@@ -1,6 +1,6 @@
-"""Agents learn to time their actions together on short drills, with GRPO.
+"""Agents learn to time their actions together on short drills.
 
-    accelerate launch recipes/grpo_drills.py [--preset smoke|cpu|solo-taught|gpu] [--config FILE.yaml] [flags]
+    accelerate launch recipes/grpo_drills.py [--preset smoke|cpu|induced|gpu] [--config FILE.yaml] [flags]
 
 This is `collabtrain train drills`. For a script to change, copy grpo_maze.py.
 """

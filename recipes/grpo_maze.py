@@ -1,6 +1,6 @@
-"""Two small models learn to solve the split maze together, with GRPO. Copy this script to change any part of it.
+"""Two small models learn to solve the split maze together. Copy this script to change any part of it.
 
-    accelerate launch recipes/grpo_maze.py [--preset smoke|cpu|gpu] [--config FILE.yaml] [flags]
+    accelerate launch recipes/grpo_maze.py [--preset smoke|cpu|cpu-long|gpu] [--config FILE.yaml] [flags]
 
 With no preset the hardware decides. --help lists the main flags.
 """

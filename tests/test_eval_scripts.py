@@ -78,7 +78,7 @@ def test_every_command_of_every_study_parses(llama_folder, tmp_path, monkeypatch
     ]
     rows = [row | {"first": f"{row['title']} is here.", "second": row["context"]} for row in rows]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    names = ("xquad", "hotpot", "babi_1", "babi_4", "babi_15", "hiddenbench", "structures", "server")
+    names = ("xquad", "hotpot", "babi_1", "babi_4", "babi_15", "structures")
     inputs = dict.fromkeys(names, str(tmp_path / "rows.json"))
     for name in commands:
         command, *words = run.Runs(tmp_path, commands, inputs).plan(name)[name]

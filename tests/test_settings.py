@@ -174,15 +174,15 @@ def test_python_may_give_objects_and_none():
     args, job = load_settings(
         "maze", "cpu-long", output_dir=Path("here"), reward_funcs=[len], level=None, max_completion_length=None
     )
-    assert (args.output_dir, job.reward_funcs, job.level, args.max_completion_length) == ("here", [len], "map", None)
+    assert (args.output_dir, job.reward_funcs, job.level, args.max_completion_length) == ("here", [len], "walk", None)
 
 
 def test_steps_are_rounded_up_to_whole_rollouts_with_a_line(capsys):
     assert CollabConfig(algo="ppo", save_steps=5).save_steps == 6
     assert "--save_steps 5 is rounded up to 6" in capsys.readouterr().out
-    args, _ = parse("--preset cpu-long --num_iterations 4 --eval_steps 10")
+    args, _ = parse("--preset cpu-long --num_iterations 3 --eval_steps 10")
     said = capsys.readouterr().out
-    assert (args.eval_steps, args.save_steps) == (12, 4)
+    assert (args.eval_steps, args.save_steps) == (12, 9)
     assert "--eval_steps 10 is rounded up to 12" in said and "--save_steps" not in said
 
 
@@ -202,7 +202,7 @@ def test_a_preset_fits_another_level():
     game = load_game("maze", job.level, **job.game_args)
     assert game == load_game("maze", "local")
     assert {args.warm_start_solo_script, args.warm_start_team_script} <= set(game.scripts)
-    assert parse("--preset cpu --level official", "alem")[1].game_args == {"steps": 20}
+    assert parse("--preset cpu --level official", "alem")[1].game_args == {"steps": 60}
 
 
 @pytest.mark.parametrize("resume", ["", "auto", "run/checkpoint-2"])
@@ -506,7 +506,7 @@ def test_the_mazes_muon_gives_way_to_adam(flags):
 def test_a_presets_token_limits_hold_only_for_its_own_level(monkeypatch, flags, limits):
     preset = LEVELS[0].presets["cpu"] | {"max_completion_length": 12, "seat_max_tokens": [9, 9]}
     monkeypatch.setitem(LEVELS[0].presets, "cpu", preset)
-    args, _ = parse(f"--preset cpu {flags}")
+    args, _ = parse(f"--preset cpu --credit message {flags}")
     assert (args.max_completion_length, args.seat_max_tokens) == limits
 
 
@@ -534,12 +534,12 @@ def test_an_adapter_that_goes_on_with_its_own_rows_keeps_their_splits(tmp_path):
 @pytest.mark.parametrize(
     ("given", "credit"),
     [
-        ({"mix": ["maze/local=2", 'drills{"agents": 3}=0.5']}, "message"),
+        ({"mix": ["maze/map=2", 'drills{"agents": 3}=0.5']}, "message"),
         ({"partners": ["self", "scripted:expert"]}, "message"),
         ({"fixed_seats": ["1=scripted:expert"]}, "message"),
         ({"hard_skip": 1}, "message"),
-        ({"mix": ["craft/mini"], "partners": ["self", "start"]}, "listener"),
+        ({"mix": ["drills"], "partners": ["self", "start"]}, "listener"),
     ],
 )
 def test_a_presets_listener_credit_gives_way_where_decisions_are_rewarded(given, credit):
-    assert load_settings("drills", "cpu", threads=1, **given)[0].credit == credit
+    assert load_settings("craft", "cpu", threads=1, **given)[0].credit == credit

@@ -1,17 +1,12 @@
-# The `cpu-long` preset on the paper's mazes, and its adapter on larger and on turned maps.
+# The `cpu-long` preset on the paper's mazes.
 runs:
   map: train maze --preset cpu-long --threads 1
-  map-8x8: >
-    eval @map --game_args '{"size": 8}' --episodes 100 --max_new_tokens 192 --threads 1
-  map-frames: >
-    eval @map --game_args '{"frames": true}' --episodes 100 --max_new_tokens 192 --threads 1
+  map-twin: eval @map/start --episodes 50 --threads 1
 tables:
-  - columns: [solo, team, silent, lead]
+  - columns: [tasks, solo, team, silent, lead]
     rows:
-      SFT: map warm_start
-      Then GRPO: map
-      On 8×8: map-8x8
-      With `frames`: map-frames
+      Solo SFT alone: map-twin
+      Twin credit: map
   - columns: [team, muted, swapped]
     rows:
-      After GRPO: map
+      Twin credit: map

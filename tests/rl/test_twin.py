@@ -1,7 +1,7 @@
 """Twin credit's values against plain Transformers, its quotes, and its keys."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -80,14 +80,15 @@ class Knowing(Twin):
         return [0.0 if self.text in chat[-1]["content"] else -5.0 for chat, _ in pairs]
 
 
-def played(game, twin, players=None, credit=None, count=2, solo_share=0.0, valued=None):
+def played(game, twin, players=None, credit=None, count=2, solo_share=0.0, valued=None, tells_all=False):
     credit = credit or TwinCredit()
     players = players or [speaker(tiny.model())] * game.seats
     value = credit.value
     if valued is not None:
         values = value.values
         value.values = lambda *arguments: valued.append((arguments[1], values(*arguments))) or valued[-1][1]
-    step = Step(game, RandomStarts(), credit.explore, value, Rewards([], None), credit, Seated(players), 4, solo_share)
+    explore = replace(credit.explore, tells_all=tells_all)  # or a question would have no samples to value
+    step = Step(game, RandomStarts(), explore, value, Rewards([], None), credit, Seated(players), 4, solo_share)
     return step.play(Policy(players[0], None, {}, twin=twin), count, 0)
 
 
@@ -150,6 +151,17 @@ def test_a_quote_that_beats_every_sample_is_supervised_and_played_on(tmp_path):
     (trunk,) = (episode for episode in play.episodes if not episode.parent)
     assert [turn.source for turn in trunk.turns] == ["quote", "", "key"]
     assert [turn.get("source") for turn in trunk.to_json()["turns"]] == ["quote", None, "key"]
+
+
+def test_a_question_that_is_told_unsampled_trains_as_if_it_had_won_its_group(tmp_path):
+    game = game_on(tmp_path / "rows.csv", ROWS)
+    sampled, told = (played(game, Knowing("Who has"), tells_all=tells_all) for tells_all in (False, True))
+    assert [group.samples[0].seat for group in told.groups] == [1, 1]
+
+    def askers_rows(play):
+        return [(row.ids, row.advantages) for row in play.rows if row.loss == "cross_entropy" and row.seat == 0]
+
+    assert len(askers_rows(told)) == 4 and askers_rows(told)[:2] == askers_rows(sampled)[:2]
 
 
 def test_the_best_sample_is_imitated_where_no_quote_beats_it():

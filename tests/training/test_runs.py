@@ -318,7 +318,7 @@ def test_a_flag_beats_the_config_which_beats_the_preset(tmp_path, capsys):
         b"\xef\xbb\xbfLearning-Rate: 3e-4\r\n\r\nmax_steps: 7\r\nlead_in: null\r\ngame_args: {size: 5}\r\n"
     )
     args, job = parse_arguments("maze", ["--config", str(config), "--max-steps", "9", "--use_cpu", "--threads", "1"])
-    assert (args.learning_rate, args.max_steps, args.lead_in, args.credit) == (3e-4, 9, None, "message")
+    assert (args.learning_rate, args.max_steps, args.lead_in, args.credit) == (3e-4, 9, None, "twin")
     assert (job.game_args, job.dtype, args.bf16) == ({"size": 5}, "float32", False)
     assert "Preset cpu" in capsys.readouterr().out
     config.write_text("credit: Episode")

@@ -1,5 +1,7 @@
 """Whole runs of twin credit: teaching the twin, what reaches held-out tasks, stopping and resuming."""
 
+import re
+
 import pytest
 import torch
 
@@ -32,7 +34,15 @@ def test_no_key_or_quote_reaches_a_validation_or_test_episode(game, tmp_path, mo
             turns.append((split_of_task(game.env, task_from_json(game.env, episode.task)), reply))
         return record(game, episode, reply)
 
+    def unscored(*arguments, rows=twin_sft._rows):
+        """The twin's validation loss is that of the keys, which are played only to get their tokens."""
+        count = len(turns)
+        by_task = rows(*arguments)
+        turns[count:] = [(split, turn) for split, turn in turns[count:] if split != "validation"]
+        return by_task
+
     monkeypatch.setattr(loop, "_record", recording)
+    monkeypatch.setattr(twin_sft, "_rows", unscored)
     trainer = tiny.trainer(game, tmp_path / "run", **TWIN, solo_share=0.5, final_settings=["muted", "swapped"])
     trainer.add_callback(GapCallback(trainer, game))
     summary = run(trainer)
@@ -152,7 +162,8 @@ def test_training_stops_when_validation_does_and_is_not_resumed(game, tmp_path):
 def test_a_python_game_trains_with_no_key_and_records_its_limits(tmp_path):
     trainer = tiny.trainer(Locker(), tmp_path, **TWIN | {"max_completion_length": None})
     trainer.train()
-    assert trainer.state.log_history[0]["twin/keyless_rate"] == 0
+    said = [tiny.tokenizer().decode(row.ids[row.trained.index(True) :]) for row in trainer.collect(1)]
+    assert any(re.fullmatch(r"Door \w has \d+\.<\|im_end\|>", text) for text in said)  # the key that it found
     assert read_json(tmp_path / "checkpoint-1" / "collabtrain.json")["max_new_tokens"] == [80, 80]
 
 
@@ -163,7 +174,8 @@ def test_a_python_game_trains_with_no_key_and_records_its_limits(tmp_path):
         ("tests.rl.test_twin:Locker", {}, "twin"),
         ("tests.rl.test_twin:Locker", {"preset": "gpu"}, "twin"),
         ("ask", {"mix": ["ask/hops"]}, "twin"),
-        ("ask", {"mix": ["maze"]}, "message"),
+        ("ask", {"mix": ["maze"]}, "twin"),
+        ("ask", {"mix": ["maze/map"]}, "message"),
         ("ask", {"listener_answer_weight": 0}, "listener"),
         ("ask", {"credit": "episode"}, "episode"),
     ],
@@ -174,6 +186,6 @@ def test_twin_credit_is_the_default_where_it_fits_and_brings_its_one_recipe(game
 
 
 def test_a_game_that_the_twin_cannot_read_is_refused_before_a_model_loads(tmp_path):
-    args, _ = load_settings("drills", output_dir=str(tmp_path), threads=1)
+    args, _ = load_settings("craft", output_dir=str(tmp_path), threads=1)
     with pytest.raises(UsageError, match="`private_text` and `twin_prompt`"):
-        CollabTrainer(tiny.adapted(), load_game("drills"), args, credit=TwinCredit())
+        CollabTrainer(tiny.adapted(), load_game("craft", "mini"), args, credit=TwinCredit())
