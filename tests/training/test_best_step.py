@@ -84,3 +84,10 @@ def test_a_run_stops_at_the_top_only_if_it_can_end_there(teams, solos, stalled):
     ]
     mix = [MixEntry("", SimpleNamespace(score_range=(0, 1)), 1.0)]
     assert has_stalled(TrainerState(log_history=log), mix, 2) == stalled
+
+
+@pytest.mark.parametrize(("last", "stalled"), [(0.84, False), (0.81, True)])
+def test_a_range_that_reaches_far_below_zero_does_not_hide_a_gain(last, stalled):
+    log = [{"step": step, "eval_team": team} for step, team in enumerate([0.3, 0.8, 0.8, last])]
+    mix = [MixEntry("", SimpleNamespace(score_range=(-2.5, 1)), 1.0)]
+    assert has_stalled(TrainerState(log_history=log), mix, 2) == stalled
