@@ -1,14 +1,12 @@
-# The drills' `solo-taught` preset, the same with no reward for any message, and its controls.
+# The drills' `cpu` preset, with its controls.
 runs:
-  drills: train drills --preset solo-taught --threads 1
-  drills-sft-only: train drills --preset solo-taught --listener_message_weight 0 --threads 1
-  drills-controls: eval @drills --settings muted,swapped --episodes 30 --threads 1
+  drills: train drills --preset cpu --final_settings muted swapped --threads 1
+  drills-twin: eval @drills/start --episodes 60 --threads 1
 tables:
   - columns: [solo, team, silent, lead]
     rows:
-      Solo SFT: drills warm_start
-      Then listener credit: drills
-      Or its supervised loss alone: drills-sft-only
+      Solo SFT alone: drills-twin
+      Twin credit: drills
   - columns: [team, muted, swapped]
     rows:
-      30 episodes: drills-controls
+      Twin credit: drills

@@ -1,16 +1,19 @@
 """These need `alem-env`, so `make test-slow` runs them in an environment of their own."""
 
+import random
+
 import jax
 import numpy as np
 import pytest
 
 from collabenvs.alem import CompactAlem, OfficialAlem, upstream
 from collabenvs.alem.frames import UNREAD
-from collabenvs.alem.replies import action_names, read_actions
+from collabenvs.alem.replies import action_names, message_in, read_actions, tagged
 from collabtrain import UsageError, evaluate, read_episodes, write_report
 from collabtrain.episode import Turn
 from collabtrain.games.tasks import draw_tasks, split_of, task_id
 from collabtrain.report.notes import evaluation_notes
+from collabtrain.rl.audience import answer_of, private_texts, solo_chat
 from collabtrain.rl.starts import RandomStarts, play_script
 from collabtrain.rollout import views
 from collabtrain.testing import check_game
@@ -165,3 +168,19 @@ def test_a_step_of_training_plays_windows(compact, tmp_path, algo):
     episodes = read_episodes(tmp_path / "rollouts" / "step-1.jsonl")
     assert {sum(turn.tokens is not None for turn in episode.turns) for episode in episodes} <= {3, 6}
     assert len(episodes) == 4
+
+
+def test_twin_credit_teaches_each_seat_what_the_talking_script_tells_and_the_solo_script_does(compact):
+    (start,) = RandomStarts(hard_share=1.0, lead_in="expert", window=3).draw(compact, 1, 0)
+    moment, solo = start.episode, compact.alone()
+    texts = private_texts(compact, moment)
+    (whole,) = views(solo, [(moment, 0)])
+    assert any(texts) and solo_chat(compact, moment, texts) == solo.prompt(whole, 0, ())
+    assert solo_chat(compact, moment, [""] * 3) != solo.prompt(whole, 0, ())
+
+    key = solo.answer_key(moment.world.state, 0, ())
+    assert key == solo.scripts["expert"](whole, 0, (), random.Random(0))
+    replies = [compact.team_key(key, seat, text) for seat, text in enumerate(texts)]
+    assert [action for text in replies for action in tagged(text, "action")] == tagged(key, "action")
+    assert [message_in(text) or "" for text in replies] == texts
+    assert answer_of(compact, moment, key) == replies[0]

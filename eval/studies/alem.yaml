@@ -1,0 +1,17 @@
+# ALEM's `cpu` preset on the 20 official worlds, with and without messages, and the scripts. It needs the extra `alem`.
+# The run's own tests are cut to one world, since an untrained model would take long over 20.
+runs:
+  alem-scripts: >
+    eval scripted:expert --game alem --level compact --game_args '{"steps": 60}' --split validation --episodes 100
+    --threads 1
+  alem: train alem --preset cpu --test_episodes 1 --threads 1
+  alem-messages: eval @alem --episodes 20 --dtype bfloat16 --threads 1
+  alem-no-messages: >
+    eval @alem --game_args '{"messages": false}' --episodes 20 --dtype bfloat16 --threads 1
+tables:
+  - columns: [tasks, solo, team, silent, lead, wins]
+    metric: coordination
+    floors: {alem-messages: alem-no-messages}
+    rows:
+      "`expert`, validation worlds": alem-scripts
+      Twin credit, official worlds: alem-messages
