@@ -11,6 +11,7 @@ from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.types import TIE
 
 LEAST_GAIN = 0.025  # of the score's range: about one validation task
+WIDE_GAP = 4  # in least gains
 SOLO_PRICE = 0.25  # the share of its gain that a team may cost in solo score, rather than be thrown away
 
 Entry = Mapping[str, Any]  # of the trainer's log
@@ -20,11 +21,14 @@ def has_stalled(state: TrainerState, mix: Sequence[MixEntry], patience: int) -> 
     """Whether none of the last `patience` validations gained on the best team score before them."""
     eligible = [entry for entry in state.log_history if not lost_solo(entry, state, mix)]  # to be the run's result
     scores = [score for entry in eligible if (score := validation_score(entry, mix, "team")) is not None]
+    solos = [score for entry in eligible if (score := validation_score(entry, mix, "solo")) is not None]
     worst, best = mix[0].game.score_range if len(mix) == 1 else (0.0, 1.0)
     least_gain = LEAST_GAIN * (best - (0 if worst < 0 < best else worst))  # scores below 0 are rare mishaps
     if abs(best - max(scores, default=worst)) <= least_gain:  # no gain is left. A score past the top disproves the top.
         patience = min(patience, 1)
     elif scores and max(scores) <= scores[0] + least_gain:  # a team stays at its floor until every seat has learnt
+        patience *= 2
+    elif scores and max(scores) < max(solos, default=worst) - WIDE_GAP * least_gain:  # and again until it listens
         patience *= 2
     return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience]) + least_gain
 

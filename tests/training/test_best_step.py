@@ -91,3 +91,13 @@ def test_a_range_that_reaches_far_below_zero_does_not_hide_a_gain(last, stalled)
     log = [{"step": step, "eval_team": team} for step, team in enumerate([0.3, 0.8, 0.8, last])]
     mix = [MixEntry("", SimpleNamespace(score_range=(-2.5, 1)), 1.0)]
     assert has_stalled(TrainerState(log_history=log), mix, 2) == stalled
+
+
+@pytest.mark.parametrize(
+    ("solo", "waits", "stalled"), [(0.75, 2, True), (0.9, 2, False), (0.9, 3, False), (0.9, 4, True)]
+)
+def test_a_team_far_below_its_solo_score_is_waited_for_twice_as_long(solo, waits, stalled):
+    alone = {"eval_solo": solo, "eval_solo_low": solo - 0.1, "eval_solo_high": solo + 0.1}
+    log = [{"step": step, "eval_team": team, **alone} for step, team in enumerate([0.1, 0.7] + [0.7] * waits)]
+    mix = [MixEntry("", SimpleNamespace(score_range=(0, 1)), 1.0)]
+    assert has_stalled(TrainerState(log_history=log), mix, 2) == stalled
