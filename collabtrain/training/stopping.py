@@ -11,7 +11,7 @@ from collabtrain.rl.mix import MixEntry
 from collabtrain.rl.types import TIE
 
 LEAST_GAIN = 0.025  # of the score's range: about one validation task
-WIDE_GAP = 4  # in least gains
+WIDE_GAP = 2  # in least gains
 SOLO_PRICE = 0.25  # the share of its gain that a team may cost in solo score, rather than be thrown away
 
 Entry = Mapping[str, Any]  # of the trainer's log

@@ -94,7 +94,7 @@ def test_a_range_that_reaches_far_below_zero_does_not_hide_a_gain(last, stalled)
 
 
 @pytest.mark.parametrize(
-    ("solo", "waits", "stalled"), [(0.75, 2, True), (0.9, 2, False), (0.9, 3, False), (0.9, 4, True)]
+    ("solo", "waits", "stalled"), [(0.74, 2, True), (0.9, 2, False), (0.9, 3, False), (0.9, 4, True)]
 )
 def test_a_team_far_below_its_solo_score_is_waited_for_twice_as_long(solo, waits, stalled):
     alone = {"eval_solo": solo, "eval_solo_low": solo - 0.1, "eval_solo_high": solo + 0.1}
