@@ -8,10 +8,24 @@ runs:
   alem-messages: eval @alem --episodes 20 --dtype bfloat16 --threads 1
   alem-no-messages: >
     eval @alem --game_args '{"messages": false}' --episodes 20 --dtype bfloat16 --threads 1
+  # No message arrives, but the prompt still asks for one, as in training.
+  alem-withheld: >
+    eval @alem --game_args '{"messages": false, "prompts":
+    {"team": "Reply like <action>Move East</action><communication>Meet 3,4</communication>"}}'
+    --episodes 20 --dtype bfloat16 --threads 1
 tables:
   - columns: [tasks, solo, team, silent, lead, wins]
     metric: coordination
-    floors: {alem-messages: alem-no-messages}
     rows:
       "`expert`, validation worlds": alem-scripts
       Twin credit, official worlds: alem-messages
+  - columns: [team, silent, lead, wins]
+    metric: coordination
+    floors: {alem-messages: alem-no-messages}
+    rows:
+      Against messages off: alem-messages
+  - columns: [team, silent, lead, wins]
+    metric: coordination
+    floors: {alem-messages: alem-withheld}
+    rows:
+      Against messages withheld: alem-messages

@@ -1,16 +1,15 @@
-# The maze's `cpu` preset with three seeds. Seed 42 is the plain command on two cores, and the others have one.
-seeds: [42, 43, 44]
+# The maze's `cpu` preset, with its controls.
+seeds: [43, 44]
 runs:
   maze-$seed: train maze --preset cpu --seed $seed --threads 1
-  maze-42: train maze --threads 2
-  maze-controls: eval @maze-42 --settings muted,swapped --threads 1
-  maze-twin: eval @maze-42/start --threads 1
+  maze-controls: eval @maze-43 --settings muted,swapped --episodes 100 --threads 1
+  maze-twin: eval @maze-43/start --threads 1
 tables:
   - columns: [solo, team, silent, lead]
     rows:
-      Solo SFT alone, seed 42: maze-twin
+      Solo SFT alone, seed 43: maze-twin
       Seed $seed: maze-$seed
       Mean: maze-$seed
-  - columns: [team, muted, swapped]
+  - columns: [tasks, team, muted, swapped]
     rows:
-      Seed 42: maze-controls
+      Seed 43: maze-controls

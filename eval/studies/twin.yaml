@@ -5,7 +5,7 @@
 seeds: [42, 43, 44]
 keep_episodes: false
 runs:
-  helpdesk: train dataset --dataset_name recipes/data/helpdesk.csv --threads 2
+  helpdesk: train dataset --dataset_name recipes/data/helpdesk.csv --threads 1
   xquad-$seed: >
     train dataset --dataset_name $xquad --game_args '{"group": "title"}' --seed $seed --threads 1
   hotpot-$seed: train dataset --dataset_name $hotpot --views question first second --seed $seed --threads 1
