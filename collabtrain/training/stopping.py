@@ -23,13 +23,12 @@ def has_stalled(state: TrainerState, mix: Sequence[MixEntry], patience: int) -> 
     scores = [score for entry in eligible if (score := validation_score(entry, mix, "team")) is not None]
     solos = [score for entry in eligible if (score := validation_score(entry, mix, "solo")) is not None]
     worst, best = mix[0].game.score_range if len(mix) == 1 else (0.0, 1.0)
+    best_solo = max(solos, default=worst)
     least_gain = LEAST_GAIN * (best - (0 if worst < 0 < best else worst))  # scores below 0 are rare mishaps
     if abs(best - max(scores, default=worst)) <= least_gain:  # no gain is left. A score past the top disproves the top.
         patience = min(patience, 1)
-    elif scores and max(scores) <= scores[0] + least_gain:  # a team stays at its floor until every seat has learnt
-        patience *= 2
-    elif scores and max(scores) < max(solos, default=worst) - WIDE_GAP * least_gain:  # and again until it listens
-        patience *= 2
+    elif scores and (max(scores) <= scores[0] + least_gain or max(scores) < best_solo - WIDE_GAP * least_gain):
+        patience *= 2  # a team stays at its floor until every seat has learnt to tell, and to listen
     return 0 < patience < len(scores) and max(scores[-patience:]) <= max(scores[:-patience]) + least_gain
 
 
