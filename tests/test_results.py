@@ -53,7 +53,8 @@ def test_the_figures_of_the_scripts_that_run_by_hand_stand_in_the_results():
     figures = [read_json(RESULTS / "teacher.json")["f1"]]
     for path in RESULTS.glob("general-text-*.json"):
         figures += [read_json(path)[key] for key in ("before", "rise")]
-    assert len(figures) == 5 and all(show(figure) in page for figure in figures)
+    figures += [read_json(RESULTS / "alem-windows.json")[key] for key in ("seen", "split")]
+    assert len(figures) == 7 and all(show(figure) in page for figure in figures)
 
 
 def test_the_speed_ups_and_ratios_stand_in_the_page_on_scale():
