@@ -15,7 +15,7 @@ A study is a YAML file:
           Mean: maze-$seed        # over the seeds
       - columns: [team, silent, wins]
         metric: coordination      # in place of the game's own; it needs the episodes
-        floors: {on: off}         # the run `on` takes the team of the run `off` as its floor
+        floors: {talk: mute}      # the run `talk` takes the team of the run `mute` as its floor
         rows: ...
 
 A finished run is not repeated, and a stopped one goes on. To take in a run that was made by hand, put it in the folder

@@ -3,8 +3,11 @@
 import importlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from collabenvs.maze.dialogue import to_grid
+from collabenvs.maze.sweep import _reached
 from collabtrain import load_game, read_episodes
 from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, estimate, show
@@ -32,6 +35,17 @@ def test_a_headline_figure_follows_from_the_messages_on_every_test_task(name):
         scores = by_task(replay(game.alone(played[0].twin), played), game.metric)
         assert sorted(scores) == drawn
         assert estimate(scores, game.score_range) == pytest.approx(results["scores"][setting])
+
+
+def test_the_count_of_failures_on_mazes_that_the_key_does_not_plan_follows_from_the_episodes():
+    failed, unplanned = [], []
+    for episode in by_setting(read_episodes(RESULTS / "map.jsonl.gz"))["final/team"]:
+        walls, start, goal = (np.array(episode.task[key], int) for key in ("walls", "start", "goal"))
+        failed.append(not episode.scores["success"])
+        unplanned.append(tuple(goal) not in _reached(to_grid(walls, start, goal)))
+    both = np.logical_and(failed, unplanned).sum()
+    page = (ROOT / "docs" / "results.md").read_text()
+    assert f"Of its {sum(failed)} failures, {both} are among the {sum(unplanned)} mazes" in page
 
 
 def test_every_studys_tables_stand_in_the_results():
