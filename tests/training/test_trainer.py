@@ -16,6 +16,7 @@ from collabtrain.episode import Tokens
 from collabtrain.rl import explore
 from collabtrain.rl.rows import to_rows
 from collabtrain.training.loss import FILLER, Pass, collate
+from collabtrain.training.row_trainer import RowTrainer
 from collabtrain.training.saving import WholeCheckpoints
 from tests import tiny
 from tests.models.test_fast_paths import gradient, plain_logprobs
@@ -250,7 +251,7 @@ def test_two_modules_alone_use_the_private_names_of_the_trainers():
         for path in (package / folder).glob("*.py")
         if private & set(re.findall(r"(?:    def |(?:self|trainer|super\(\))\.)(_[a-z]\w*)", path.read_text()))
     }
-    assert users == {"trainer.py", "saving.py"}
+    assert users == {"row_trainer.py", "saving.py"}
 
 
 def test_a_loaded_model_needs_an_adapter(local, tmp_path):
@@ -263,7 +264,7 @@ def test_a_loaded_model_needs_an_adapter(local, tmp_path):
 def test_the_private_methods_that_we_override_are_still_called_this_way():
     overridden = [
         name
-        for kind in (WholeCheckpoints, CollabTrainer)
+        for kind in (WholeCheckpoints, RowTrainer, CollabTrainer)
         for name, value in vars(kind).items()
         if re.match("_[a-z]", name) and inspect.isfunction(value) and hasattr(GRPOTrainer, name)
     ]
