@@ -542,4 +542,4 @@ def test_an_adapter_that_goes_on_with_its_own_rows_keeps_their_splits(tmp_path):
     ],
 )
 def test_a_presets_listener_credit_gives_way_where_decisions_are_rewarded(given, credit):
-    assert load_settings("craft", "cpu", threads=1, **given)[0].credit == credit
+    assert load_settings("craft", "solo-taught", threads=1, **given)[0].credit == credit

@@ -112,7 +112,7 @@ def test_the_twin_is_taught_a_few_conversations_of_each_task(name, settings, row
 
 
 @pytest.mark.parametrize(
-    ("game", "preset"), [("maze", "cpu"), ("maze", "cpu-long"), ("drills", "cpu"), ("craft", "cpu-long")]
+    ("game", "preset"), [("maze", "cpu"), ("maze", "cpu-long"), ("drills", "cpu"), ("craft", "cpu")]
 )
 def test_the_benchmarks_have_the_recipe_of_any_other_game(game, preset):
     recipe = "credit optim learning_rate temperature tasks_per_step num_generations solo_share hard_share patience"

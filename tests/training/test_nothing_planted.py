@@ -30,6 +30,7 @@ def marked_scripts(monkeypatch):
         ("maze", "cpu", "solo_taught"),
         ("maze", "cpu-long", "solo_taught"),
         ("craft", "cpu", "solo_taught"),
+        ("craft", "solo-taught", "solo_taught"),
         ("drills", "cpu", "solo_taught"),
         ("maze", "induced", "demonstrated"),
     ],

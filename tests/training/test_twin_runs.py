@@ -186,6 +186,6 @@ def test_twin_credit_is_the_default_where_it_fits_and_brings_its_one_recipe(game
 
 
 def test_a_game_that_the_twin_cannot_read_is_refused_before_a_model_loads(tmp_path):
-    args, _ = load_settings("craft", output_dir=str(tmp_path), threads=1)
+    args, _ = load_settings("craft", "solo-taught", output_dir=str(tmp_path), threads=1)
     with pytest.raises(UsageError, match="`private_text` and `twin_prompt`"):
         CollabTrainer(tiny.adapted(), load_game("craft", "mini"), args, credit=TwinCredit())
