@@ -6,6 +6,7 @@ runs:
     --threads 1
   alem: train alem --preset cpu --test_episodes 1 --threads 1
   alem-messages: eval @alem --episodes 20 --dtype bfloat16 --threads 1
+  alem-twin: eval @alem/start --episodes 20 --dtype bfloat16 --threads 1
   alem-no-messages: >
     eval @alem --game_args '{"messages": false}' --episodes 20 --dtype bfloat16 --threads 1
   # No message arrives, but the prompt still asks for one, as in training.

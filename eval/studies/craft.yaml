@@ -1,11 +1,16 @@
-# CRAFT's `solo-taught` preset on `mini`, and the same with no reward for any message.
+# CRAFT's `cpu` preset on `build`. The controls play each director in turn, so they have fewer structures.
 runs:
-  craft: train craft --preset solo-taught --threads 1
-  craft-sft-only: >
-    train craft --preset solo-taught --init_adapter @craft/warm_start/adapter --listener_message_weight 0 --threads 1
+  craft: train craft --preset cpu --threads 1
+  craft-twin: eval @craft/start --episodes 10 --threads 1
+  craft-controls: eval @craft --settings muted,swapped --episodes 10 --threads 1
 tables:
-  - columns: [solo, team, silent, lead]
+  - columns: [tasks, solo, team, silent, lead]
     rows:
-      Solo SFT: craft warm_start
-      Then listener credit: craft
-      Or its supervised loss alone: craft-sft-only
+      Solo SFT alone: craft-twin
+      Twin credit: craft
+  - columns: [reached]
+    rows:
+      Twin credit: craft
+  - columns: [tasks, team, muted, swapped]
+    rows:
+      Twin credit: craft-controls

@@ -1,7 +1,8 @@
 # The maze's `cpu` preset, with its controls.
-seeds: [43, 44]
+seeds: [42, 43, 44]
 runs:
   maze-$seed: train maze --preset cpu --seed $seed --threads 1
+  maze-42: train maze --preset cpu  # alone on two cores. The kept run was `accelerate launch recipes/grpo_maze.py`.
   maze-controls: eval @maze-43 --settings muted,swapped --episodes 100 --threads 1
   maze-twin: eval @maze-43/start --threads 1
 tables:

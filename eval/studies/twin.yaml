@@ -5,7 +5,12 @@
 seeds: [42, 43, 44]
 keep_episodes: false
 runs:
-  helpdesk: train dataset --dataset_name recipes/data/helpdesk.csv --threads 1
+  helpdesk-$seed: train dataset --dataset_name recipes/data/helpdesk.csv --seed $seed --threads 1
+  helpdesk-controls: eval @helpdesk-43 --settings muted,swapped --episodes 40 --threads 1
+  helpdesk-twin: eval @helpdesk-43/start --episodes 40 --threads 1
+  xquad-sft: eval @xquad-42/start --threads 1
+  hotpot-sft: eval @hotpot-42/start --threads 1
+  ask-sft: eval @ask-twin-42/start --threads 1
   xquad-$seed: >
     train dataset --dataset_name $xquad --game_args '{"group": "title"}' --seed $seed --threads 1
   hotpot-$seed: train dataset --dataset_name $hotpot --views question first second --seed $seed --threads 1
