@@ -24,7 +24,7 @@ def in_eval(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "eval")
 
 
-@pytest.mark.parametrize("name", ["maze-43", "maze-44", "map"])
+@pytest.mark.parametrize("name", ["maze-42", "maze-43", "maze-44", "map"])
 def test_a_headline_figure_follows_from_the_messages_on_every_test_task(name):
     results = read_json(RESULTS / f"{name}.json")["stages"]["final"]
     game = load_game(results["game"], results["level"], **results["game_args"])
