@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from run import current_commit
 from scipy import special
 
 from collabtrain.evaluation import intervals
@@ -122,7 +123,7 @@ def aggregates(rng: np.random.Generator) -> Iterator[Case]:
 
 
 def main() -> None:
-    record: dict[str, Any] = {"format": FORMAT, "replications": REPLICATIONS, "seed": SEED}
+    record: dict[str, Any] = {"format": FORMAT, "commit": current_commit(), "replications": REPLICATIONS, "seed": SEED}
     for simulate in (means, differences, closed_shares, aggregates):
         cases = list(simulate(np.random.default_rng(SEED)))
         record[simulate.__name__] = cases

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from run import current_commit
+
 from collabenvs.ask.dialogue import asserted
 from collabenvs.ask.words import PLACES
 from collabenvs.craft.board import CLARIFY
@@ -71,6 +73,6 @@ def figures() -> dict[str, dict[str, Any]]:
 
 if __name__ == "__main__":
     record = figures()
-    write_json(OUTPUT, record)
+    write_json(OUTPUT, {"commit": current_commit(), **record})
     for name, part in record.items():
         print(name, part["messages"], show(part["wrong_moves"]), part["clear"], show(part["clear_ones_read"]))

@@ -4,7 +4,7 @@ A study is a YAML file:
 
     seeds: [42, 43]               # a run or a row whose name has $seed stands for one with each
     keep_episodes: false          # keep only scores, as where episodes would quote a dataset
-    runs:                         # `collabtrain` commands, or scripts of eval/; @NAME is a run's folder, of any study
+    runs:                         # `collabtrain` commands; @NAME is a run's folder, of any study
       maze-$seed: train maze --seed $seed
       maze-muted: eval @maze-42 --settings muted
     tables:                       # only the runs that a row names are kept
@@ -49,7 +49,7 @@ ROOT = Path(__file__).resolve().parents[1]
 STUDIES = ROOT / "eval" / "studies"
 RESULTS = ROOT / "eval" / "results"
 REFERENCE = re.compile(r"^@([\w.-]+)")
-HEADINGS = {"silent": "Floor", "lead": "Team − floor", "team_reversed": "Team, seats exchanged"}
+HEADINGS = {"silent": "Floor", "lead": "Team − floor"}
 SETTINGS = ("solo", "team", "silent")
 RUN_FACTS = ("seed", "adapter_step", "seconds", "threads", "peak_memory_gb")
 TEST_FACTS = ("game", "level", "game_args", "split", "episodes", "players", "versions", "hardware")
@@ -147,10 +147,7 @@ class Runs:
         if (self.folder / name).exists() and self.commit_file(name).exists():  # it goes on, perhaps with other code
             commits = self.commit_file(name).read_text().strip().split(", ") + commits
         self.commit_file(name).write_text(", ".join(dict.fromkeys(commits)))
-        program = (
-            [str(ROOT / "eval" / words[0]), *words[1:]] if words[0].endswith(".py") else ["-m", "collabtrain", *words]
-        )
-        if subprocess.run([sys.executable, *program], cwd=ROOT, stdout=sys.stderr).returncode:
+        if subprocess.run([sys.executable, "-m", "collabtrain", *words], cwd=ROOT, stdout=sys.stderr).returncode:
             raise UsageError(f"The run {name} stopped. The same command goes on from there.")
 
     def keep(self, name: str, with_episodes: bool) -> None:
@@ -218,8 +215,6 @@ def cell(runs: list[str], stage: str, column: str, table: dict[str, Any]) -> str
         return f"{max(run['peak_memory_gb'] for run in stored):.1f}"
     if column == "seeds":
         return str(len(runs))
-    if column == "steps":
-        return f"{fmean(run['adapter_step'] for run in stored):.0f}"
     if column == "tasks":
         return str(results["episodes"])
     if column.endswith("_before"):

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from run import current_commit
 from speed_commands import SIZES, measure_commands, measure_memory
 from speed_kernels import matmul_peak, measure_pass
 from speed_trl import measure_trl
@@ -130,7 +131,8 @@ def main(argv: list[str] | None = None) -> None:
     cases = stored_cases(flags.output)
     for case, turns in measure(flags):
         model = "its own" if case == flags.command else Path(flags.model).name
-        record = {"turns": turns, "model": model, "threads": flags.threads, "seed": 0} | provenance()
+        record = {"turns": turns, "model": model, "threads": flags.threads, "seed": 0, "commit": current_commit()}
+        record |= provenance()
         cases = stored_cases(flags.output) | {case: record}  # another part may have ended meanwhile
         write_json(flags.output, summarise(cases) | {"cases": cases})
         print(f"Measured {case}.", flush=True)

@@ -3,28 +3,18 @@
 import importlib
 import importlib.metadata
 import json
-import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from pathlib import Path
-from statistics import fmean
 
 import pytest
-import torch
 import yaml
-from peft import AutoPeftModelForCausalLM
-from transformers import AutoTokenizer
 
-from collabtrain import Scorer, UsageError, aggregate, parse_arguments, read_episodes
+from collabtrain import Scorer, UsageError, aggregate, parse_arguments
 from collabtrain.cli import main as command_line
 from collabtrain.evaluation.statistics import show
-from collabtrain.records import answers
-from collabtrain.records.files import write_json
-from tests.dataset.rows import game_on, rows_of, told, write
 from tests.test_docs import parse_only
-from tests.toy import Says
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "eval"
@@ -78,13 +68,11 @@ def test_every_command_of_every_study_parses(llama_folder, tmp_path, monkeypatch
     ]
     rows = [row | {"first": f"{row['title']} is here.", "second": row["context"]} for row in rows]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    names = ("xquad", "hotpot", "babi_1", "babi_4", "babi_15", "structures")
+    names = ("xquad", "hotpot", "babi_1", "structures")
     inputs = dict.fromkeys(names, str(tmp_path / "rows.json"))
     for name in commands:
         command, *words = run.Runs(tmp_path, commands, inputs).plan(name)[name]
-        if command.endswith(".py"):
-            assert (FOLDER / command).is_file()
-        elif command == "train":
+        if command == "train":
             if "--init_adapter" in words:  # its run has not been made
                 place = words.index("--init_adapter")
                 del words[place : place + 2]
@@ -152,50 +140,3 @@ def test_a_part_of_the_benchmark_joins_those_that_were_stored(llama_folder, tmp_
     assert stored["speedup"] == {"ask": 3.0} and stored["pass_over_linears"]["decoding, fp32"] > 1
     printed = capsys.readouterr().out
     assert "| ask | other | 2 | speedup | 3.00 | 2.00 to 5.00 |" in printed and "| decoding, fp32 |" in printed
-
-
-@pytest.mark.parametrize("arm", ["twin", "no-quotes", "pipeline", "outcome"])
-def test_an_arm_trains_from_an_adapter_and_is_evaluated(arm, taught_adapter, tmp_path):
-    data, adapter = taught_adapter
-    flags = ["--dataset_name", data, "--init_adapter", adapter, "--tasks_per_step", "2", "--threads", "1"]
-    importlib.import_module("twin_arms").main(arm, "0", "validation", *flags, "--output_dir", str(tmp_path))
-    results = json.loads((tmp_path / "results.json").read_text())
-    assert (results["split"], results["adapter_step"]) == ("validation", 1)
-    if arm == "pipeline":
-        team = [episode for episode in read_episodes(tmp_path / "episodes.jsonl") if episode.setting == "team"]
-        assert team and all(re.fullmatch(r"What is code \d+\?", episode.turns[0].text) for episode in team)
-
-
-def test_the_loss_on_general_text_is_that_of_transformers(taught_adapter):
-    _, adapter = taught_adapter
-    texts = ["The key is in the hall.", "Where is the key? It is in the attic."]
-    figures = importlib.import_module("general_text").measure(adapter, texts)
-    model = AutoPeftModelForCausalLM.from_pretrained(adapter)
-    encoded = [torch.tensor([ids]) for ids in AutoTokenizer.from_pretrained(adapter)(texts)["input_ids"]]
-    for name, adapters in (("after", nullcontext()), ("before", model.disable_adapter())):
-        with adapters:
-            expected = fmean(model(ids, labels=ids).loss.item() for ids in encoded)
-        assert figures[name]["mean"] == pytest.approx(expected, abs=1e-5)
-    assert figures["rise"]["mean"] == pytest.approx(figures["after"]["mean"] - figures["before"]["mean"])
-
-
-def test_a_teacher_scores_nothing_on_rows_that_it_left_out_or_got_wrong(tmp_path):
-    true = game_on(tmp_path / "rows.csv", test_share=0.5)
-    tested = rows_of(true, "test")
-    said = {row.views[0]: row.answers[0] for row in tested[:3]} | {tested[3].views[0]: "wrong"}
-    teacher = Says(lambda request: said.get(re.search(r"What is code \d+\?", told(request))[0], ""))
-    taught = game_on(tmp_path / "rows.csv", test_share=0.5, answer="none", teacher=teacher)
-    for name, game in (("run", taught), ("evaluation", true)):
-        write_json(tmp_path / name / "job.json", {"game_args": game.args})
-    answers.copy_into(tmp_path / "run", taught.args)
-    f1 = importlib.import_module("teacher").measure(tmp_path / "run", tmp_path / "evaluation")
-    assert f1["mean"] == pytest.approx(3 / len(tested))
-
-
-@pytest.fixture(scope="module")
-def taught_adapter(llama_folder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("arms")
-    data = write(folder / "rows.csv")
-    flags = ["--preset", "smoke", "--model_name_or_path", llama_folder, "--max_steps", "1", "--threads", "1"]
-    command_line(["train", "dataset", "--dataset_name", data, *flags, "--output_dir", str(folder / "run")])
-    return data, str(folder / "run" / "start")

@@ -62,13 +62,10 @@ def test_the_referees_accuracy_follows_from_the_labelled_messages():
     assert show(held_out["wrong_moves"]) in page and show(held_out["clear_ones_read"]) in page
 
 
-def test_the_figures_of_the_scripts_that_run_by_hand_stand_in_the_results():
+def test_the_shares_of_windows_with_a_joint_task_stand_in_the_results():
     page = (ROOT / "docs" / "results.md").read_text()
-    figures = [read_json(RESULTS / "teacher.json")["f1"]]
-    for path in RESULTS.glob("general-text-*.json"):
-        figures += [read_json(path)[key] for key in ("before", "rise")]
-    figures += [read_json(RESULTS / "alem-windows.json")[key] for key in ("seen", "split")]
-    assert len(figures) == 7 and all(show(figure) in page for figure in figures)
+    shares = read_json(RESULTS / "alem-windows.json")
+    assert show(shares["seen"]) in page and show(shares["split"]) in page
 
 
 def test_the_speed_ups_and_ratios_stand_in_the_page_on_scale():

@@ -1,5 +1,6 @@
-# One adapter for two datasets and two games, tested on a dataset and a game that it never saw. The inputs are those of
-# twin.yaml. Every player of a game has the same token limit and wording. The run's own tests are cut to one task.
+# One adapter for two datasets and two games, tested on a dataset and a game that it never saw. $xquad is as in
+# twin.yaml, and $babi_1 has that bAbI task's `question`, `context`, `answer` and `split`.
+# Every player of a game has the same token limit and wording. The run's own tests are cut to one task.
 keep_episodes: false
 runs:
   mix: >
