@@ -100,6 +100,8 @@ def current_commit() -> str:
     def git(*words: str) -> str:
         return subprocess.check_output(["git", *words], cwd=ROOT, text=True).strip()
 
+    if not (ROOT / ".git").exists():  # an unpacked archive
+        return "unknown"
     changed = git("status", "--porcelain", "collabtrain", "envs", "recipes")
     return git("rev-parse", "--short=7", "HEAD") + ("-dirty" if changed else "")
 
