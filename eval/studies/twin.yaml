@@ -10,7 +10,8 @@ runs:
   ask-$seed: train ask --preset cpu --seed $seed --threads 1
   ask-42: train ask --preset cpu --final_settings muted swapped --threads 1
   ask-twin: eval @ask-42/start --threads 1
-  xquad: train dataset --dataset_name $xquad --game_args '{"group": "title"}' --final_settings muted swapped --threads 1
+  xquad: >
+    train dataset --dataset_name $xquad --game_args '{"group": "title"}' --final_settings muted swapped --threads 1
   xquad-twin: eval @xquad/start --threads 1
   hotpot: train dataset --dataset_name $hotpot --views question first second --final_settings muted swapped --threads 1
   hotpot-twin: eval @hotpot/start --threads 1
