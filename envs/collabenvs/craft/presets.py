@@ -29,8 +29,8 @@ _BUILD = _SOLO_TAUGHT | {
     "warm_start_solo_script": "methodical",
     "max_completion_length": 96,
     "credit": "twin",
-    # An episode has 24 decisions. The twin's loss still falls after six rounds, but a step takes 20 seconds.
-    "twin": {"warm_start_steps": 0, "twin_steps": 135, "validation_episodes": 8, "eval_steps": 16},
+    # An episode has 24 decisions. The twin's loss still falls after seven rounds, but each takes longer.
+    "twin": {"warm_start_steps": 0, "twin_steps": 181, "validation_episodes": 8, "eval_steps": 16},
 }
 
 PRESETS = make_presets(
