@@ -13,6 +13,7 @@ from accelerate.utils import reduce
 
 from collabtrain import processes
 from collabtrain.engine.scorer import PromptAndReply
+from collabtrain.episode import Episode
 from collabtrain.games.environment import Task
 from collabtrain.games.game import Game
 from collabtrain.games.tasks import at_most, derive_seed, draw_tasks
@@ -63,7 +64,8 @@ class TwinSft:
         """Leaves the model with its best round's weights, and says whether those are new. All processes call this."""
         twin = self.twin()
         tasks = [self._held_out(game) for game in self.games]
-        held_out = [rows for game, own in zip(self.games, tasks, strict=True) for rows in _rows(game, own, twin)]
+        solved = [_solved(game, own, twin) for game, own in zip(self.games, tasks, strict=True)]
+        held_out = [_rows(episode) for episodes in solved for episode in episodes]
         rounds = processes.on_first(self._stored_rounds)
         if not rounds:
             rounds = [Round(self._loss(held_out))]
@@ -77,10 +79,10 @@ class TwinSft:
             before, after = (each.validation_loss for each in rounds[-2:])
             say(f"Teaching the twin, step {steps.stop}: validation loss {before:.2f} -> {after:.2f}")
         self.roles.load(self._folder(_best(rounds)))
-        for game, own in zip(self.games, tasks, strict=True):
+        for game, own, episodes in zip(self.games, tasks, solved, strict=True):
             starts = begin(game, own)
             keyed = [(start, key) for start, key in zip(starts, twin.keys(game, starts), strict=True) if key]
-            warn_of_unused_views(game, keyed, self.twin())
+            warn_of_unused_views(game, keyed, episodes, self.twin())
         return _best(rounds) > 0
 
     def _steps_of(self, number: int) -> range:
@@ -122,7 +124,7 @@ class TwinSft:
         for game in self.games:
             tasks = itertools.islice(self._training_tasks(game), steps.start * size, None)
             for batch in batches:
-                batch += _rows(game, processes.own_share(list(itertools.islice(tasks, size))), twin)
+                batch += map(_rows, _solved(game, processes.own_share(list(itertools.islice(tasks, size))), twin))
         return batches
 
     def _training_tasks(self, game: Game) -> Iterator[Task]:
@@ -173,18 +175,19 @@ def _average_gradients(weights: Sequence[torch.Tensor]) -> None:
             weight.grad = reduce(torch.zeros_like(weight) if weight.grad is None else weight.grad, "mean")
 
 
-def _rows(game: Game, tasks: Sequence[Task], twin: Twin) -> list[list[Row]]:
+def _solved(game: Game, tasks: Sequence[Task], twin: Twin) -> list[Episode]:
     """Solo play of the keys, for each task that has any."""
     solo = game.alone()
     starts = enumerate(begin(solo, tasks))
     specs = [GroupSpec(Start(episode), [twin.model], seed, twin=twin) for seed, episode in starts]
     play = Play()
     Quoting(0.0).play_to_messages(solo, specs, 1, play)
-    by_task = []
-    for episode in {key.episode.parent: key.episode for key in play.supervised}.values():  # as far as each has keys
-        rows = to_rows([(turn.tokens, 1.0) for turn in episode.turns if turn.tokens], source="key")
-        by_task.append(random.Random(episode.task_id).sample(rows, min(len(rows), ROWS)))
-    return by_task
+    return list({key.episode.parent: key.episode for key in play.supervised}.values())  # as far as each has keys
+
+
+def _rows(episode: Episode) -> list[Row]:
+    rows = to_rows([(turn.tokens, 1.0) for turn in episode.turns if turn.tokens], source="key")
+    return random.Random(episode.task_id).sample(rows, min(len(rows), ROWS))
 
 
 def _mean(total: float, tasks: int) -> float:

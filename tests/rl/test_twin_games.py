@@ -10,6 +10,7 @@ from collabtrain.rl.readers import key_of
 from collabtrain.rl.twin import _as_solo
 from collabtrain.rollout import Match, begin, rollout, views
 from collabtrain.training import twin_sft
+from collabtrain.training.twin_check import warn_of_unused_views
 from tests import tiny
 
 BUILD = {"level": "build", "key_script": "methodical"}
@@ -106,9 +107,23 @@ def test_the_twin_is_taught_a_few_conversations_of_each_task(name, settings, row
     game = load_game(name, **settings)
     trainer = tiny.trainer(game, tmp_path, **BY_TWIN)
     twin = trainer._policies.twin(trainer.roles.adapters)
-    by_task = twin_sft._rows(game, draw_tasks(game.env, "train", 0, 3), twin)
+    by_task = list(map(twin_sft._rows, twin_sft._solved(game, draw_tasks(game.env, "train", 0, 3), twin)))
     assert [len(task) for task in by_task] == [rows] * 3
     assert rows > 1 or all(len(row.ends) >= 9 for (row,) in by_task)  # every move of the route
+
+
+@pytest.mark.parametrize("reads_later", [True, False])
+def test_a_view_that_matters_only_after_the_first_decision_brings_no_warning(reads_later, tmp_path, capsys):
+    game = load_game("craft", **BUILD)
+    trainer = tiny.trainer(game, tmp_path, **BY_TWIN)
+    twin = trainer._policies.twin(trainer.roles.adapters)
+    tasks = draw_tasks(game.env, "validation", 0, 3)
+    solved, starts = twin_sft._solved(game, tasks, twin), begin(game, tasks)
+    later = [moment for episode in solved for moment in episode.decisions() if moment.rewards and reads_later]
+    known = [solo_chat(game, moment, private_texts(game, moment)) for moment in later]
+    twin.logprobs = lambda pairs: [0.0 if chat in known else -5.0 for chat, _ in pairs]
+    warn_of_unused_views(game, list(zip(starts, twin.keys(game, starts), strict=True)), solved, twin)
+    assert ("from what agent 1 and 2 and 3 knows" in " ".join(capsys.readouterr().out.split())) != reads_later
 
 
 @pytest.mark.parametrize(

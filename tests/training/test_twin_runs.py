@@ -34,15 +34,15 @@ def test_no_key_or_quote_reaches_a_validation_or_test_episode(game, tmp_path, mo
             turns.append((split_of_task(game.env, task_from_json(game.env, episode.task)), reply))
         return record(game, episode, reply)
 
-    def unscored(*arguments, rows=twin_sft._rows):
+    def unscored(*arguments, solved=twin_sft._solved):
         """The twin's validation loss is that of the keys, which are played only to get their tokens."""
         count = len(turns)
-        by_task = rows(*arguments)
+        by_task = solved(*arguments)
         turns[count:] = [(split, turn) for split, turn in turns[count:] if split != "validation"]
         return by_task
 
     monkeypatch.setattr(loop, "_record", recording)
-    monkeypatch.setattr(twin_sft, "_rows", unscored)
+    monkeypatch.setattr(twin_sft, "_solved", unscored)
     trainer = tiny.trainer(game, tmp_path / "run", **TWIN, solo_share=0.5, final_settings=["muted", "swapped"])
     trainer.add_callback(GapCallback(trainer, game))
     summary = run(trainer)
