@@ -66,9 +66,8 @@ def test_every_command_of_every_study_parses(llama_folder, tmp_path, monkeypatch
     rows = [
         {"title": f"T{n}", "question": f"Who has {n}?", "context": f"Ann has {n}.", "answer": "Ann"} for n in range(50)
     ]
-    rows = [row | {"first": f"{row['title']} is here.", "second": row["context"]} for row in rows]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    names = ("xquad", "hotpot", "babi_1", "structures")
+    names = ("xquad", "babi_1", "structures")
     inputs = dict.fromkeys(names, str(tmp_path / "rows.json"))
     for name in commands:
         command, *words = run.Runs(tmp_path, commands, inputs).plan(name)[name]

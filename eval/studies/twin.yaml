@@ -1,6 +1,5 @@
 # Twin credit's one recipe, with no flag but the data's columns. No episode is kept, since they quote the data.
 # $xquad is a file of the English questions of google-deepmind/xquad, in the columns of SQuAD, with each `title`.
-# $hotpot has HotpotQA's `question`, `answer` and two supporting passages, `first` and `second`.
 seeds: [42, 43, 44]
 keep_episodes: false
 runs:
@@ -13,24 +12,19 @@ runs:
   xquad: >
     train dataset --dataset_name $xquad --game_args '{"group": "title"}' --final_settings muted swapped --threads 1
   xquad-twin: eval @xquad/start --threads 1
-  hotpot: train dataset --dataset_name $hotpot --views question first second --final_settings muted swapped --threads 1
-  hotpot-twin: eval @hotpot/start --threads 1
 tables:
   - columns: [tasks, seeds, solo_before, team_before, solo, team, silent, reached, minutes, gigabytes]
     rows:
       The README's help desk: helpdesk-$seed
       Ask: ask-$seed
       XQuAD: xquad
-      HotpotQA: hotpot
   - columns: [tasks, solo, team, silent]
     rows:
       The help desk, seed 43: helpdesk-twin
       Ask: ask-twin
       XQuAD: xquad-twin
-      HotpotQA: hotpot-twin
   - columns: [tasks, team, muted_0, muted_1, swapped_0, swapped_1]
     rows:
       The help desk, seed 43: helpdesk-controls
       Ask: ask-42
       XQuAD: xquad
-      HotpotQA: hotpot
