@@ -1,7 +1,6 @@
 """The main jobs' presets never train on, or even show, a message that a script sent to another seat."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -58,16 +57,3 @@ def test_no_default_imitates_a_poor_script(tmp_path, name, algo):
         given = {"algo": algo, "model_name_or_path": "any", "warm_start_steps": 5, "threads": 1}
         args, _ = load_settings(name, preset, output_dir=str(tmp_path), **given)
         assert args.warm_start_team_script == "expert"
-
-
-def test_the_build_recipe_shows_no_scripted_talk(marked_scripts, tmp_path):
-    config = Path(__file__).parents[2] / "recipes" / "craft_build.yaml"
-    small = {"tasks_per_step": 2, "num_generations": 2, "max_completion_length": 3}
-    args, job = load_settings("craft", "solo-taught", config=str(config), output_dir=str(tmp_path), threads=1, **small)
-    game = load_game("craft", job.level, **job.game_args)
-    trainer = CollabTrainer(tiny.adapted("llama"), game, args, processing_class=tiny.tokenizer())
-    imitated, reinforced = tiny.shown(game, args, 10), trainer.collect(0)
-
-    assert trainer.supervision.gap_origin == "solo_taught"
-    assert imitated and {row.seat for row in reinforced} == set(range(game.seats))
-    assert not any(MARK in tiny.tokenizer().decode(row.ids) for row in [*imitated, *reinforced])

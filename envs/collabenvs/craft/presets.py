@@ -29,8 +29,14 @@ _BUILD = _SOLO_TAUGHT | {
     "warm_start_solo_script": "methodical",
     "max_completion_length": 96,
     "credit": "twin",
-    # An episode has 24 decisions. The twin's loss still falls after seven rounds, but each takes longer.
-    "twin": {"warm_start_steps": 0, "twin_steps": 181, "validation_episodes": 8, "eval_steps": 16},
+    "twin": {
+        "warm_start_steps": 0,
+        "twin_steps": 181,  # seven rounds; the loss still falls, but each takes longer
+        # An episode has 24 decisions of four messages. Whole ones are too slow, and single decisions too noisy.
+        "window": 4,
+        "validation_episodes": 8,
+        "eval_steps": 16,
+    },
 }
 
 PRESETS = make_presets(
