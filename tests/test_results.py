@@ -1,6 +1,7 @@
 """The published figures follow from their stored episodes, and stand in the docs."""
 
 import importlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from collabtrain.evaluation.results import by_setting
 from collabtrain.evaluation.statistics import by_task, estimate, show
 from collabtrain.games.tasks import draw_tasks, task_id
 from collabtrain.records.files import read_json
+from collabtrain.rl.audience import private_texts
 from collabtrain.rollout import replay
 
 ROOT = Path(__file__).parents[1]
@@ -54,6 +56,23 @@ def test_every_studys_tables_stand_in_the_results():
     for study in run.read_studies().values():
         for table in run.tables(study):
             assert table in page
+
+
+def test_the_readmes_figures_are_those_of_the_results():
+    page = (ROOT / "docs" / "results.md").read_text()
+    rows = re.findall(r"(?:\| [\d.]+ \[.*?\] ){3}", (ROOT / "README.md").read_text())
+    assert len(rows) == 8 and all(row in page for row in rows)
+
+
+def test_crafts_directors_quote_their_walls_and_the_count_of_finished_structures_follows_from_the_episodes():
+    results = read_json(RESULTS / "craft.json")["stages"]["final"]
+    game = load_game(results["game"], results["level"], **results["game_args"])
+    played = replay(game, by_setting(read_episodes(RESULTS / "craft.jsonl.gz"))["final/team"])
+    for episode in played:
+        walls = private_texts(game, episode)
+        assert all(turn.text.strip() == walls[turn.seat].strip() for turn in episode.turns if turn.seat)
+    finished = sum(episode.scores[game.metric] == 1 for episode in played)
+    assert f"The team finishes {finished} structures" in (ROOT / "docs" / "results.md").read_text()
 
 
 def test_the_referees_accuracy_follows_from_the_labelled_messages():
