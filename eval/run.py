@@ -211,8 +211,6 @@ def cell(runs: list[str], stage: str, column: str, table: dict[str, Any]) -> str
     results = stored[0]["stages"][stage]
     if column == "minutes":
         return f"{fmean(run['seconds'] for run in stored) / 60:.1f}"
-    if column == "threads":
-        return str(stored[0]["threads"])
     if column == "gigabytes":
         return f"{max(run['peak_memory_gb'] for run in stored):.1f}"
     if column == "seeds":

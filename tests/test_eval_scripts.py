@@ -72,9 +72,6 @@ def test_every_command_of_every_study_parses(llama_folder, tmp_path, monkeypatch
     for name in commands:
         command, *words = run.Runs(tmp_path, commands, inputs).plan(name)[name]
         if command == "train":
-            if "--init_adapter" in words:  # its run has not been made
-                place = words.index("--init_adapter")
-                del words[place : place + 2]
             parse_arguments(words[0], [*words[1:], "--model_name_or_path", llama_folder])
         else:
             parse_only(["collabtrain", command, *words], monkeypatch)
