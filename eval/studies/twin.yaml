@@ -9,15 +9,17 @@ runs:
   ask-$seed: train ask --preset cpu --seed $seed --threads 1
   ask-42: train ask --preset cpu --final_settings muted swapped --threads 1
   ask-twin: eval @ask-42/start --threads 1
-  xquad: >
+  xquad-$seed: >
+    train dataset --dataset_name $xquad --game_args '{"group": "title"}' --seed $seed --threads 1
+  xquad-42: >
     train dataset --dataset_name $xquad --game_args '{"group": "title"}' --final_settings muted swapped --threads 1
-  xquad-twin: eval @xquad/start --threads 1
+  xquad-twin: eval @xquad-42/start --threads 1
 tables:
   - columns: [tasks, seeds, solo_before, team_before, solo, team, silent, reached, minutes, gigabytes]
     rows:
       The README's help desk: helpdesk-$seed
       Ask: ask-$seed
-      XQuAD: xquad
+      XQuAD: xquad-$seed
   - columns: [tasks, solo, team, silent]
     rows:
       The help desk, seed 43: helpdesk-twin
@@ -27,4 +29,4 @@ tables:
     rows:
       The help desk, seed 43: helpdesk-controls
       Ask: ask-42
-      XQuAD: xquad
+      XQuAD: xquad-42
