@@ -61,7 +61,7 @@ def test_every_studys_tables_stand_in_the_results():
 def test_the_readmes_figures_are_those_of_the_results():
     page = (ROOT / "docs" / "results.md").read_text()
     rows = re.findall(r"(?:\| [\d.]+ \[.*?\] ){3}", (ROOT / "README.md").read_text())
-    assert len(rows) == 9 and all(row in page for row in rows)
+    assert len(rows) == 10 and all(row in page for row in rows)
 
 
 def test_crafts_directors_quote_their_walls_and_the_count_of_finished_structures_follows_from_the_episodes():
